@@ -58,11 +58,11 @@ inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 
 // As on a GPU, arguments of two types are allowed, and a NaN loses to a number.
 template <class Left, class Right> OPARG_INLINE constexpr auto min(Left a, Right b) -> decltype(a + b) {
     const decltype(a + b) x = a, y = b;
-    return (x < y) | (y != y) ? x : y;
+    return ((x < y) | (y != y)) ? x : y;
 }
 template <class Left, class Right> OPARG_INLINE constexpr auto max(Left a, Right b) -> decltype(a + b) {
     const decltype(a + b) x = a, y = b;
-    return (x > y) | (y != y) ? x : y;
+    return ((x > y) | (y != y)) ? x : y;
 }
 
 #endif
