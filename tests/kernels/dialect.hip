@@ -37,7 +37,8 @@ static_assert(std::is_same<std::make_unsigned_t<std::int32_t>, uint32_t>::value 
 static_assert(std::is_same_v<std::decay_t<const int&>, std::conditional_t<std::is_pointer_v<void*>, int, char>>);
 static_assert(std::is_unsigned_v<bool> && !std::is_signed_v<void*> && std::make_index_sequence<3>::size() == 3);
 static_assert(std::numeric_limits<int>::min() == INT_MIN && std::numeric_limits<uint64_t>::max() == UINT64_MAX);
-static_assert(std::numeric_limits<float>::infinity() > FLT_MAX && std::numeric_limits<double>::epsilon() == DBL_EPSILON);
+static_assert(std::numeric_limits<float>::infinity() > FLT_MAX);
+static_assert(std::numeric_limits<double>::epsilon() == DBL_EPSILON);
 
 struct Entry {
     char tag;
@@ -61,7 +62,8 @@ __global__ void __launch_bounds__(128) barriers(float* __restrict__ out) {
         __syncthreads();
         if (t < step) sums[t] += sums[t + step];
     }
-    const int votes[] = {__syncthreads_count(t % 3 == 0), __syncthreads_and(t < 128) != 0, __syncthreads_and(t != 5) != 0,
+    const int votes[] = {__syncthreads_count(t % 3 == 0), __syncthreads_and(t < 128) != 0,
+                         __syncthreads_and(t != 5) != 0,
                          __syncthreads_or(t == 77) != 0, __syncthreads_or(t > 127) != 0};
     if (t == 0) out[0] = sums[0];
     if (t < 5) out[1 + t] = votes[t];
@@ -196,7 +198,8 @@ __global__ void math(float* out) {
     if (threadIdx.x != 0) return;
     const float one = blockDim.x / 128.0f;
     static_assert(std::is_same_v<decltype(exp(one)), float> && std::is_same_v<decltype(std::abs(one)), float>);
-    const bool classified = isnan(NAN * one) && std::isinf(INFINITY * one) && isfinite(one) && !isfinite(HUGE_VAL * one) &&
+    const bool classified = isnan(NAN * one) && std::isinf(INFINITY * one) && isfinite(one) &&
+                            !isfinite(HUGE_VAL * one) &&
                             signbit(-0.0f * one) && !std::signbit(one);
     const double values[] = {expf(one),        __expf(one),           std::log(2.0 * one),      rsqrtf(4 * one),
                              erff(one),        std::tanh(one),        sinf(one),                cos(one),

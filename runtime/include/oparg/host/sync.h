@@ -17,7 +17,8 @@ static thread_local WaitFn current_wait;
 static thread_local void* current_fiber;
 
 // The runtime gives a kernel fibers exactly when this name is in its symbol table.
-static __attribute__((noinline, unused)) uint64_t oparg_host_wait(Wait op, uint64_t mask, uint64_t value, uint32_t lane) {
+static __attribute__((noinline, unused))
+uint64_t oparg_host_wait(Wait op, uint64_t mask, uint64_t value, uint32_t lane) {
     void* const fiber = current_fiber;
     if (!fiber) return op == ballot ? value != 0 : value;
     const unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
@@ -59,7 +60,8 @@ static inline unsigned __lane_id() {
     return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % warpSize;
 }
 
-template <class Mask> static inline uint64_t __ballot_sync(Mask mask, int vote) { return oparg::host::vote(mask, vote); }
+template <class Mask>
+static inline uint64_t __ballot_sync(Mask mask, int vote) { return oparg::host::vote(mask, vote); }
 template <class Mask> static inline int __any_sync(Mask mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 template <class Mask> static inline int __all_sync(Mask mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 template <class Mask> static inline void __syncwarp(Mask mask) { __ballot_sync(mask, 1); }
