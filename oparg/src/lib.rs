@@ -1,0 +1,29 @@
+//! Typed argument packing: the macros, [`OpArg`] and [`OpArgContext`]. Use them through the `oparg` crate.
+
+mod access;
+mod arena;
+mod arg;
+mod context;
+mod group;
+mod lists;
+mod macros;
+mod pack;
+mod value;
+
+pub use access::FromArg;
+pub use arg::{ByValue, ImplMode, Kind, OpArg, Zeroed};
+pub use context::OpArgContext;
+pub use group::Group;
+pub use lists::TensorList;
+pub use pack::{Arguments, Groups};
+pub use value::ArgValue;
+
+/// What the macros and the other oparg crates need of this one. It is no part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::arg::{Value, from_value, value};
+    pub use crate::context::entries;
+    pub use crate::group::marker;
+    pub use crate::lists::{Numbers, StandIns, Tensors};
+    pub use crate::pack::{Item, Packed, is_bare_none};
+}

@@ -1,0 +1,188 @@
+use std::fmt;
+
+use crate::{DataType, Error, Result};
+
+/// The most dims that a tensor can have.
+pub const MAX_RANK: usize = 8;
+
+/// Keeps every size in bits within an `isize`, so later arithmetic cannot overflow.
+const MAX_ELEMENTS: usize = 1 << 56;
+
+/// A dtype, dims and strides: all of a tensor but where it is. Strides count elements.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    // Both arrays are zero past the rank, so that comparing them needs no loop.
+    pub(crate) dims: [usize; MAX_RANK],
+    pub(crate) strides: [usize; MAX_RANK],
+    pub(crate) dtype: DataType,
+    pub(crate) rank: u8,
+}
+
+impl Geometry {
+    /// Row-major with no gaps.
+    pub fn contiguous(dtype: DataType, dims: &[usize]) -> Result<Self> {
+        if dims.len() > MAX_RANK {
+            return Err(Error::invalid(format!("rank {} is over the limit of {MAX_RANK}", dims.len())));
+        }
+        let mut geometry = Self::scalar(dtype);
+        geometry.rank = dims.len() as u8;
+        let mut stride: usize = 1;
+        for (axis, &dim) in dims.iter().enumerate().rev() {
+            geometry.dims[axis] = dim;
+            geometry.strides[axis] = stride;
+            stride = stride.saturating_mul(dim.max(1));
+        }
+        if stride > MAX_ELEMENTS {
+            return Err(Error::invalid(format!("dims {dims:?} hold more than 2^56 elements")));
+        }
+        Ok(geometry)
+    }
+
+    /// With any strides, 0 included.
+    pub fn strided(dtype: DataType, dims: &[usize], strides: &[usize]) -> Result<Self> {
+        let mut geometry = Self::contiguous(dtype, dims)?;
+        if strides.len() != dims.len() {
+            return Err(Error::invalid(format!("dims {dims:?} and strides {strides:?} differ in length")));
+        }
+        geometry.strides[..dims.len()].copy_from_slice(strides);
+        let reach = geometry
+            .axes()
+            .fold(0usize, |sum, (dim, stride)| sum.saturating_add(dim.saturating_sub(1).saturating_mul(stride)));
+        if reach >= MAX_ELEMENTS || strides.iter().any(|&stride| stride > MAX_ELEMENTS) {
+            return Err(Error::invalid(format!("dims {dims:?} with strides {strides:?} span more than 2^56 elements")));
+        }
+        Ok(geometry)
+    }
+
+    pub(crate) fn scalar(dtype: DataType) -> Self {
+        Self { dims: [0; MAX_RANK], strides: [0; MAX_RANK], dtype, rank: 0 }
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DataType {
+        self.dtype
+    }
+
+    /// The number of dims.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank.into()
+    }
+
+    /// The size of each dim.
+    #[inline]
+    pub fn dims(&self) -> &[usize] {
+        &self.dims[..self.rank()]
+    }
+
+    /// The distance in elements between neighbours along each dim.
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.strides[..self.rank()]
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.dims().iter().product()
+    }
+
+    /// Whether some dim has size 0.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.dims().contains(&0)
+    }
+
+    /// The elements from the first to the last, gaps included. Choose an index width by this.
+    #[inline]
+    pub fn span(&self) -> usize {
+        if self.is_empty() { 0 } else { 1 + self.axes().map(|(dim, stride)| (dim - 1) * stride).sum::<usize>() }
+    }
+
+    /// Whether it is row-major with no gaps. Dims of size 1 may have any stride.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.is_packed_in(0..self.rank())
+    }
+
+    /// Whether the elements fill their span exactly once, in any order of dims.
+    pub fn is_dense(&self) -> bool {
+        self.len() == self.span() && !self.may_overlap_itself()
+    }
+
+    /// False only when no two elements share an address. Interleaved dims count as overlapping.
+    pub fn may_overlap_itself(&self) -> bool {
+        if self.is_contiguous() {
+            return false;
+        }
+        let mut axes: [_; MAX_RANK] = std::array::from_fn(|axis| (self.strides[axis], self.dims[axis]));
+        axes.sort_unstable();
+        let mut covered = 1;
+        axes.into_iter().filter(|&(_, dim)| dim > 1).any(|(stride, dim)| {
+            let overlaps = stride < covered;
+            covered += (dim - 1) * stride;
+            overlaps
+        })
+    }
+
+    /// The index of a dim that may be counted from the end, as in Python.
+    pub fn axis(&self, dim: i64) -> Result<usize> {
+        let rank = self.rank() as i64;
+        if (-rank..rank).contains(&dim) {
+            return Ok(dim.rem_euclid(rank) as usize);
+        }
+        Err(Error::invalid(format!("dim {dim} is out of range for dims {:?}", self.dims())))
+    }
+
+    #[inline]
+    pub(crate) fn is_packed_in(&self, outermost_first: impl DoubleEndedIterator<Item = usize>) -> bool {
+        let mut expected = 1;
+        let packed = outermost_first.rev().all(|axis| {
+            let fits = self.dims[axis] == 1 || self.strides[axis] == expected;
+            expected *= self.dims[axis];
+            fits
+        });
+        packed || self.is_empty()
+    }
+
+    /// Each dim's size and stride.
+    #[inline]
+    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.dims().iter().copied().zip(self.strides().iter().copied())
+    }
+
+    pub(crate) fn push_axis(&mut self, (dim, stride): (usize, usize)) {
+        self.dims[self.rank()] = dim;
+        self.strides[self.rank()] = stride;
+        self.rank += 1;
+    }
+}
+
+impl PartialEq for Geometry {
+    // Every warm call runs this for each tensor, so it stops at the first tier that covers the rank.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        let same = |axes: std::ops::Range<usize>| {
+            self.dims[axes.clone()] == other.dims[axes.clone()] && self.strides[axes.clone()] == other.strides[axes]
+        };
+        (self.dtype, self.rank) == (other.dtype, other.rank)
+            && same(0..2)
+            && (self.rank <= 2 || same(2..4) && (self.rank <= 4 || same(4..MAX_RANK)))
+    }
+}
+
+impl Eq for Geometry {}
+
+impl fmt::Display for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.dtype, self.dims())?;
+        if self.is_contiguous() { Ok(()) } else { write!(f, " with strides {:?}", self.strides()) }
+    }
+}
+
+impl fmt::Debug for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?} with strides {:?}", self.dtype, self.dims(), self.strides())
+    }
+}

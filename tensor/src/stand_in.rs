@@ -1,0 +1,216 @@
+//! What a planner sees in place of tensors and scalars: only facts that are in the plan's key.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::tensor::VECTOR_ALIGNMENT;
+use crate::views::{View, view_methods};
+use crate::{DataType, Error, ErrorKind, Geometry, MAX_RANK, Result};
+
+/// A planner's stand-in for a tensor: a geometry and an alignment, but no address.
+///
+/// It displays as the argument's name, for error messages.
+#[derive(Clone, Copy)]
+pub struct TensorRef {
+    geometry: Geometry,
+    origin: Origin,
+}
+
+/// The argument or temporary that a [`TensorRef`] is a view of.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// The planning run that made it.
+    pub plan: u64,
+    /// The planner's index for the argument or temporary.
+    pub base: u32,
+    /// In bytes from the start of the base.
+    pub offset: usize,
+    /// Whether the base has [`VECTOR_ALIGNMENT`].
+    pub aligned: bool,
+    /// Whether kernels may write to it.
+    pub writable: bool,
+    /// Its name in messages.
+    pub label: Label,
+}
+
+/// An argument's name, and its index if it is part of a list.
+#[derive(Clone, Copy)]
+pub struct Label(pub &'static str, pub Option<u32>);
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.1 {
+            Some(index) => write!(f, "`{}[{index}]`", self.0),
+            None => write!(f, "`{}`", self.0),
+        }
+    }
+}
+
+/// Makes a stand-in.
+#[inline]
+pub fn tensor_ref(geometry: Geometry, origin: Origin) -> TensorRef {
+    TensorRef { geometry, origin }
+}
+
+/// What a stand-in is a view of.
+#[inline]
+pub fn origin(tensor: &TensorRef) -> &Origin {
+    &tensor.origin
+}
+
+impl TensorRef {
+    #[inline]
+    fn view(&self, view: Result<View>) -> Result<Self> {
+        let (geometry, skipped) = view.map_err(|error| error.context(self))?;
+        let offset = self.origin.offset + geometry.byte_offset(skipped).map_err(|error| error.context(self))?;
+        Ok(Self { geometry, origin: Origin { offset, ..self.origin } })
+    }
+
+    view_methods!();
+
+    /// Any view within this one's span. `offset` counts elements from its first. An output with
+    /// gaps is refused, since the gaps belong to someone else.
+    pub fn as_strided(&self, dims: &[usize], strides: &[usize], offset: usize) -> Result<Self> {
+        self.view(Geometry::strided(self.dtype, dims, strides).and_then(|view| {
+            if offset.saturating_add(view.span()) > self.span() || (self.origin.writable && !self.is_dense()) {
+                return Err(Error::invalid(format!(
+                    "{view} at element {offset} does not stay inside {}",
+                    self.geometry
+                )));
+            }
+            Ok((view, offset))
+        }))
+    }
+
+    /// The same bytes as another dtype. If the sizes differ, the last dim grows or shrinks.
+    pub fn reinterpret(&self, dtype: DataType) -> Result<Self> {
+        if self.alignment() < dtype.bytes(1) {
+            return Err(Error::invalid(format!("{self} may not be aligned for {dtype}")));
+        }
+        self.view(self.geometry.reinterpreted(dtype).map(|view| (view, 0)))
+    }
+
+    /// The alignment in bytes that the first element has on every call, at most 16.
+    #[inline]
+    pub fn alignment(&self) -> usize {
+        let base = if self.origin.aligned { VECTOR_ALIGNMENT } else { self.dtype.bytes(1) };
+        1 << (base | self.origin.offset).trailing_zeros()
+    }
+
+    /// Whether the last dim can be read and written in aligned vectors of `width` elements.
+    #[inline]
+    pub fn is_vectorizable(&self, width: usize) -> bool {
+        let mut axes = self.axes().rev();
+        width == 1
+            || axes.next().is_some_and(|(dim, stride)| stride == 1 && dim.is_multiple_of(width))
+                && axes.all(|(dim, stride)| dim == 1 || stride.is_multiple_of(width))
+                && self.alignment() >= self.dtype.bytes(width).min(VECTOR_ALIGNMENT)
+    }
+
+    /// Itself, if it has one of these dtypes.
+    #[inline]
+    pub fn expect_dtype(self, dtypes: &[DataType]) -> Result<Self> {
+        if dtypes.contains(&self.dtype) {
+            return Ok(self);
+        }
+        let names = dtypes.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", ");
+        let rule = if dtypes.len() == 1 { "be" } else { "be one of" };
+        Err(Error::new(ErrorKind::WrongType, format!("{self} must {rule} {names}, but is {}", self.dtype)))
+    }
+
+    /// Itself, if it has these dims.
+    #[inline]
+    pub fn expect_dims(self, dims: &[usize]) -> Result<Self> {
+        if self.dims() == dims {
+            return Ok(self);
+        }
+        Err(Error::invalid(format!("{self} must have dims {dims:?}, but has {:?}", self.dims())))
+    }
+
+    /// Itself, if it has the dtype and dims of `other`.
+    pub fn expect_like(self, other: TensorRef) -> Result<Self> {
+        let checked = self.expect_dtype(&[other.dtype]).and_then(|this| this.expect_dims(other.dims()));
+        checked.map_err(|error| error.context(format_args!("to match {other}")))
+    }
+
+    /// Rewrites views of equal dims to the lowest rank (at least 1) that still pairs up the same
+    /// elements. Dims are reordered so that the first view is walked in memory order.
+    pub fn coalesce(views: &mut [TensorRef]) -> Result<()> {
+        let Some(&lead) = views.first() else { return Ok(()) };
+        views.iter().try_for_each(|view| view.expect_dims(lead.dims()).map(drop))?;
+        let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
+        let order = &mut order[..lead.rank()];
+        order.sort_unstable_by_key(|&axis| (std::cmp::Reverse(lead.strides[axis]), axis));
+
+        // Each merged dim is a size, and the innermost old dim that gives its stride.
+        let (mut merged, mut rank) = ([(1, 0); MAX_RANK], 0);
+        for &axis in order.iter().filter(|&&axis| lead.dims[axis] != 1) {
+            let dim = lead.dims[axis];
+            let continues =
+                |outer: usize| views.iter().all(|view| view.strides[outer] == view.strides[axis].wrapping_mul(dim));
+            if rank > 0 && continues(merged[rank - 1].1) {
+                merged[rank - 1] = (merged[rank - 1].0 * dim, axis);
+            } else {
+                merged[rank] = (dim, axis);
+                rank += 1;
+            }
+        }
+        for view in views {
+            let old = std::mem::replace(&mut view.geometry, Geometry::scalar(lead.dtype));
+            view.geometry.dtype = old.dtype;
+            merged[..rank].iter().for_each(|&(dim, axis)| view.geometry.push_axis((dim, old.strides[axis])));
+            if rank == 0 {
+                view.geometry.push_axis((1, 1));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Deref for TensorRef {
+    type Target = Geometry;
+
+    #[inline]
+    fn deref(&self) -> &Geometry {
+        &self.geometry
+    }
+}
+
+impl fmt::Display for TensorRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.label.fmt(f)
+    }
+}
+
+impl fmt::Debug for TensorRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TensorRef({self}: {})", self.geometry)
+    }
+}
+
+/// A planner's stand-in for a scalar input: a dtype, but no value.
+#[derive(Clone, Copy, Debug)]
+pub struct ScalarRef {
+    plan: u64,
+    index: u32,
+    dtype: DataType,
+}
+
+impl ScalarRef {
+    /// The dtype that the scalar has on every call.
+    pub fn dtype(self) -> DataType {
+        self.dtype
+    }
+}
+
+/// Makes a stand-in for scalar number `index` of a planning run.
+#[inline]
+pub fn scalar_ref(plan: u64, index: u32, dtype: DataType) -> ScalarRef {
+    ScalarRef { plan, index, dtype }
+}
+
+/// The planning run and index that a stand-in was made with.
+#[inline]
+pub fn scalar_origin(scalar: ScalarRef) -> (u64, u32) {
+    (scalar.plan, scalar.index)
+}

@@ -1,0 +1,96 @@
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::{Result, Tensor};
+
+/// The device behind a storage, as the runtime implements it.
+pub trait Memory: Send + Sync {
+    /// The device's name.
+    fn device_name(&'static self) -> &'static str;
+    /// Copies out the tensor's elements in logical order. `bytes` has their exact size.
+    fn read(&'static self, tensor: &Tensor, bytes: &mut [u8]) -> Result<()>;
+    /// The inverse of `read`.
+    fn write(&'static self, tensor: &Tensor, bytes: &[u8]) -> Result<()>;
+    /// Takes back memory that the streams in the mask `streams` may still be using.
+    fn release(&'static self, allocation: Allocation, streams: u64);
+}
+
+/// A range of device memory.
+pub struct Allocation {
+    /// Its first byte.
+    pub address: u64,
+    /// Its size.
+    pub bytes: usize,
+    /// What frees foreign memory when dropped. `None` for the device's own.
+    pub owner: Option<Box<dyn Any + Send>>,
+}
+
+/// A shared handle to device memory.
+#[derive(Clone)]
+pub struct Storage(Arc<Shared>);
+
+struct Shared {
+    /// One bit for each stream that has used this memory.
+    streams: AtomicU64,
+    address: u64,
+    bytes: usize,
+    // The mutex only makes the owner `Sync`; it is never locked.
+    owner: Mutex<Option<Box<dyn Any + Send>>>,
+    memory: &'static dyn Memory,
+}
+
+impl Storage {
+    /// Takes ownership of an allocation.
+    ///
+    /// # Safety
+    /// The range must be readable and writable on `memory`'s device until it is released.
+    pub unsafe fn new(memory: &'static dyn Memory, allocation: Allocation, streams: u64) -> Self {
+        let Allocation { address, bytes, owner } = allocation;
+        Self(Arc::new(Shared { streams: AtomicU64::new(streams), address, bytes, owner: Mutex::new(owner), memory }))
+    }
+
+    /// Notes that the stream with this bit uses the memory.
+    #[inline]
+    pub fn stamp(&self, stream: u64) {
+        // Testing first keeps the cache line shared between threads that read the same weights.
+        if self.streams() & stream != stream {
+            self.0.streams.fetch_or(stream, Ordering::Relaxed);
+        }
+    }
+
+    /// The bits of all streams that have used the memory.
+    #[inline]
+    pub fn streams(&self) -> u64 {
+        self.0.streams.load(Ordering::Relaxed)
+    }
+
+    /// Whether both are handles to one storage.
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The device that holds it.
+    #[inline]
+    pub fn memory(&self) -> &'static dyn Memory {
+        self.0.memory
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> u64 {
+        self.0.address
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let owner = self.owner.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        self.memory.release(Allocation { address: self.address, bytes: self.bytes, owner }, *self.streams.get_mut());
+    }
+}
