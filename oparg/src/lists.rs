@@ -25,18 +25,21 @@ impl<'a> Tensors<'a> {
         }
     }
 
-    /// Visits each element, choosing the form once and not for each.
-    #[inline(always)]
-    pub fn for_each(self, mut visit: impl FnMut(Option<&'a Tensor>)) {
+    /// Appends the address of each tensor. At a hole it calls `hole` with the length of `found`.
+    #[inline]
+    pub fn append_to(self, found: &mut Vec<*const Tensor>, mut hole: impl FnMut(usize)) {
         match self {
-            Self::Owned(list) => list.iter().for_each(|tensor| visit(Some(tensor))),
-            Self::OwnedWithHoles(list) => list.iter().for_each(|tensor| visit(tensor.as_ref())),
-            Self::Borrowed(list) => list.iter().for_each(|tensor| visit(Some(tensor))),
-            Self::BorrowedWithHoles(list) => list.iter().for_each(|tensor| visit(*tensor)),
+            Self::Owned(list) => found.extend(list.iter().map(std::ptr::from_ref)),
+            Self::Borrowed(list) => found.extend(list.iter().copied().map(std::ptr::from_ref)),
+            _ => (0..self.count()).for_each(|index| match self.at(index) {
+                Some(tensor) => found.push(tensor),
+                None => hole(found.len()),
+            }),
         }
     }
 
     /// The element at `index`, which must be in range.
+    #[inline]
     pub fn at(self, index: usize) -> Option<&'a Tensor> {
         match self {
             Self::Owned(list) => Some(&list[index]),

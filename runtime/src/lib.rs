@@ -1,1 +1,30 @@
-//! x
+//! Devices, kernels, planning and execution. Use them through the `oparg` crate.
+
+mod call;
+mod compile;
+mod device;
+mod driver;
+mod event;
+mod executor;
+mod kernel;
+mod memory;
+mod op;
+mod plan;
+mod replay;
+mod stream;
+
+pub use call::cache::{CacheStats, PlanCache};
+pub use device::{Device, DeviceInfo, Platform};
+pub use event::Event;
+pub use executor::Executor;
+pub use kernel::{Instance, Kernel, TemplateArgs};
+pub use memory::{MemoryStats, Workspace};
+pub use op::Op;
+pub use plan::{Grid, LibraryCall, PlanArgs, Planner};
+pub use replay::{Recording, Repeatable};
+pub use stream::Stream;
+
+/// Locks a mutex whose data stays valid if a holder panics, as all of this crate's does.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

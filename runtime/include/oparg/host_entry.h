@@ -83,6 +83,10 @@ static void run_work(const void* params, const Launch* launch, const Work* work)
 #define OPARG_EXPORT extern "C" __attribute__((visibility("default"), externally_visible))
 #endif
 
+extern "C" {
+__attribute__((used, visibility("default"))) unsigned oparg_warp_size = OPARG_WARP_SIZE;
+}
+
 // Runs every thread of each block to its end, one after another.
 OPARG_EXPORT void oparg_run_blocks(const void* params, const oparg::host::Launch* launch, uint64_t first_block,
                                    uint64_t end_block) {

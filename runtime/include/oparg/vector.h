@@ -1,0 +1,40 @@
+// Several neighbouring elements, moved with as few instructions as possible.
+#ifndef OPARG_VECTOR_H
+#define OPARG_VECTOR_H
+
+#include <oparg/numbers.h>
+
+namespace oparg {
+
+// Width is a power of two.
+template <class T, int Width> struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Vector {
+    T data[Width];
+    OPARG_INLINE T& operator[](int index) { return data[index]; }
+    OPARG_INLINE T operator[](int index) const { return data[index]; }
+};
+
+// The address must be aligned as the vector is: see `TensorRef::is_vectorizable`.
+template <int Width, class T> OPARG_INLINE Vector<T, Width> load(const T* address) {
+    return *reinterpret_cast<const Vector<T, Width>*>(address);
+}
+
+template <class T, int Width> OPARG_INLINE void store(T* address, const Vector<T, Width>& values) {
+    *reinterpret_cast<Vector<T, Width>*>(address) = values;
+}
+
+// `cast` for each element.
+template <class To, class From, int Width> OPARG_INLINE Vector<To, Width> convert(const Vector<From, Width>& from) {
+    Vector<To, Width> to;
+    if constexpr (traits::same<From, float> && Width % 2 == 0) {
+#pragma unroll
+        for (int i = 0; i < Width; i += 2) cast2(from[i], from[i + 1], &to[i]);
+    } else {
+#pragma unroll
+        for (int i = 0; i < Width; ++i) to[i] = cast<To>(from[i]);
+    }
+    return to;
+}
+
+}  // namespace oparg
+
+#endif

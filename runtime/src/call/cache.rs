@@ -1,0 +1,163 @@
+//! The plan cache. Each thread has its own, since a miss costs less than sharing would on every hit.
+
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::bindings::Bindings;
+use super::describe::summary;
+use super::key::Probe;
+use super::{Local, with_local};
+use crate::plan::Plan;
+
+/// The calling thread's plan cache.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PlanCache;
+
+/// The counters and bounds of a thread's plan cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Calls that found their plan.
+    pub hits: u64,
+    /// Calls that made a plan.
+    pub misses: u64,
+    /// Plans dropped to stay within the bounds.
+    pub evictions: u64,
+    /// Plans held now.
+    pub plans: usize,
+    /// Host memory that those plans take.
+    pub bytes: usize,
+    /// The bound on `plans`.
+    pub max_plans: usize,
+    /// The bound on `bytes`.
+    pub max_bytes: usize,
+}
+
+impl PlanCache {
+    /// Its counters and bounds.
+    pub fn stats() -> CacheStats {
+        with_local(|local| CacheStats { plans: local.cache.entries.len(), ..local.cache.stats })
+    }
+
+    /// Changes its bounds from 16,384 plans and 64 MiB. Zero turns caching off.
+    pub fn set_limits(max_plans: usize, max_bytes: usize) {
+        let evicted = with_local(|Local { cache, .. }| {
+            (cache.stats.max_plans, cache.stats.max_bytes) = (max_plans, max_bytes);
+            cache.make_room(0, 0)
+        });
+        drop(evicted);
+    }
+
+    /// Drops every plan. Executors keep theirs, and compiled kernels stay.
+    pub fn clear() {
+        let dropped = with_local(|Local { cache, .. }| {
+            cache.table.clear();
+            cache.stats.bytes = 0;
+            (std::mem::take(&mut cache.entries), cache.last_miss.take())
+        });
+        drop(dropped);
+    }
+
+    /// Why the latest miss was one: how its key differs from the closest plan of the same op.
+    pub fn explain_last_miss() -> Option<String> {
+        with_local(|Local { cache, .. }| {
+            let missed = cache.last_miss.as_ref()?;
+            let others = cache
+                .entries
+                .iter()
+                .filter(|entry| std::ptr::eq(entry.plan.key.op, missed.key.op) && !Arc::ptr_eq(&entry.plan, missed));
+            let closest = others.rev().map(|entry| entry.plan.key.differences(&missed.key)).min_by_key(Vec::len);
+            let reason = closest.map_or("this thread holds no other plan of this op".into(), summary);
+            Some(format!("{}: {reason}", missed.key.op.name))
+        })
+    }
+}
+
+struct Entry {
+    hash: u64,
+    plan: Arc<Plan>,
+    /// See [`super::overlap::relate`].
+    order: Vec<u32>,
+    bytes: usize,
+    /// Whether it was hit since the clock hand last passed.
+    used: bool,
+}
+
+pub(crate) struct Cache {
+    /// Indices into `entries`.
+    table: HashTable<usize>,
+    entries: Vec<Entry>,
+    hand: usize,
+    stats: CacheStats,
+    last_miss: Option<Arc<Plan>>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        let stats =
+            CacheStats { hits: 0, misses: 0, evictions: 0, plans: 0, bytes: 0, max_plans: 16_384, max_bytes: 64 << 20 };
+        Self { table: HashTable::new(), entries: Vec::new(), hand: 0, stats, last_miss: None }
+    }
+}
+
+type Evicted = SmallVec<[Arc<Plan>; 2]>;
+
+impl Cache {
+    #[inline(always)]
+    pub(super) fn find(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<Plan>> {
+        for &index in self.table.iter_hash(probe.hash) {
+            let entry = &mut self.entries[index];
+            if entry.hash == probe.hash && probe.matches(&entry.plan.key, bindings, &mut entry.order) {
+                entry.used = true;
+                self.stats.hits += 1;
+                return Some(entry.plan.clone());
+            }
+        }
+        None
+    }
+
+    pub(super) fn insert(&mut self, plan: Arc<Plan>) -> Evicted {
+        let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + size_of::<(Entry, usize)>());
+        let fits = self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
+        let mut evicted = if fits { self.make_room(1, bytes) } else { Evicted::new() };
+        evicted.extend(self.last_miss.replace(plan.clone()));
+        self.stats.misses += 1;
+        if fits {
+            self.table.insert_unique(hash, self.entries.len(), |&index| self.entries[index].hash);
+            self.entries.push(Entry { hash, plan, order: Vec::new(), bytes, used: true });
+            self.stats.bytes += bytes;
+        }
+        evicted
+    }
+
+    /// Evicts by the clock rule: a plan goes when the hand finds it unused for a whole turn.
+    fn make_room(&mut self, plans: usize, bytes: usize) -> Evicted {
+        let mut evicted = Evicted::new();
+        while self.entries.len() + plans > self.stats.max_plans || self.stats.bytes + bytes > self.stats.max_bytes {
+            self.hand = (self.hand + 1) % self.entries.len();
+            if !std::mem::take(&mut self.entries[self.hand].used) {
+                evicted.push(self.remove(self.hand));
+            }
+        }
+        evicted
+    }
+
+    fn remove(&mut self, index: usize) -> Arc<Plan> {
+        let entry = self.entries.swap_remove(index);
+        if let Ok(place) = self.table.find_entry(entry.hash, |&other| other == index) {
+            place.remove();
+        }
+        let last = self.entries.len();
+        if let Some(place) =
+            self.entries.get(index).and_then(|moved| self.table.find_mut(moved.hash, |&other| other == last))
+        {
+            *place = index;
+        }
+        self.stats.bytes -= entry.bytes;
+        self.stats.evictions += 1;
+        entry.plan
+    }
+}

@@ -1,0 +1,92 @@
+//! Phase one: from a context to an executor, by way of the key and the plan cache.
+
+pub(crate) mod bindings;
+pub(crate) mod cache;
+mod describe;
+pub(crate) mod key;
+pub(crate) mod overlap;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use oparg_core::OpArgContext;
+use oparg_tensor::Result;
+
+use self::bindings::{Bindings, Pooled};
+use self::cache::Cache;
+pub(crate) use self::describe::Argument;
+use self::key::{Probe, Scratch};
+use crate::{Device, Executor, Op, plan};
+
+/// All that a warm call touches belongs to its thread, so it takes no lock.
+#[derive(Default)]
+struct Local {
+    cache: Cache,
+    scratch: Scratch,
+    #[expect(clippy::vec_box, reason = "an executor holds one by pointer, which keeps it cheap to move")]
+    spare: Vec<Box<Bindings>>,
+}
+
+thread_local! {
+    static LOCAL: RefCell<Local> = RefCell::default();
+}
+
+/// Runs `work` on the thread's state, or on a blank one while the thread is ending. `work` must not
+/// run a planner or drop a tensor's last handle, either of which may come back here.
+#[inline]
+fn with_local<R>(work: impl FnOnce(&mut Local) -> R) -> R {
+    match LOCAL.try_with(std::ptr::from_ref) {
+        // SAFETY: the state is destroyed only when this thread ends, which it cannot do during `work`.
+        Ok(local) => work(&mut unsafe { &*local }.borrow_mut()),
+        Err(_) => with_blank(work),
+    }
+}
+
+#[cold]
+fn with_blank<R>(work: impl FnOnce(&mut Local) -> R) -> R {
+    work(&mut Local::default())
+}
+
+pub(crate) fn prepare(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
+    let (mut bindings, found) = with_local(
+        #[inline(always)]
+        |Local { cache, scratch, spare }| {
+            let mut bindings = Pooled::new(spare.pop().unwrap_or_default());
+            let found = Probe::gather(op, device, context, scratch, &mut bindings)
+                .map(|mut probe| cache.find(&mut probe, &bindings).ok_or_else(|| Box::new(probe.into_key(&bindings))));
+            (bindings, found)
+        },
+    );
+    let plan = match found? {
+        Ok(plan) => plan,
+        Err(key) => plan_anew(*key, context)?,
+    };
+    plan.derive_scalars(&mut bindings)?;
+    Ok(Executor { plan, bindings })
+}
+
+#[cold]
+fn plan_anew(key: key::Key, context: &OpArgContext<'_>) -> Result<Arc<plan::Plan>> {
+    let plan = Arc::new(plan::make(key, context)?);
+    // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
+    let evicted = with_local(|local| local.cache.insert(plan.clone()));
+    drop(evicted);
+    Ok(plan)
+}
+
+/// The bindings of `context`, if its key is that of `plan`.
+pub(crate) fn bind(plan: &plan::Plan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
+    let (mut bindings, other_key) = with_local(|Local { scratch, spare, .. }| {
+        let mut bindings = Pooled::new(spare.pop().unwrap_or_default());
+        let other_key =
+            Probe::gather(plan.key.op, plan.key.device, context, scratch, &mut bindings).map(|mut probe| {
+                (!probe.matches(&plan.key, &bindings, order)).then(|| Box::new(probe.into_key(&bindings)))
+            });
+        (bindings, other_key)
+    });
+    if let Some(other) = other_key? {
+        return Err(plan.key.refuse_change(&other));
+    }
+    plan.derive_scalars(&mut bindings)?;
+    Ok(bindings)
+}

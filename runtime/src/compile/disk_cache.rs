@@ -1,0 +1,97 @@
+//! Compiled kernels on disk.
+//!
+//! An entry is written whole and then renamed, so there are no locks to leave behind. It ends in a
+//! checksum, so a damaged one is a miss. Any failure here only costs a compile.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs, io};
+
+use sha2::{Digest, Sha256};
+
+use super::Binary;
+
+const MAX_BYTES: u64 = 1 << 30;
+const EXTENSION: &str = "oparg-kernel";
+
+/// `OPARG_CACHE_DIR`, or else `oparg` in the user's cache folder.
+pub(crate) fn folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("OPARG_CACHE_DIR").or_else(|| Some(user_cache()?.join("oparg")))
+}
+
+fn entry(folder: &Path, key: &[u8; 32]) -> PathBuf {
+    folder.join(key.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).with_extension(EXTENSION)
+}
+
+fn checksum(key: &[u8; 32], contents: &[u8]) -> [u8; 32] {
+    Sha256::new().chain_update(key).chain_update(contents).finalize().into()
+}
+
+pub(super) fn read(key: &[u8; 32]) -> Option<Binary> {
+    let bytes = fs::read(entry(&folder()?, key)).ok()?;
+    let (contents, _) = bytes.split_last_chunk().filter(|(contents, sum)| **sum == checksum(key, contents))?;
+    let split = contents.iter().position(|&byte| byte == 0)?;
+    Some(Binary { symbol: str::from_utf8(&contents[..split]).ok()?.into(), image: contents[split + 1..].into() })
+}
+
+pub(super) fn write(key: &[u8; 32], binary: &Binary) {
+    static WRITES: AtomicUsize = AtomicUsize::new(0);
+    let Some(folder) = folder() else { return };
+    if store(&folder, key, binary).is_ok() && WRITES.fetch_add(1, Ordering::Relaxed).is_multiple_of(256) {
+        let _ = prune(&folder, MAX_BYTES);
+    }
+}
+
+fn store(folder: &Path, key: &[u8; 32], binary: &Binary) -> io::Result<()> {
+    let contents = [binary.symbol.as_bytes(), &[0], &binary.image].concat();
+    fs::create_dir_all(folder)?;
+    // With the entries' extension, what a killed writer leaves is pruned in time.
+    let mut file = tempfile::Builder::new().prefix("partial-").suffix(&format!(".{EXTENSION}")).tempfile_in(folder)?;
+    file.write_all(&contents)?;
+    file.write_all(&checksum(key, &contents))?;
+    file.persist(entry(folder, key))?;
+    Ok(())
+}
+
+/// Removes the oldest entries, and no other files, until the rest fit in `limit` bytes.
+fn prune(folder: &Path, limit: u64) -> io::Result<()> {
+    let describe = |entry: io::Result<fs::DirEntry>| {
+        let path =
+            Some(entry.ok()?.path()).filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION))?;
+        let metadata = path.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), path))
+    };
+    let mut entries: Vec<_> = fs::read_dir(folder)?.filter_map(describe).collect();
+    entries.sort();
+    let mut kept = 0;
+    for (_, bytes, path) in entries.iter().rev() {
+        kept += bytes;
+        if kept > limit {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+
+    #[test]
+    fn pruning_removes_the_oldest_entries_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let names = ["notes.txt", "old.oparg-kernel", "middle.oparg-kernel", "new.oparg-kernel"];
+        for (age, name) in (1..).zip(names) {
+            let mut file = fs::File::create(folder.path().join(name)).unwrap();
+            file.write_all(&[0; 100]).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(age)).unwrap();
+        }
+        prune(folder.path(), 200).unwrap();
+        assert_eq!(names.map(|name| folder.path().join(name).exists()), [true, false, true, true]);
+    }
+}

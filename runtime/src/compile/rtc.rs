@@ -1,0 +1,160 @@
+//! hiprtc and NVRTC, which differ in little but their names.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::null;
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::unit::{MAIN_FILE, Unit};
+use super::{Binary, Toolchain};
+use crate::driver::Handle;
+use crate::driver::library::{self, Search, function_table};
+
+type Text = *const c_char;
+
+function_table! {
+    Calls {
+        version ["hiprtcVersion", "nvrtcVersion"] (*mut c_int, *mut c_int) -> c_int;
+        error_text ["hiprtcGetErrorString", "nvrtcGetErrorString"] (c_int) -> Text;
+        create ["hiprtcCreateProgram", "nvrtcCreateProgram"] (*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
+        destroy ["hiprtcDestroyProgram", "nvrtcDestroyProgram"] (*mut Handle) -> c_int;
+        add_name ["hiprtcAddNameExpression", "nvrtcAddNameExpression"] (Handle, Text) -> c_int;
+        compile ["hiprtcCompileProgram", "nvrtcCompileProgram"] (Handle, c_int, *const Text) -> c_int;
+        log_size ["hiprtcGetProgramLogSize", "nvrtcGetProgramLogSize"] (Handle, *mut usize) -> c_int;
+        log ["hiprtcGetProgramLog", "nvrtcGetProgramLog"] (Handle, *mut u8) -> c_int;
+        code_size ["hiprtcGetCodeSize", "nvrtcGetCUBINSize"] (Handle, *mut usize) -> c_int;
+        code ["hiprtcGetCode", "nvrtcGetCUBIN"] (Handle, *mut u8) -> c_int;
+        lowered_name ["hiprtcGetLoweredName", "nvrtcGetLoweredName"] (Handle, Text, *mut Text) -> c_int;
+    }
+}
+
+pub(super) struct Rtc {
+    calls: Calls,
+    architecture: String,
+    flags: Vec<String>,
+    identity: String,
+}
+
+impl Rtc {
+    pub(super) fn hiprtc(target: &str) -> Result<Self> {
+        let names = &["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libhiprtc.so"];
+        let search = Search { variable: "OPARG_HIPRTC_LIBRARY", names, toolkit: library::ROCM };
+        Self::open(&search, (0, "hiprtcVersion"), target, vec![format!("--offload-arch={target}"), "-O3".into()])
+    }
+
+    pub(super) fn nvrtc(architecture: &str, cuda_major: u32) -> Result<Self> {
+        let names = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+        let search = Search {
+            variable: "OPARG_NVRTC_LIBRARY",
+            names: &names[usize::from(cuda_major < 13)..],
+            toolkit: library::CUDA,
+        };
+        Self::open(
+            &search,
+            (1, "nvrtcVersion"),
+            architecture,
+            vec![format!("--gpu-architecture={architecture}"), "-default-device".into()],
+        )
+    }
+
+    fn open(
+        search: &Search<'_>,
+        (column, symbol): (usize, &str),
+        architecture: &str,
+        flags: Vec<String>,
+    ) -> Result<Self> {
+        let library = search.open().map_err(|error| error.context("the run-time compiler is missing"))?;
+        // SAFETY: the table follows both libraries' headers.
+        let calls = unsafe { Calls::load(&|name| library.symbol(name), column) }?;
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { (calls.version)(&mut major, &mut minor) };
+        let identity = format!("{symbol} {major}.{minor} {:?} {flags:?}", library.identity(symbol));
+        Ok(Self { calls, architecture: architecture.into(), flags, identity })
+    }
+
+    fn check(&self, status: c_int) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: it returns a static string for any code.
+        let text = unsafe { CStr::from_ptr((self.calls.error_text)(status)) }.to_string_lossy();
+        Err(Error::new(ErrorKind::Compile, format!("did not compile for {} ({text})", self.architecture)))
+    }
+}
+
+struct Program<'r>(&'r Rtc, Handle);
+
+impl Program<'_> {
+    fn fetch(
+        &self,
+        size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
+        read: unsafe extern "C" fn(Handle, *mut u8) -> c_int,
+    ) -> Result<Vec<u8>> {
+        let mut len = 0;
+        // SAFETY: the program is live, and the pointer is to a local.
+        self.0.check(unsafe { size(self.1, &mut len) })?;
+        let mut bytes = vec![0; len + 1];
+        // SAFETY: the buffer has the size just reported, and room for a NUL that it may not count.
+        self.0.check(unsafe { read(self.1, bytes.as_mut_ptr()) })?;
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the program is live, and this is its last use.
+        unsafe { (self.0.calls.destroy)(&mut self.1) };
+    }
+}
+
+/// C strings, and an array of pointers to them.
+struct Texts(#[expect(dead_code, reason = "owns what the pointers name")] Vec<CString>, Vec<Text>);
+
+impl Texts {
+    fn new<'t>(texts: impl IntoIterator<Item = &'t str>) -> Result<Self> {
+        let owned: Result<Vec<_>, _> = texts.into_iter().map(CString::new).collect();
+        let owned = owned.map_err(|_| Error::invalid("a kernel's source and flags cannot hold a NUL"))?;
+        let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+        Ok(Self(owned, pointers))
+    }
+}
+
+impl Toolchain for Rtc {
+    fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    fn compile(&self, unit: &Unit) -> Result<Binary> {
+        let names = Texts::new(unit.headers().map(|(name, _)| name))?;
+        let contents = Texts::new(unit.headers().map(|(_, contents)| contents))?;
+        let flags = Texts::new(self.flags.iter().chain(&unit.flags).map(String::as_str))?;
+        let texts = Texts::new([&unit.main, MAIN_FILE, &unit.expression])?;
+        let (main, file, expression) = (texts.1[0], texts.1[1], texts.1[2]);
+
+        let mut handle = Handle(0);
+        // SAFETY: all strings end in NUL, and both arrays have the stated length.
+        self.check(unsafe {
+            (self.calls.create)(&mut handle, main, file, names.1.len() as c_int, contents.1.as_ptr(), names.1.as_ptr())
+        })?;
+        let program = Program(self, handle);
+        // SAFETY: the program is live, and the array has the stated length.
+        let compiled = unsafe {
+            self.check((self.calls.add_name)(handle, expression))?;
+            self.check((self.calls.compile)(handle, flags.1.len() as c_int, flags.1.as_ptr()))
+        };
+        if let Err(error) = compiled {
+            let log = program.fetch(self.calls.log_size, self.calls.log).unwrap_or_default();
+            let log = String::from_utf8_lossy(&log);
+            return Err(Error::new(ErrorKind::Compile, format!("{error}:\n{}", log.trim_end_matches(['\0', '\n']))));
+        }
+        let mut symbol = null();
+        // SAFETY: the expression was added before compiling, and the name lives as long as the program.
+        let symbol = unsafe {
+            self.check((self.calls.lowered_name)(handle, expression, &mut symbol))?;
+            CStr::from_ptr(symbol).to_string_lossy().into_owned()
+        };
+        Ok(Binary { symbol, image: program.fetch(self.calls.code_size, self.calls.code)? })
+    }
+}

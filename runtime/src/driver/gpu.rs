@@ -1,0 +1,322 @@
+//! AMD and NVIDIA GPUs: one implementation over a table of function pointers.
+
+use std::ffi::{CStr, CString, c_int};
+use std::ptr::null;
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::table::{
+    self, Common, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly, CudaParameters, Graphs, HipOnly, Status,
+};
+use super::{Direction, Driver, Handle, Launch, Loaded};
+use crate::compile::Binary;
+
+pub(crate) struct Gpu {
+    pub(super) calls: Common,
+    pub(super) vendor: Vendor,
+    /// Present when replays should use driver graphs.
+    pub(super) graphs: Option<Graphs>,
+    pub(super) max_shared: usize,
+}
+
+pub(super) enum Vendor {
+    Amd { calls: HipOnly, ordinal: c_int },
+    Nvidia { calls: CudaOnly, parameters: Option<CudaParameters>, context: Handle, launches_early: bool },
+}
+
+/// While this lives, the device is the calling thread's current one.
+pub(super) struct Current<'g> {
+    gpu: &'g Gpu,
+    /// The caller's own device or context, to put back.
+    previous: Option<usize>,
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let Some(previous) = self.previous else { return };
+        // SAFETY: `previous` is what the driver reported as current.
+        unsafe {
+            match &self.gpu.vendor {
+                Vendor::Amd { calls, .. } => (calls.set_device)(previous as c_int),
+                Vendor::Nvidia { calls, .. } => (calls.set_context)(Handle(previous)),
+            }
+        };
+    }
+}
+
+impl Gpu {
+    /// The column of this vendor in the tables.
+    #[inline]
+    pub(super) fn column(&self) -> usize {
+        if matches!(self.vendor, Vendor::Amd { .. }) { table::HIP } else { table::CUDA }
+    }
+
+    #[inline]
+    pub(super) fn check(&self, action: &str, status: Status) -> Result<()> {
+        if status == 0 { Ok(()) } else { Err(self.error(action, status)) }
+    }
+
+    #[cold]
+    fn error(&self, action: &str, status: Status) -> Error {
+        let mut name = null();
+        // SAFETY: both calls take any code, and give a static string or null.
+        let name = unsafe {
+            match &self.vendor {
+                Vendor::Amd { calls, .. } => name = (calls.error_name)(status),
+                Vendor::Nvidia { calls, .. } => _ = (calls.error_name)(status, &mut name),
+            }
+            if name.is_null() { c"unknown error" } else { CStr::from_ptr(name) }
+        };
+        let kind = if status == table::ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
+        Error::new(kind, format!("the driver failed to {action}: {} ({status})", name.to_string_lossy()))
+    }
+
+    #[inline]
+    pub(super) fn make_current(&self) -> Result<Current<'_>> {
+        // SAFETY: the pointers are to locals, and the ordinal and context are this device's.
+        let previous = unsafe {
+            match &self.vendor {
+                Vendor::Amd { calls, ordinal } => {
+                    let mut current = 0;
+                    self.check("get the current device", (calls.get_device)(&mut current))?;
+                    if current != *ordinal {
+                        self.check("select the device", (calls.set_device)(*ordinal))?;
+                    }
+                    (current != *ordinal).then_some(current as usize)
+                }
+                Vendor::Nvidia { calls, context, .. } => {
+                    let mut current = Handle(0);
+                    self.check("get the current context", (calls.get_context)(&mut current))?;
+                    if current != *context {
+                        self.check("select the device", (calls.set_context)(*context))?;
+                    }
+                    (current != *context && current.0 != 0).then_some(current.0)
+                }
+            }
+        };
+        Ok(Current { gpu: self, previous })
+    }
+
+    /// Makes one driver call with the device current.
+    #[inline]
+    pub(super) fn call(&self, action: &str, call: impl FnOnce(&Common) -> Status) -> Result<()> {
+        let _current = self.make_current()?;
+        self.check(action, call(&self.calls))
+    }
+
+    /// As [`Gpu::call`], for a call that gives a value through a pointer.
+    pub(super) fn get<T: Default>(&self, action: &str, call: impl FnOnce(&Common, &mut T) -> Status) -> Result<T> {
+        let mut value = T::default();
+        self.call(action, |calls| call(calls, &mut value))?;
+        Ok(value)
+    }
+
+    /// Lends the `extra` list that passes `parameters` as one packed buffer.
+    #[inline]
+    pub(super) fn with_extra<R>(&self, parameters: &[u8], call: impl FnOnce(*const usize) -> R) -> R {
+        let size = parameters.len();
+        let extra = [
+            table::LAUNCH_BUFFER_POINTER,
+            parameters.as_ptr().expose_provenance(),
+            table::LAUNCH_BUFFER_SIZE,
+            (&raw const size).expose_provenance(),
+            table::LAUNCH_END[self.column()],
+        ];
+        call(if size == 0 { null() } else { extra.as_ptr() })
+    }
+
+    /// The offset and size of each parameter of a loaded cubin.
+    pub(crate) fn parameter_layout(&self, function: Handle) -> Result<Vec<(usize, usize)>> {
+        let Vendor::Nvidia { parameters: Some(calls), .. } = &self.vendor else {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                "checking a ready cubin needs a driver for CUDA 12.4 or later",
+            ));
+        };
+        let _current = self.make_current()?;
+        let mut layout = Vec::new();
+        loop {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: the function is loaded, and the pointers are to locals.
+            match unsafe { (calls.info)(function, layout.len(), &mut offset, &mut size) } {
+                table::ERROR_INVALID_VALUE => return Ok(layout),
+                status => self.check("describe a kernel's parameters", status)?,
+            }
+            layout.push((offset, size));
+        }
+    }
+
+    fn find_function(&self, module: Handle, symbol: &str) -> Result<Loaded> {
+        let name = CString::new(symbol).map_err(|_| Error::invalid("a kernel's name cannot hold a NUL"))?;
+        // SAFETY: the module is loaded, and the name ends in NUL.
+        let handle = self.get(&format!("find the kernel {symbol}"), |calls, out| unsafe {
+            (calls.module_function)(out, module, name.as_ptr())
+        })?;
+        let attribute = |which| {
+            // SAFETY: the function was just found.
+            self.get("describe a kernel", |calls, out| unsafe { (calls.function_attribute)(out, which, handle) })
+                .map(|value: c_int| value as usize)
+        };
+        let static_shared = attribute(table::FUNCTION_STATIC_SHARED)?;
+        if let Vendor::Nvidia { calls, .. } = &self.vendor {
+            // Raising the ceiling once lets any later plan ask for more than 48 KiB.
+            let ceiling = self.max_shared.saturating_sub(static_shared) as c_int;
+            // SAFETY: the function was just found.
+            self.call("allow a kernel more shared memory", |_| unsafe {
+                (calls.set_function_attribute)(handle, table::CUDA_FUNCTION_MAX_DYNAMIC_SHARED, ceiling)
+            })?;
+        }
+        Ok(Loaded { handle, max_threads: attribute(table::FUNCTION_MAX_THREADS)?, static_shared })
+    }
+}
+
+impl Driver for Gpu {
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        // SAFETY: `out` is a local.
+        self.get("allocate memory", |calls, out| unsafe { (calls.allocate)(out, bytes) })
+    }
+
+    unsafe fn free(&self, address: u64, _: usize) {
+        // SAFETY: the caller gives up a block from `allocate`.
+        let _ = self.call("free memory", |calls| unsafe { (calls.free)(address) });
+    }
+
+    fn allocate_mapped(&self, bytes: usize) -> Result<u64> {
+        // SAFETY: `out` is a local. With unified addressing, kernels use the same address.
+        self.get("allocate mapped memory", |calls, out| unsafe {
+            (calls.allocate_mapped)(out, bytes, table::HOST_MEMORY_MAPPED)
+        })
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, direction: Direction, stream: Handle) -> Result<()> {
+        let copy = match direction {
+            Direction::ToDevice => self.calls.copy_to_device,
+            Direction::ToHost => self.calls.copy_to_host,
+            Direction::Within => self.calls.copy_within,
+        };
+        // SAFETY: the caller vouches for both ranges.
+        self.call("copy memory", |_| unsafe { copy(to, from, bytes, stream) })
+    }
+
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.call("clear memory", |calls| unsafe { (calls.fill)(address, 0, bytes, stream) })
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        // SAFETY: `out` is a local.
+        self.get("create a stream", |calls, out| unsafe { (calls.stream_create)(out, table::STREAM_NON_BLOCKING) })
+    }
+
+    fn destroy_stream(&self, stream: Handle) {
+        // SAFETY: the handle is live.
+        let _ = self.call("destroy a stream", |calls| unsafe { (calls.stream_destroy)(stream) });
+    }
+
+    fn synchronize(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the handle is live.
+        self.call("finish a stream's work", |calls| unsafe { (calls.stream_synchronize)(stream) })
+    }
+
+    fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the handle is live, and `out` is a local.
+        self.get("query a stream", |calls, out| unsafe { (calls.stream_is_capturing)(stream, out) })
+            .map(|status: c_int| status != 0)
+    }
+
+    fn create_event(&self, timed: bool) -> Result<Handle> {
+        let flags = if timed { 0 } else { table::EVENT_DISABLE_TIMING };
+        // SAFETY: `out` is a local.
+        self.get("create an event", |calls, out| unsafe { (calls.event_create)(out, flags) })
+    }
+
+    fn destroy_event(&self, event: Handle) {
+        // SAFETY: the handle is live.
+        let _ = self.call("destroy an event", |calls| unsafe { (calls.event_destroy)(event) });
+    }
+
+    fn record_event(&self, event: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the handles are live.
+        self.call("record an event", |calls| unsafe { (calls.event_record)(event, stream) })
+    }
+
+    fn is_reached(&self, event: Handle) -> Result<bool> {
+        let _current = self.make_current()?;
+        // SAFETY: the handle is live.
+        match unsafe { (self.calls.event_query)(event) } {
+            table::ERROR_NOT_READY => Ok(false),
+            status => self.check("query an event", status).map(|()| true),
+        }
+    }
+
+    fn synchronize_event(&self, event: Handle) -> Result<()> {
+        // SAFETY: the handle is live.
+        self.call("wait for an event", |calls| unsafe { (calls.event_synchronize)(event) })
+    }
+
+    fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        // SAFETY: the handles are live.
+        self.call("order a stream after an event", |calls| unsafe { (calls.stream_wait)(stream, event, 0) })
+    }
+
+    fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
+        // SAFETY: the handles are live, and `out` is a local.
+        self.get("time two events", |calls, out| unsafe { (calls.event_elapsed)(out, start, end) })
+    }
+
+    fn load(&self, binary: &Binary) -> Result<Loaded> {
+        // HIP may read the image again when the kernel is first used, so it lives as long as the module.
+        let image = binary.image.clone();
+        // SAFETY: the image was parsed as a whole ELF file.
+        let module = self.get("load a kernel", |calls, out| unsafe { (calls.module_load)(out, image.as_ptr()) })?;
+        let loaded = self.find_function(module, &binary.symbol);
+        if loaded.is_ok() {
+            image.leak();
+        } else {
+            // SAFETY: nothing else has seen the module.
+            let _ = self.call("unload a kernel", |calls| unsafe { (calls.module_unload)(module) });
+        }
+        loaded
+    }
+
+    unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {
+        static EARLY: CudaLaunchAttribute =
+            CudaLaunchAttribute { id: table::CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+        let Launch { function, grid, block, shared, early } = *launch;
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+        self.call("launch a kernel", |common| {
+            self.with_extra(parameters, |extra| unsafe {
+                match &self.vendor {
+                    Vendor::Nvidia { calls, launches_early: true, .. } if early => {
+                        let config =
+                            CudaLaunchConfig { grid, block, shared, stream, attributes: &EARLY, attribute_count: 1 };
+                        (calls.launch_with)(&config, function, null(), extra)
+                    }
+                    _ => (common.launch)(
+                        function,
+                        grid[0],
+                        grid[1],
+                        grid[2],
+                        block[0],
+                        block[1],
+                        block[2],
+                        shared,
+                        stream,
+                        null(),
+                        extra,
+                    ),
+                }
+            })
+        })
+    }
+
+    fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let _current = self.make_current()?;
+        work()
+    }
+
+    fn as_gpu(&self) -> Option<&Gpu> {
+        Some(self)
+    }
+}

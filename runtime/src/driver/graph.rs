@@ -1,0 +1,111 @@
+//! Driver graphs, made by capturing launches on a stream of their own.
+
+use std::ptr::{from_ref, null};
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::gpu::{Gpu, Vendor};
+use super::table::{self, CudaKernelNode, Graphs, HipKernelNode};
+use super::{Driver, Handle, Launch};
+
+pub(crate) struct Graph {
+    gpu: &'static Gpu,
+    calls: &'static Graphs,
+    /// Kept because its nodes name those of the executable.
+    template: Handle,
+    executable: Handle,
+}
+
+/// A stream on which launches become graph nodes.
+pub(crate) struct Capture {
+    gpu: &'static Gpu,
+    calls: &'static Graphs,
+    pub stream: Handle,
+}
+
+impl Capture {
+    /// The node of the kernel that was just launched.
+    pub(crate) fn last_node(&self) -> Result<Handle> {
+        let (mut status, mut id, mut graph, mut nodes, mut count) = (0, 0, Handle(0), null(), 0);
+        // SAFETY: the stream is live, and the pointers are to locals.
+        self.gpu.call("inspect a capture", |_| unsafe {
+            (self.calls.capture_info)(self.stream, &mut status, &mut id, &mut graph, &mut nodes, &mut count)
+        })?;
+        if count != 1 {
+            return Err(Error::new(ErrorKind::Driver, format!("a captured launch made {count} graph nodes, not 1")));
+        }
+        // SAFETY: the driver's array of `count` nodes is valid until the next call on the stream.
+        Ok(unsafe { *nodes })
+    }
+}
+
+impl Graph {
+    /// Captures what `launch` does. `None` if this device does not use graphs.
+    pub(crate) fn capture(gpu: &'static Gpu, launch: impl FnOnce(&Capture) -> Result<()>) -> Result<Option<Self>> {
+        let Some(calls) = &gpu.graphs else { return Ok(None) };
+        let stream = gpu.create_stream()?;
+        let mut graph = Self { gpu, calls, template: Handle(0), executable: Handle(0) };
+        // SAFETY: the stream is live. The relaxed mode leaves other threads free to call the driver.
+        let begun =
+            gpu.call("begin a capture", |_| unsafe { (calls.begin_capture)(stream, table::CAPTURE_MODE_RELAXED) });
+        let captured = begun.and_then(|()| {
+            let launched = launch(&Capture { gpu, calls, stream });
+            // SAFETY: the stream is capturing.
+            launched.and(gpu.call("end a capture", |_| unsafe { (calls.end_capture)(stream, &mut graph.template) }))
+        });
+        gpu.destroy_stream(stream);
+        captured?;
+        // SAFETY: the template was just made.
+        gpu.call("instantiate a graph", |_| unsafe { (calls.instantiate)(&mut graph.executable, graph.template, 0) })?;
+        Ok(Some(graph))
+    }
+
+    /// Whether earlier launches must finish before the graph is changed or dropped. CUDA documents
+    /// that they need not; HIP makes no such promise.
+    pub(crate) fn must_be_idle(&self) -> bool {
+        matches!(self.gpu.vendor, Vendor::Amd { .. })
+    }
+
+    /// Gives a kernel node new parameters for later launches.
+    ///
+    /// # Safety
+    /// `node` was captured from `launch`, and `parameters` fits it.
+    pub(crate) unsafe fn set_kernel(&mut self, node: Handle, launch: &Launch, parameters: &[u8]) -> Result<()> {
+        let Launch { function, grid, block, shared, .. } = *launch;
+        // SAFETY: the handles are live, and each vendor gets its own struct.
+        self.gpu.call("update a graph", |_| {
+            self.gpu.with_extra(parameters, |extra| unsafe {
+                let set = |description| (self.calls.set_kernel)(self.executable, node, description);
+                match self.gpu.vendor {
+                    Vendor::Amd { .. } => {
+                        set(from_ref(&HipKernelNode { block, extra, function, grid, parameters: null(), shared })
+                            .cast())
+                    }
+                    Vendor::Nvidia { .. } => {
+                        set(from_ref(&CudaKernelNode { function, grid, block, shared, parameters: null(), extra })
+                            .cast())
+                    }
+                }
+            })
+        })
+    }
+
+    /// # Safety
+    /// The memory that the nodes name stays valid until the stream has passed.
+    pub(crate) unsafe fn launch(&mut self, stream: Handle) -> Result<()> {
+        // SAFETY: the handles are live, and the caller vouches for the memory.
+        self.gpu.call("launch a graph", |_| unsafe { (self.calls.launch)(self.executable, stream) })
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        for (handle, destroy) in [(self.executable, self.calls.destroy_executable), (self.template, self.calls.destroy)]
+        {
+            if handle.0 != 0 {
+                // SAFETY: the handle is live, and this is its last use.
+                let _ = self.gpu.call("destroy a graph", |_| unsafe { destroy(handle) });
+            }
+        }
+    }
+}

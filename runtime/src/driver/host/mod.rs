@@ -1,0 +1,176 @@
+//! The host device: the same kernels, built as shared libraries and run at once on the CPU.
+
+mod fibers;
+mod module;
+pub(crate) mod pool;
+
+use std::alloc::{self, Layout};
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use self::module::Module;
+use super::{Direction, Driver, Handle, Launch, Loaded};
+use crate::compile::{Binary, Compiler, Target};
+use crate::device::Opened;
+use crate::{DeviceInfo, Platform, lock};
+
+/// The most shared memory that any host device offers.
+pub(crate) const MAX_SHARED: usize = 227 << 10;
+const ALIGNMENT: usize = 256;
+
+pub(crate) fn open(warp_size: usize) -> Opened {
+    Opened {
+        info: info(warp_size),
+        driver: Box::new(Host::default()),
+        compiler: Compiler::new(Target::Host, warp_size),
+    }
+}
+
+/// With warps, the limits are those of an H100 (32) or an MI210 (64), so that planners take the same paths.
+pub(super) fn info(warp_size: usize) -> DeviceInfo {
+    let (model, multiprocessors, max_shared_memory) = match warp_size {
+        1 => ("CPU".into(), pool::threads(), MAX_SHARED),
+        32 => ("CPU, as a GPU with warps of 32".into(), 132, MAX_SHARED),
+        _ => (format!("CPU, as a GPU with warps of {warp_size}"), 104, 64 << 10),
+    };
+    DeviceInfo {
+        model,
+        platform: Platform::Host,
+        architecture: std::env::consts::ARCH.into(),
+        warp_size,
+        multiprocessors,
+        max_threads_per_block: 1024,
+        max_shared_memory,
+        max_block: [1024, 1024, 64],
+        max_grid: [i32::MAX as usize, 65535, 65535],
+        total_memory: physical_memory().unwrap_or(4 << 30),
+    }
+}
+
+fn physical_memory() -> Option<usize> {
+    let report = std::fs::read_to_string("/proc/meminfo").ok()?;
+    report.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<usize>().ok()?.checked_mul(1024)
+}
+
+#[derive(Default)]
+struct Host {
+    /// Held by whatever touches tensors, so that safe code cannot cause a data race.
+    running: Mutex<()>,
+}
+
+type Timestamp = Mutex<Instant>;
+
+fn timestamp<'e>(event: Handle) -> &'e Timestamp {
+    // SAFETY: a live event handle is the box that `create_event` made.
+    unsafe { &*with_exposed_provenance(event.0) }
+}
+
+impl Driver for Host {
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        // Bytes that Rust regards as uninitialised could not be read back at all. Asking for the C
+        // library's own alignment lets large blocks come as untouched zero pages.
+        let layout = Layout::from_size_align(bytes.saturating_add(ALIGNMENT), 16);
+        // SAFETY: the size is not zero.
+        let block = layout.map_or(std::ptr::null_mut(), |layout| unsafe { alloc::alloc_zeroed(layout) });
+        if block.is_null() {
+            return Err(Error::new(ErrorKind::OutOfMemory, "the host is out of memory"));
+        }
+        let padding = ALIGNMENT - block.addr() % ALIGNMENT;
+        // SAFETY: the padding is 16 to `ALIGNMENT` bytes, so the word before its end is in the block.
+        unsafe { block.add(padding).cast::<usize>().sub(1).write(padding) };
+        Ok((block.expose_provenance() + padding) as u64)
+    }
+
+    unsafe fn free(&self, address: u64, bytes: usize) {
+        let start = with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: this undoes `allocate`, with the padding that it stored and the same layout.
+        unsafe {
+            let block = start.sub(start.cast::<usize>().sub(1).read());
+            alloc::dealloc(block, Layout::from_size_align_unchecked(bytes + ALIGNMENT, 16));
+        }
+    }
+
+    fn allocate_mapped(&self, bytes: usize) -> Result<u64> {
+        self.allocate(bytes)
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, _: Direction, _: Handle) -> Result<()> {
+        let _running = lock(&self.running);
+        // SAFETY: the caller vouches for both ranges.
+        unsafe {
+            with_exposed_provenance_mut::<u8>(to as usize).copy_from(with_exposed_provenance(from as usize), bytes)
+        };
+        Ok(())
+    }
+
+    unsafe fn zero(&self, address: u64, bytes: usize, _: Handle) -> Result<()> {
+        let _running = lock(&self.running);
+        // SAFETY: the caller vouches for the range.
+        unsafe { with_exposed_provenance_mut::<u8>(address as usize).write_bytes(0, bytes) };
+        Ok(())
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        Ok(Handle(0))
+    }
+
+    fn destroy_stream(&self, _: Handle) {}
+
+    fn synchronize(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_capturing(&self, _: Handle) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn create_event(&self, _: bool) -> Result<Handle> {
+        Ok(Handle(Box::into_raw(Box::new(Timestamp::new(Instant::now()))).expose_provenance()))
+    }
+
+    fn destroy_event(&self, event: Handle) {
+        // SAFETY: the handle is the box that `create_event` made, and this is its last use.
+        drop(unsafe { Box::from_raw(with_exposed_provenance_mut::<Timestamp>(event.0)) });
+    }
+
+    fn record_event(&self, event: Handle, _: Handle) -> Result<()> {
+        *lock(timestamp(event)) = Instant::now();
+        Ok(())
+    }
+
+    fn is_reached(&self, _: Handle) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn synchronize_event(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn wait_for_event(&self, _: Handle, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
+        let [start, end] = [start, end].map(|event| *lock(timestamp(event)));
+        Ok(end.duration_since(start).as_secs_f32() * 1e3)
+    }
+
+    fn load(&self, binary: &Binary) -> Result<Loaded> {
+        let module: *const Module = Box::leak(Box::new(Module::load(&binary.image)?));
+        Ok(Loaded { handle: Handle(module.expose_provenance()), max_threads: 1024, static_shared: 0 })
+    }
+
+    unsafe fn launch(&self, launch: &Launch, parameters: &[u8], _: Handle) -> Result<()> {
+        let _running = lock(&self.running);
+        // SAFETY: the handle is the module that `load` leaked, and the caller vouches for the rest.
+        unsafe { (*with_exposed_provenance::<Module>(launch.function.0)).run(launch, parameters) }
+    }
+
+    fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let _running = lock(&self.running);
+        work()
+    }
+}

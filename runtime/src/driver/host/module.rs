@@ -1,0 +1,87 @@
+//! A kernel built for the host. `oparg/host_entry.h` is the other side of this interface.
+
+use std::io::Write;
+use std::sync::OnceLock;
+
+use object::{Object, ObjectSymbol};
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::{fibers, pool};
+use crate::compile::{disk_cache, elf};
+use crate::driver::{Launch, library};
+
+#[repr(C)]
+pub(super) struct Dims {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+}
+
+type RunBlocks = unsafe extern "C" fn(*const u8, &Dims, u64, u64);
+pub(super) type RunThread = unsafe extern "C" fn(*const u8, &Dims, u64, u32, fibers::Wait, &fibers::Fiber);
+
+pub(super) struct Module {
+    run_blocks: RunBlocks,
+    run_thread: RunThread,
+    /// Whether the kernel has a barrier, a shuffle or a vote.
+    waits: bool,
+    warp_size: usize,
+    _library: libloading::Library,
+}
+
+impl Module {
+    pub(super) fn load(image: &[u8]) -> Result<Self> {
+        let file = elf(image)?;
+        let waits = file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains("oparg_host_wait")));
+        // A private copy, because the cache's file may be cut or replaced while it is mapped. The
+        // second folder serves where the first is mounted without the right to execute.
+        let library = open_copy(image, &std::env::temp_dir())
+            .or_else(|error| disk_cache::folder().and_then(|folder| open_copy(image, &folder).ok()).ok_or(error))
+            .map_err(|reason| Error::new(ErrorKind::Driver, format!("could not load a host kernel: {reason}")))?;
+        // SAFETY: our own headers define the three symbols with these types.
+        let symbols = unsafe {
+            (
+                library.get::<RunBlocks>("oparg_run_blocks"),
+                library.get::<RunThread>("oparg_run_thread"),
+                library.get::<*const u32>("oparg_warp_size"),
+            )
+        };
+        let (Ok(run_blocks), Ok(run_thread), Ok(warp_size)) = symbols else {
+            return Err(Error::new(ErrorKind::Driver, "a host kernel lacks its entry points"));
+        };
+        // SAFETY: the symbol is a constant of the loaded library.
+        let (run_blocks, run_thread, warp_size) = (*run_blocks, *run_thread, unsafe { **warp_size } as usize);
+        Ok(Self { run_blocks, run_thread, waits, warp_size, _library: library })
+    }
+
+    /// # Safety
+    /// As for `Driver::launch`.
+    pub(super) unsafe fn run(&self, launch: &Launch, parameters: &[u8]) -> Result<()> {
+        let dims = Dims { grid: launch.grid, block: launch.block };
+        let blocks = dims.grid.iter().map(|&dim| u64::from(dim)).product();
+        if !self.waits || dims.block == [1; 3] {
+            // SAFETY: the caller vouches for the parameters, and the blocks are within the grid.
+            pool::run(blocks, &|blocks| unsafe {
+                (self.run_blocks)(parameters.as_ptr(), &dims, blocks.start, blocks.end)
+            });
+            return Ok(());
+        }
+        let failure = OnceLock::new();
+        pool::run(blocks, &|blocks| {
+            // SAFETY: as above.
+            if let Err(error) =
+                unsafe { fibers::run_blocks(self.run_thread, parameters, &dims, blocks, self.warp_size) }
+            {
+                let _ = failure.set(error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+fn open_copy(image: &[u8], folder: &std::path::Path) -> Result<libloading::Library, String> {
+    // The loader knows libraries by name, so a name must never come twice.
+    let copy = tempfile::Builder::new().prefix("oparg-").rand_bytes(16).tempfile_in(folder);
+    let copy = copy.and_then(|mut copy| copy.write_all(image).map(|()| copy)).map_err(|error| error.to_string())?;
+    // SAFETY: the library is a kernel that this runtime compiled.
+    unsafe { libloading::Library::new(copy.path()) }.map_err(|error| library::describe(&error))
+}

@@ -1,0 +1,114 @@
+//! Spreads a launch's blocks over the cores.
+//!
+//! This is not rayon because the caller holds the device's lock: a rayon worker that waits takes
+//! other jobs, and one that launched a kernel would deadlock.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Condvar, LazyLock, Mutex, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::lock;
+
+/// Waking other cores costs about this much, so shorter launches stay on the caller's.
+const WORTH_SHARING: Duration = Duration::from_micros(40);
+
+type Job = &'static (dyn Fn() + Sync);
+
+struct Board {
+    job: Option<Job>,
+    /// Counts jobs, so that a worker takes each once.
+    serial: u64,
+    working: usize,
+}
+
+static BOARD: Mutex<Board> = Mutex::new(Board { job: None, serial: 0, working: 0 });
+static POSTED: Condvar = Condvar::new();
+static FINISHED: Condvar = Condvar::new();
+
+/// `OPARG_HOST_THREADS`, or else the number of cores.
+pub(crate) fn threads() -> usize {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| {
+        let asked = std::env::var("OPARG_HOST_THREADS").ok().and_then(|text| text.parse().ok());
+        asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+    });
+    *THREADS
+}
+
+/// Calls `work` on ranges that together cover `0..count` once.
+pub(crate) fn run(count: u64, work: &(dyn Fn(Range<u64>) + Sync)) {
+    if count <= 1 || threads() == 1 {
+        return work(0..count);
+    }
+    let (started, mut done) = (Instant::now(), 0);
+    // With few blocks, each may be long, and running the first alone would waste the other cores.
+    while done < count && count > 2 * threads() as u64 && started.elapsed() < WORTH_SHARING {
+        let end = count.min(2 * done + 1);
+        work(done..end);
+        done = end;
+    }
+    if done == count {
+        return;
+    }
+    let chunk = (count - done).div_ceil(8 * threads() as u64);
+    let next = AtomicU64::new(done);
+    share(&|| {
+        loop {
+            let start = next.fetch_add(chunk, Ordering::Relaxed);
+            if start >= count {
+                return;
+            }
+            work(start..count.min(start + chunk));
+        }
+    });
+}
+
+/// Takes the job off the board and waits for its workers, even when the caller unwinds.
+struct Posted;
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        let mut board = lock(&BOARD);
+        board.job = None;
+        drop(FINISHED.wait_while(board, |board| board.working > 0));
+    }
+}
+
+/// Runs `job` here, and on every worker that is free in time.
+fn share(job: &(dyn Fn() + Sync)) {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        // A worker that cannot start only costs speed.
+        (1..threads()).for_each(|_| drop(std::thread::Builder::new().name("oparg-host".into()).spawn(serve)));
+    });
+    let mut board = lock(&BOARD);
+    let _posted = (board.job.is_none() && board.working == 0).then(|| {
+        // SAFETY: `Posted` keeps this function from returning while a worker can reach the job.
+        board.job = Some(unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Job>(job) });
+        board.serial += 1;
+        POSTED.notify_all();
+        Posted
+    });
+    drop(board);
+    job();
+}
+
+fn serve() {
+    let mut served = 0;
+    let mut board = lock(&BOARD);
+    loop {
+        match board.job {
+            Some(job) if board.serial != served => {
+                served = board.serial;
+                board.working += 1;
+                drop(board);
+                // Part of a launch would be missing, with no way to tell the caller.
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).unwrap_or_else(|_| std::process::abort());
+                board = lock(&BOARD);
+                board.working -= 1;
+                FINISHED.notify_all();
+            }
+            _ => board = POSTED.wait(board).unwrap_or_else(PoisonError::into_inner),
+        }
+    }
+}

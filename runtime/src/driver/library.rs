@@ -1,0 +1,114 @@
+//! Finding and loading vendor libraries at run time.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::{env, fs};
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+/// Where a library may be.
+pub(crate) struct Search<'a> {
+    /// An environment variable that names the file, and so ends the search.
+    pub variable: &'a str,
+    pub names: &'a [&'a str],
+    /// A toolkit's environment variable, its usual root, and its folder of libraries.
+    pub toolkit: [&'a str; 3],
+}
+
+pub(crate) const ROCM: [&str; 3] = ["ROCM_PATH", "/opt/rocm", "lib"];
+pub(crate) const CUDA: [&str; 3] = ["CUDA_PATH", "/usr/local/cuda", "lib64"];
+
+/// A library that stays loaded until the process ends.
+#[derive(Clone, Copy)]
+pub(crate) struct Library(&'static libloading::Library);
+
+impl Search<'_> {
+    pub(crate) fn open(&self) -> Result<Library> {
+        let [root_variable, usual_root, libraries] = self.toolkit;
+        let folder = PathBuf::from(env::var_os(root_variable).unwrap_or(usual_root.into())).join(libraries);
+        let candidates: Vec<PathBuf> = match env::var_os(self.variable).filter(|path| !path.is_empty()) {
+            Some(path) => vec![path.into()],
+            None => {
+                self.names.iter().map(PathBuf::from).chain(self.names.iter().map(|name| folder.join(name))).collect()
+            }
+        };
+        let mut reasons = Vec::new();
+        for candidate in &candidates {
+            // SAFETY: this runs the initialisers of a vendor library that the user installed.
+            match unsafe { libloading::Library::new(candidate) } {
+                Ok(library) => return Ok(Library(Box::leak(Box::new(library)))),
+                Err(error) => reasons.push(describe(&error)),
+            }
+        }
+        // A file that is there but does not load says more than those that are missing.
+        let telling = reasons
+            .iter()
+            .zip(&candidates)
+            .find(|(reason, path)| !reason.starts_with(&format!("{}: cannot open", path.display())));
+        let reason = telling.map_or(&reasons[0], |(reason, _)| reason);
+        let message = format!(
+            "could not load {} ({reason}); install it, or set {} to its path",
+            self.names.join(" or "),
+            self.variable
+        );
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+}
+
+/// The loader's own words, which `libloading` keeps in the error's source.
+pub(crate) fn describe(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+impl Library {
+    pub(crate) fn symbol(self, name: &str) -> Option<NonNull<c_void>> {
+        // SAFETY: the symbol is read as a plain address, and the library is never unloaded.
+        unsafe { self.0.get::<*mut c_void>(name) }.ok().and_then(|symbol| NonNull::new(*symbol))
+    }
+
+    /// The real name and size of the file that holds `symbol`, which tell patch releases apart.
+    pub(crate) fn identity(self, symbol: &str) -> Option<String> {
+        unsafe extern "C" {
+            fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> c_int;
+        }
+        let mut info = [std::ptr::null(); 4];
+        // SAFETY: `Dl_info` is four pointers, and on success the first is the file's name.
+        let name = unsafe { (dladdr(self.symbol(symbol)?.as_ptr(), &mut info) != 0).then(|| CStr::from_ptr(info[0])) }?;
+        let path = fs::canonicalize(name.to_str().ok()?).ok()?;
+        Some(format!("{} {}", path.file_name()?.display(), path.metadata().ok()?.len()))
+    }
+}
+
+/// Finds a function by name.
+pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<NonNull<c_void>>;
+
+/// Declares a struct of C function pointers, and a `load` that fills it. Where a function has
+/// several names, `load` takes the one in the given column.
+macro_rules! function_table {
+    ($(#[$doc:meta])* $table:ident { $($field:ident [$($name:literal),+] ($($parameter:ty),*) -> $result:ty;)* }) => {
+        $(#[$doc])*
+        pub(crate) struct $table {
+            $(pub $field: unsafe extern "C" fn($($parameter),*) -> $result,)*
+        }
+
+        impl $table {
+            /// # Safety
+            /// Each symbol that `resolve` finds must have the signature declared here.
+            pub(crate) unsafe fn load(resolve: $crate::driver::library::Resolver<'_>, column: usize) -> oparg_tensor::Result<Self> {
+                Ok(Self {$(
+                    $field: {
+                        let name = [$($name),+][column];
+                        let address = resolve(name).ok_or_else(|| {
+                            oparg_tensor::Error::new(oparg_tensor::ErrorKind::Unavailable, format!("the library is too old: it lacks {name}"))
+                        })?;
+                        // SAFETY: the caller vouches for the signature.
+                        unsafe { std::mem::transmute::<std::ptr::NonNull<std::ffi::c_void>, unsafe extern "C" fn($($parameter),*) -> $result>(address) }
+                    },
+                )*})
+            }
+        }
+    };
+}
+
+pub(crate) use function_table;

@@ -1,0 +1,88 @@
+//! The one interface to a device, with HIP's meaning.
+
+pub(crate) mod gpu;
+pub(crate) mod graph;
+pub(crate) mod host;
+pub(crate) mod library;
+#[cfg(feature = "hip-sys")]
+mod linked;
+#[cfg(feature = "null-device")]
+pub(crate) mod null;
+pub(crate) mod open;
+mod table;
+
+use oparg_tensor::Result;
+
+use crate::compile::Binary;
+
+/// A driver's stream, event, function or graph. It has the ABI of a pointer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Handle(pub usize);
+
+/// A loaded kernel and its limits.
+pub(crate) struct Loaded {
+    pub handle: Handle,
+    pub max_threads: usize,
+    pub static_shared: usize,
+}
+
+/// All of a launch but its parameters and stream.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch {
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: u32,
+    /// Whether the kernel waits for earlier ones itself, so that it may start before they end.
+    pub early: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    ToDevice,
+    ToHost,
+    Within,
+}
+
+/// Every handle passed in must have come from this driver and still be alive. The safe methods
+/// rely on that, which is why this trait is private.
+pub(crate) trait Driver: Send + Sync {
+    fn allocate(&self, bytes: usize) -> Result<u64>;
+    /// # Safety
+    /// The block came from `allocate` with this size, and nothing will use it again.
+    unsafe fn free(&self, address: u64, bytes: usize);
+    /// Host memory that kernels can write to. It is never freed.
+    fn allocate_mapped(&self, bytes: usize) -> Result<u64>;
+    /// # Safety
+    /// Both ranges are valid and apart until the stream has passed the copy.
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, direction: Direction, stream: Handle) -> Result<()>;
+    /// # Safety
+    /// The range is valid until the stream has passed.
+    unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()>;
+
+    fn create_stream(&self) -> Result<Handle>;
+    fn destroy_stream(&self, stream: Handle);
+    fn synchronize(&self, stream: Handle) -> Result<()>;
+    fn is_capturing(&self, stream: Handle) -> Result<bool>;
+
+    fn create_event(&self, timed: bool) -> Result<Handle>;
+    fn destroy_event(&self, event: Handle);
+    fn record_event(&self, event: Handle, stream: Handle) -> Result<()>;
+    fn is_reached(&self, event: Handle) -> Result<bool>;
+    fn synchronize_event(&self, event: Handle) -> Result<()>;
+    fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()>;
+    fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32>;
+
+    /// Loads a kernel for the life of the process.
+    fn load(&self, binary: &Binary) -> Result<Loaded>;
+    /// # Safety
+    /// `parameters` is 16-byte aligned and fits the kernel, which touches only valid memory.
+    unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()>;
+    /// Runs `work` where it may call a vendor library or, on the host, touch tensors.
+    fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
+    fn as_gpu(&self) -> Option<&gpu::Gpu> {
+        None
+    }
+}

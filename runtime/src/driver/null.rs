@@ -1,0 +1,65 @@
+//! The `null` devices: the real GPU code over driver calls that do nothing.
+//!
+//! `null` measures the runtime's own cost. `null:gfx942` and `null:sm_90` also compile every kernel
+//! that is planned for that architecture, which needs no GPU.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use oparg_tensor::Result;
+
+use super::gpu::{Gpu, Vendor};
+use super::table::{self, Common, HipOnly, Status};
+use super::{Handle, host};
+use crate::Platform;
+use crate::compile::{Compiler, Target};
+use crate::device::Opened;
+
+extern "C" fn succeed() -> Status {
+    0
+}
+
+/// Hands out addresses that are distinct but name no memory.
+extern "C" fn allocate(out: &mut u64, bytes: usize) -> Status {
+    static NEXT: AtomicU64 = AtomicU64::new(1 << 32);
+    *out = NEXT.fetch_add(bytes.next_multiple_of(256) as u64, Ordering::Relaxed);
+    0
+}
+
+extern "C" fn allocate_mapped(out: &mut u64, bytes: usize) -> Status {
+    *out = vec![0u64; bytes / 8].leak().as_mut_ptr().expose_provenance() as u64;
+    0
+}
+
+extern "C" fn function_attribute(out: &mut c_int, which: c_int, _: Handle) -> Status {
+    *out = if which == table::FUNCTION_MAX_THREADS { 1024 } else { 0 };
+    0
+}
+
+fn resolve(name: &str) -> Option<NonNull<c_void>> {
+    NonNull::new(match name {
+        "hipMalloc" => allocate as *mut c_void,
+        "hipHostMalloc" => allocate_mapped as *mut c_void,
+        "hipFuncGetAttribute" => function_attribute as *mut c_void,
+        _ => succeed as *mut c_void,
+    })
+}
+
+pub(crate) fn open(architecture: Option<&str>) -> Result<Opened> {
+    let (platform, target, warp_size) = match architecture {
+        None => (Platform::Host, Target::Host, 32),
+        Some(name) if name.starts_with("sm_") => {
+            (Platform::Nvidia, Target::Nvidia { architecture: name.into(), cuda_major: u32::MAX }, 32)
+        }
+        Some(name) => (Platform::Amd, Target::Amd(name.into()), if name.starts_with("gfx9") { 64 } else { 32 }),
+    };
+    let mut info = host::info(warp_size);
+    (info.model, info.platform) = ("a driver that does nothing".into(), platform);
+    info.architecture = architecture.map_or(info.architecture, Into::into);
+    // SAFETY: in the C ABIs that we run on, a function may ignore trailing arguments.
+    let (calls, hip) = unsafe { (Common::load(&resolve, table::HIP)?, HipOnly::load(&resolve, 0)?) };
+    let gpu =
+        Gpu { calls, vendor: Vendor::Amd { calls: hip, ordinal: 0 }, graphs: None, max_shared: info.max_shared_memory };
+    Ok(Opened { info, driver: Box::new(gpu), compiler: Compiler::new(target, warp_size) })
+}

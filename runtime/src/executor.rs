@@ -1,0 +1,137 @@
+//! Phase two.
+
+use std::fmt;
+use std::sync::Arc;
+
+use oparg_tensor::internal::{binding, tensor_at};
+use oparg_tensor::{Error, Result, Tensor};
+
+use crate::call::bindings::{Bindings, Pooled};
+use crate::plan::{Plan, Site};
+use crate::replay::RecordedCall;
+use crate::stream::Role;
+use crate::{Stream, Workspace, lock};
+
+/// A planned call, ready to run. It keeps its tensors' memory alive, and can move between threads.
+pub struct Executor {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) bindings: Pooled,
+}
+
+impl Executor {
+    /// The bytes of workspace that [`Executor::execute`] needs.
+    #[inline]
+    pub fn workspace_size(&self) -> usize {
+        self.plan.workspace_size
+    }
+
+    /// Queues the work on `stream`. On a GPU it never allocates, compiles, loads or waits, so it may
+    /// run under a stream capture. On a host device the work is done when it returns.
+    pub fn execute(&self, workspace: &Workspace, stream: &Stream) -> Result<()> {
+        let site = self.admit(workspace, stream)?;
+        if let Role::Recorder(calls) = &stream.role {
+            self.record(workspace, calls);
+            return Ok(());
+        }
+        // SAFETY: `admit` checked and stamped the tensors and the workspace.
+        unsafe { self.plan.launch(&self.bindings, site, stream.handle) }
+    }
+
+    #[cold]
+    fn record(&self, workspace: &Workspace, calls: &std::sync::Mutex<Vec<RecordedCall>>) {
+        let workspace = if self.plan.workspace_size == 0 { Workspace(None) } else { workspace.clone() };
+        lock(calls).push(RecordedCall { plan: self.plan.clone(), bindings: self.bindings.clone(), workspace });
+    }
+
+    /// Checks what phase one could not, and stamps all memory with the stream.
+    #[inline(always)]
+    pub(crate) fn admit(&self, workspace: &Workspace, stream: &Stream) -> Result<Site> {
+        let (plan, bindings) = (&*self.plan, &*self.bindings);
+        if stream.device != plan.key.device {
+            return Err(self.refuse(format_args!(
+                "the stream is on {}, but the call was planned for {}",
+                stream.device, plan.key.device
+            )));
+        }
+        if bindings.slots.len() != plan.slot_count {
+            return Err(self.refuse(format_args!(
+                "the call leaves out an output: give them all, or use the one-call form, which allocates"
+            )));
+        }
+        if let Err(slot) = bindings.stamp(stream.track.bit) {
+            return Err(self.refuse(format_args!(
+                "{} has no storage: it can be planned with, but not executed",
+                plan.key.label(slot)
+            )));
+        }
+        if plan.workspace_size != 0 {
+            check_workspace(plan, bindings, workspace)?;
+            workspace
+                .0
+                .iter()
+                .flat_map(|tensor| &binding(tensor).storage)
+                .for_each(|storage| storage.stamp(stream.track.bit));
+        }
+        Ok(Site { workspace: workspace.address(), faults: stream.track.faults.address() })
+    }
+
+    #[cold]
+    fn refuse(&self, reason: fmt::Arguments<'_>) -> Error {
+        Error::invalid(format!("{}: {reason}", self.plan.key.op.name))
+    }
+
+    /// Waits for `stream`, and returns the part of output `index` that the op filled, as its kernel
+    /// wrote in `op_outshape!`. It is an error under a capture or a recording.
+    pub fn output_view(&self, index: usize, stream: &Stream) -> Result<Tensor> {
+        let dynamic = self.plan.dynamic_outputs.iter().find(|dynamic| dynamic.index == index);
+        let dynamic = dynamic.ok_or_else(|| self.refuse(format_args!("output {index} has no data-dependent shape")))?;
+        stream.synchronize().map_err(|error| error.context(self.plan.key.op.name))?;
+        let tensor = |slot: usize| {
+            let bound = self.bindings.slots.get(slot).and_then(|bound| Some((bound.storage.clone()?, bound.start)));
+            let (storage, address) =
+                bound.ok_or_else(|| self.refuse(format_args!("{} has no storage", self.plan.key.label(slot))))?;
+            tensor_at(*self.plan.geometry(slot), storage, address)
+        };
+        let (largest, dims) = (tensor(dynamic.slot)?, tensor(dynamic.shape_slot)?.to_vec::<i64>()?);
+        if dims.iter().zip(largest.dims()).any(|(&dim, &limit)| dim as usize > limit) {
+            return Err(self.refuse(format_args!(
+                "the kernel gave the dims {dims:?}, which do not fit the output's {:?}",
+                largest.dims()
+            )));
+        }
+        (0..).zip(dims).try_fold(largest, |view, (axis, dim)| view.narrow(axis, 0, dim as usize))
+    }
+}
+
+/// Checks a workspace for a plan that needs one.
+#[inline]
+pub(crate) fn check_workspace(plan: &Plan, bindings: &Bindings, workspace: &Workspace) -> Result<()> {
+    let refuse =
+        |reason: fmt::Arguments<'_>| Err(Error::invalid(format!("{}: the workspace {reason}", plan.key.op.name)));
+    let Some(tensor) = workspace.0.as_ref().filter(|_| workspace.size() >= plan.workspace_size) else {
+        return refuse(format_args!("has {} bytes, but {} are needed", workspace.size(), plan.workspace_size));
+    };
+    if binding(tensor).device != plan.key.device.id() {
+        return refuse(format_args!(
+            "is on {}, but the call was planned for {}",
+            tensor.device_name().unwrap_or_default(),
+            plan.key.device
+        ));
+    }
+    let start = workspace.address();
+    match bindings
+        .slots
+        .iter()
+        .position(|slot| slot.intersects(start, start + plan.workspace_size as u64) && slot.start != slot.end)
+    {
+        Some(slot) => refuse(format_args!("overlaps {}", plan.key.label(slot))),
+        None => Ok(()),
+    }
+}
+
+/// Shows the plan's steps.
+impl fmt::Debug for Executor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.fmt(f)
+    }
+}

@@ -1,0 +1,231 @@
+//! Kernels as their authors declare them.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use oparg_tensor::DataType;
+use smallvec::SmallVec;
+
+use crate::Platform;
+
+/// A `__global__` function. Declare it as a `static`; it is compiled when a plan first needs it.
+pub struct Kernel {
+    pub(crate) name: &'static str,
+    pub(crate) code: Code,
+    pub(crate) headers: &'static [(&'static str, &'static str)],
+    pub(crate) flags: &'static [(Platform, &'static str)],
+    pub(crate) prelude: bool,
+    pub(crate) early: bool,
+}
+
+pub(crate) enum Code {
+    Source(&'static str),
+    Ready(&'static [(&'static str, &'static [u8])]),
+}
+
+impl Kernel {
+    /// The function `name` in HIP C++ `source`. The name may have namespaces.
+    pub const fn hip(name: &'static str, source: &'static str) -> Self {
+        Self { name, code: Code::Source(source), headers: &[], flags: &[], prelude: true, early: false }
+    }
+
+    /// The function with the symbol `name` in a ready code object or cubin for each architecture,
+    /// such as `gfx942` or `sm_90`. Its arguments can be checked only by size and offset.
+    pub const fn binary(name: &'static str, binaries: &'static [(&'static str, &'static [u8])]) -> Self {
+        Self { code: Code::Ready(binaries), ..Self::hip(name, "") }
+    }
+
+    /// Headers that the source may include, as names and contents.
+    #[must_use]
+    pub const fn headers(self, headers: &'static [(&'static str, &'static str)]) -> Self {
+        Self { headers, ..self }
+    }
+
+    /// Extra compiler flags, each for one platform.
+    #[must_use]
+    pub const fn flags(self, flags: &'static [(Platform, &'static str)]) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// Leaves out `oparg/prelude.h`. As template arguments, f16 and bf16 are then `__half` and `hip_bfloat16`.
+    #[must_use]
+    pub const fn without_prelude(self) -> Self {
+        Self { prelude: false, ..self }
+    }
+
+    /// Lets the kernel start before the one ahead of it has ended, on GPUs that can. Every thread
+    /// must call `oparg::await_prior_kernels()` before anything else; a planner's launch promises that.
+    #[must_use]
+    pub const fn launch_early(self) -> Self {
+        Self { early: true, ..self }
+    }
+
+    /// The kernel with these template arguments: one value, a tuple, or `()` for none.
+    #[inline]
+    pub fn instantiate(&'static self, arguments: impl TemplateArgs) -> Instance {
+        let mut instance = Instance { kernel: self, arguments: SmallVec::new(), defines: Vec::new() };
+        arguments.append_to(&mut instance);
+        instance
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({})", self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TemplateArg {
+    Type(DataType),
+    Integer(i64),
+    Bool(bool),
+    Code(&'static str),
+}
+
+/// A kernel with its template arguments and defines. Each distinct one is compiled once.
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub(crate) kernel: &'static Kernel,
+    pub(crate) arguments: SmallVec<[TemplateArg; 6]>,
+    pub(crate) defines: Vec<(&'static str, String)>,
+}
+
+impl Instance {
+    /// Adds `#define name value`. The value is C++ code on one line: never put a caller's text in it.
+    #[must_use]
+    pub fn define(mut self, name: &'static str, value: impl fmt::Display) -> Self {
+        self.defines.push((name, value.to_string()));
+        self
+    }
+}
+
+impl From<&'static Kernel> for Instance {
+    fn from(kernel: &'static Kernel) -> Self {
+        kernel.instantiate(())
+    }
+}
+
+/// An instance as the key of a device's loaded kernels.
+pub(crate) struct InstanceKey(pub Instance);
+
+impl PartialEq for InstanceKey {
+    fn eq(&self, Self(other): &Self) -> bool {
+        std::ptr::eq(self.0.kernel, other.kernel)
+            && self.0.arguments == other.arguments
+            && self.0.defines == other.defines
+    }
+}
+
+impl Eq for InstanceKey {}
+
+impl Hash for InstanceKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (std::ptr::from_ref(self.0.kernel), &self.0.arguments, &self.0.defines).hash(state);
+    }
+}
+
+/// The C++ expression that names the function, such as `axpy<float, 4>`.
+impl fmt::Display for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kernel.name)?;
+        for (index, argument) in self.arguments.iter().enumerate() {
+            f.write_str(if index == 0 { "<" } else { ", " })?;
+            match *argument {
+                TemplateArg::Type(DataType::F16) if !self.kernel.prelude => f.write_str("__half"),
+                TemplateArg::Type(DataType::BF16) if !self.kernel.prelude => f.write_str("hip_bfloat16"),
+                TemplateArg::Type(dtype) => f.write_str(cpp_type(dtype)),
+                TemplateArg::Integer(value) => write!(f, "{value}"),
+                TemplateArg::Bool(value) => write!(f, "{value}"),
+                TemplateArg::Code(code) => f.write_str(code),
+            }?;
+        }
+        if self.arguments.is_empty() { Ok(()) } else { f.write_str(">") }
+    }
+}
+
+fn cpp_type(dtype: DataType) -> &'static str {
+    match dtype {
+        DataType::Bool => "bool",
+        DataType::I8 => "signed char",
+        DataType::I16 => "short",
+        DataType::I32 => "int",
+        DataType::I64 => "long long",
+        DataType::U16 => "unsigned short",
+        DataType::U32 => "unsigned",
+        DataType::U64 => "unsigned long long",
+        DataType::F16 => "oparg::f16",
+        DataType::BF16 => "oparg::bf16",
+        DataType::F32 => "float",
+        DataType::F64 => "double",
+        DataType::F8E4M3 => "oparg::f8e4m3",
+        DataType::F8E5M2 => "oparg::f8e5m2",
+        DataType::F8E4M3Fnuz => "oparg::f8e4m3fnuz",
+        DataType::F8E5M2Fnuz => "oparg::f8e5m2fnuz",
+        DataType::F8E8M0 => "oparg::f8e8m0",
+        // Types under a byte are handled as the bytes that they are packed in.
+        _ => "unsigned char",
+    }
+}
+
+/// Template arguments: a `DataType`, an integer, a `bool`, a `&'static str` of C++, or a tuple,
+/// array or slice of those. This trait is sealed.
+pub trait TemplateArgs: sealed::Append {}
+
+impl<T: sealed::Append> TemplateArgs for T {}
+
+mod sealed {
+    pub trait Append {
+        fn append_to(&self, instance: &mut super::Instance);
+    }
+}
+
+use sealed::Append;
+
+macro_rules! template_args {
+    ($($($rust:ty),* => |$value:ident| $argument:expr;)*) => {$($(
+        impl Append for $rust {
+            #[inline]
+            fn append_to(&self, instance: &mut Instance) {
+                let $value = *self;
+                instance.arguments.push($argument);
+            }
+        }
+    )*)*};
+}
+
+template_args! {
+    DataType => |value| TemplateArg::Type(value);
+    bool => |value| TemplateArg::Bool(value);
+    &'static str => |value| TemplateArg::Code(value);
+    i32, u32, i64, usize => |value| TemplateArg::Integer(value as i64);
+}
+
+impl<T: Append> Append for &[T] {
+    fn append_to(&self, instance: &mut Instance) {
+        self.iter().for_each(|argument| argument.append_to(instance));
+    }
+}
+
+impl<T: Append, const N: usize> Append for [T; N] {
+    fn append_to(&self, instance: &mut Instance) {
+        self.as_slice().append_to(instance);
+    }
+}
+
+macro_rules! tuples {
+    () => { tuples!(@one); };
+    ($first:ident $($rest:ident)*) => { tuples!(@one $first $($rest)*); tuples!($($rest)*); };
+    (@one $($part:ident)*) => {
+        #[allow(non_snake_case, unused)]
+        impl<$($part: Append),*> Append for ($($part,)*) {
+            #[inline]
+            fn append_to(&self, instance: &mut Instance) {
+                let ($($part,)*) = self;
+                $($part.append_to(instance);)*
+            }
+        }
+    };
+}
+
+tuples!(A B C D E F G H I J);

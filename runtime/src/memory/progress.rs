@@ -1,0 +1,152 @@
+//! How far each stream has come.
+//!
+//! Each stream has a bit, which `execute` sets on the storage that it uses. Dropping storage takes
+//! a tick from a clock. The memory is free once every stream with one of its bits has finished what
+//! was queued at that tick. Events are recorded only when someone asks, never for a launch.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use oparg_tensor::{Error, Result};
+use smallvec::SmallVec;
+
+use super::faults::FaultPage;
+use crate::driver::{Driver, Handle};
+use crate::lock;
+
+/// Streams past the first 63 share this bit, so waiting for one waits for them all.
+pub(crate) const SHARED_BIT: u64 = 1 << 63;
+
+/// One stream's progress.
+pub(crate) struct Track {
+    pub bit: u64,
+    pub faults: FaultPage,
+    /// `None` once the stream is gone, which other threads holding the track must notice.
+    handle: RwLock<Option<Handle>>,
+    /// The stream has finished everything that was queued at this tick.
+    passed: AtomicU64,
+    fence: Mutex<Fence>,
+}
+
+#[derive(Default)]
+struct Fence {
+    event: Option<Handle>,
+    /// The tick at which the event was recorded, while it is outstanding.
+    tick: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Progress {
+    clock: AtomicU64,
+    tracks: Mutex<Vec<Arc<Track>>>,
+    spare_pages: Mutex<Vec<FaultPage>>,
+    /// Failures of streams that were dropped before anyone saw them, with those streams' bits.
+    unreported: Mutex<Vec<(u64, Error)>>,
+}
+
+impl Progress {
+    pub(crate) fn add(&self, driver: &dyn Driver, stream: Handle) -> Result<Arc<Track>> {
+        let spare = lock(&self.spare_pages).pop();
+        let faults = spare.map_or_else(|| FaultPage::new(driver), Ok)?;
+        let unseen = lock(&self.unreported).iter().fold(0, |bits, (bit, _)| bits | bit);
+        let mut tracks = lock(&self.tracks);
+        let taken = tracks.iter().fold(unseen, |bits, track| bits | track.bit);
+        // Going round keeps a new stream from inheriting the stamps of the one just dropped.
+        let turn = (self.tick() % 63) as u32;
+        let bit = (0..63).map(|step| 1 << ((turn + step) % 63)).find(|bit| taken & bit == 0).unwrap_or(SHARED_BIT);
+        let passed = AtomicU64::new(self.clock.load(SeqCst));
+        let track = Arc::new(Track { bit, faults, handle: RwLock::new(Some(stream)), passed, fence: Mutex::default() });
+        tracks.push(track.clone());
+        Ok(track)
+    }
+
+    /// Waits for a stream and forgets it.
+    pub(crate) fn remove(&self, driver: &dyn Driver, track: &Arc<Track>) {
+        if let (Ok(()), Err(fault)) = (self.finish(driver, track), track.faults.take()) {
+            lock(&self.unreported).push((track.bit, fault));
+        }
+        *track.handle.write().unwrap_or_else(PoisonError::into_inner) = None;
+        lock(&self.tracks).retain(|other| !Arc::ptr_eq(other, track));
+        lock(&track.fence).event.take().into_iter().for_each(|event| driver.destroy_event(event));
+        lock(&self.spare_pages).push(track.faults);
+    }
+
+    /// A tick that is later than all work queued so far.
+    pub(crate) fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, SeqCst) + 1
+    }
+
+    fn tracks(&self, streams: u64) -> SmallVec<[Arc<Track>; 4]> {
+        lock(&self.tracks).iter().filter(|track| track.bit & streams != 0).cloned().collect()
+    }
+
+    /// Waits for all that is queued on one stream.
+    pub(crate) fn finish(&self, driver: &dyn Driver, track: &Track) -> Result<()> {
+        let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(stream) = *handle else { return Ok(()) };
+        // Waiting would not only fail, but also ruin the caller's capture.
+        if driver.is_capturing(stream)? {
+            return Err(Error::invalid("cannot wait for a stream while it is being captured"));
+        }
+        let now = self.clock.load(SeqCst);
+        driver.synchronize(stream)?;
+        track.passed.fetch_max(now, SeqCst);
+        Ok(())
+    }
+
+    /// Waits for the streams, and reports what their kernels did.
+    pub(crate) fn wait(&self, driver: &dyn Driver, streams: u64) -> Result<()> {
+        if streams == 0 {
+            return Ok(());
+        }
+        for track in self.tracks(streams) {
+            self.finish(driver, &track)?;
+            track.faults.take()?;
+        }
+        let mut unreported = lock(&self.unreported);
+        unreported
+            .iter()
+            .position(|(bit, _)| bit & streams != 0)
+            .map_or(Ok(()), |index| Err(unreported.remove(index).1))
+    }
+
+    /// Waits for the streams where that is possible, and leaves their faults for their owners.
+    pub(crate) fn drain(&self, driver: &dyn Driver, streams: u64) {
+        self.tracks(streams).iter().for_each(|track| drop(self.finish(driver, track)));
+    }
+
+    /// Whether the streams have finished what was queued at `tick`. It never waits.
+    pub(crate) fn have_passed(&self, driver: &dyn Driver, streams: u64, tick: u64) -> bool {
+        streams == 0
+            || self
+                .tracks(streams)
+                .iter()
+                .all(|track| track.passed.load(SeqCst) >= tick || self.poll(driver, track, tick).unwrap_or(false))
+    }
+
+    fn poll(&self, driver: &dyn Driver, track: &Track, tick: u64) -> Result<bool> {
+        let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(stream) = *handle else { return Ok(true) };
+        if driver.is_capturing(stream)? {
+            return Ok(false);
+        }
+        let mut fence = lock(&track.fence);
+        let event = fence.event.map_or_else(|| driver.create_event(false), Ok)?;
+        fence.event = Some(event);
+        while track.passed.load(SeqCst) < tick {
+            match fence.tick {
+                Some(_) if !driver.is_reached(event)? => return Ok(false),
+                Some(recorded) => {
+                    track.passed.fetch_max(recorded, SeqCst);
+                    fence.tick = None;
+                }
+                None => {
+                    let now = self.clock.load(SeqCst);
+                    driver.record_event(event, stream)?;
+                    fence.tick = Some(now);
+                }
+            }
+        }
+        Ok(true)
+    }
+}

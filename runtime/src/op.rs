@@ -1,0 +1,150 @@
+use std::fmt;
+
+use oparg_core::{Arguments, Group, OpArgContext};
+use oparg_tensor::internal::{Label, binding};
+use oparg_tensor::{Error, Geometry, Result, Tensor};
+
+use crate::stream::Role;
+use crate::{Device, Executor, PlanArgs, Planner, Stream, call};
+
+/// An operator: a name, the names of its arguments, and a function that plans it. Declare it as a `static`.
+pub struct Op {
+    pub(crate) name: &'static str,
+    pub(crate) planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>,
+    inputs: &'static [&'static str],
+    outputs: &'static [&'static str],
+    attrs: &'static [&'static str],
+    pub(crate) in_place: &'static [(&'static str, &'static str)],
+}
+
+impl Op {
+    /// An op with no arguments yet. The planner runs once for each distinct key.
+    pub const fn new(name: &'static str, planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>) -> Self {
+        Self { name, planner, inputs: &[], outputs: &[], attrs: &[], in_place: &[] }
+    }
+
+    /// Names its inputs. A call may leave out the last ones, which then read as absent.
+    #[must_use]
+    pub const fn inputs(self, inputs: &'static [&'static str]) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Names its outputs. [`Op::run`] allocates those that a call leaves out.
+    #[must_use]
+    pub const fn outputs(self, outputs: &'static [&'static str]) -> Self {
+        Self { outputs, ..self }
+    }
+
+    /// Names its attributes. A call may leave out the last ones, which then read as absent.
+    #[must_use]
+    pub const fn attrs(self, attrs: &'static [&'static str]) -> Self {
+        Self { attrs, ..self }
+    }
+
+    /// Pairs of an output and an input that its kernels allow to be the very same view; for lists,
+    /// element by element. Any other input that overlaps an output is first copied to the workspace.
+    #[must_use]
+    pub const fn in_place(self, in_place: &'static [(&'static str, &'static str)]) -> Self {
+        Self { in_place, ..self }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The names of its inputs, outputs or attributes.
+    pub fn argument_names(&self, group: Group) -> &'static [&'static str] {
+        match group {
+            Group::Input => self.inputs,
+            Group::Output => self.outputs,
+            Group::Attr => self.attrs,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn label(&self, group: Group, index: usize, element: Option<usize>) -> Label {
+        let unnamed = if group == Group::OutShape { "output shape" } else { "unnamed argument" };
+        Label(self.argument_names(group).get(index).unwrap_or(&unnamed), element.map(|element| element as u32))
+    }
+
+    /// Phase one: checks the arguments and finds or makes their plan. It touches no device memory.
+    #[inline]
+    pub fn get_workspace_size<'a>(&'static self, device: &Device, arguments: impl Arguments<'a>) -> Result<Executor> {
+        arguments.with_context(|context| call::prepare(self, *device, context))
+    }
+
+    /// Both phases in one call. It allocates the workspace, and the outputs that the arguments leave
+    /// out, which it returns in order with lists flattened. If one of those has a data-dependent
+    /// shape, it waits for the stream.
+    #[inline]
+    pub fn run<'a>(&'static self, stream: &Stream, arguments: impl Arguments<'a>) -> Result<Vec<Tensor>> {
+        arguments.with_context(|context| self.run_context(stream, context))
+    }
+
+    fn run_context(&'static self, stream: &Stream, context: &OpArgContext<'_>) -> Result<Vec<Tensor>> {
+        let mut executor = call::prepare(self, stream.device, context)?;
+        if executor.plan.workspace_size == 0 && executor.plan.omitted.is_empty() {
+            return executor.execute(&crate::Workspace(None), stream).map(|()| Vec::new());
+        }
+        let in_op = |error: Error| error.context(self.name);
+        let first_use = first_use(stream).map_err(in_op)?;
+        let mut tensors = Vec::with_capacity(executor.plan.omitted.len());
+        for omitted in &executor.plan.omitted {
+            let tensor = stream.device.tensor_for(omitted.geometry, first_use).map_err(in_op)?;
+            executor.bindings.push_tensor(binding(&tensor));
+            tensors.push(tensor);
+        }
+        executor
+            .execute(&stream.device.workspace_for(executor.plan.workspace_size, first_use).map_err(in_op)?, stream)?;
+        if let [only] = &executor.plan.omitted[..]
+            && only.output.is_some()
+        {
+            return Ok(tensors);
+        }
+        let mut outputs: Vec<_> = executor
+            .plan
+            .omitted
+            .iter()
+            .zip(tensors)
+            .filter_map(|(omitted, tensor)| Some((omitted.output?, tensor)))
+            .collect();
+        outputs.sort_by_key(|&(index, _)| index);
+        let is_dynamic = |index| executor.plan.dynamic_outputs.iter().any(|dynamic| dynamic.index == index);
+        outputs
+            .into_iter()
+            .map(|(index, tensor)| if is_dynamic(index) { executor.output_view(index, stream) } else { Ok(tensor) })
+            .collect()
+    }
+
+    /// What [`Op::run`] would allocate for the outputs that the arguments leave out.
+    pub fn output_geometries<'a>(
+        &'static self,
+        device: &Device,
+        arguments: impl Arguments<'a>,
+    ) -> Result<Vec<Geometry>> {
+        let executor = self.get_workspace_size(device, arguments)?;
+        let mut outputs: Vec<_> = executor.plan.omitted.iter().filter(|omitted| omitted.output.is_some()).collect();
+        outputs.sort_by_key(|omitted| omitted.output);
+        Ok(outputs.into_iter().map(|omitted| omitted.geometry).collect())
+    }
+}
+
+/// The bit of the stream that will be the first to use what a call allocates, or 0 if any may be.
+fn first_use(stream: &Stream) -> Result<u64> {
+    if matches!(stream.role, Role::Recorder(_)) {
+        return Ok(0);
+    }
+    if stream.device.driver().is_capturing(stream.handle)? {
+        return Err(Error::invalid(
+            "cannot allocate under a stream capture, since the graph would outlive the memory: use both phases",
+        ));
+    }
+    Ok(stream.track.bit)
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Op({}: {:?} -> {:?} with {:?})", self.name, self.inputs, self.outputs, self.attrs)
+    }
+}

@@ -1,0 +1,60 @@
+use oparg_core::{FromArg, Group, ImplMode, Kind, OpArg};
+use oparg_tensor::{Geometry, Result, TensorRef};
+
+use crate::Op;
+
+/// An op's arguments as its planner sees them: attributes by value, and stand-ins for the rest.
+///
+/// Read tensors as [`TensorRef`], lists as `Vec<TensorRef>`, scalar inputs as `ScalarRef`, and
+/// anything optional as an `Option`. Errors name the argument.
+pub struct PlanArgs<'a> {
+    pub(super) op: &'static Op,
+    pub(super) args: &'a [OpArg<'a>],
+    pub(super) starts: [u32; 8],
+}
+
+impl<'a> PlanArgs<'a> {
+    pub(super) fn group(&self, group: Group) -> &'a [OpArg<'a>] {
+        &self.args[self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
+    }
+
+    #[inline]
+    fn get<T: FromArg<'a>>(&self, group: Group, index: usize) -> Result<T> {
+        let Some(arg) = self.group(group).get(index) else {
+            return OpArg::absent(Kind::Tensor).get().map_err(|_| self.missing(group, index));
+        };
+        arg.get()
+            .map_err(|error| error.context(format_args!("{group} {index} ({})", self.op.label(group, index, None))))
+    }
+
+    #[cold]
+    fn missing(&self, group: Group, index: usize) -> oparg_tensor::Error {
+        oparg_tensor::Error::new(
+            oparg_tensor::ErrorKind::WrongType,
+            format!("{group} {index} ({}) is missing", self.op.label(group, index, None)),
+        )
+    }
+
+    /// The input at `index`.
+    #[inline]
+    pub fn input<T: FromArg<'a>>(&self, index: usize) -> Result<T> {
+        self.get(Group::Input, index)
+    }
+
+    /// The attribute at `index`.
+    #[inline]
+    pub fn attr<T: FromArg<'a>>(&self, index: usize) -> Result<T> {
+        self.get(Group::Attr, index)
+    }
+
+    /// The geometry of the output tensor at `index`, if the caller gave one. It is for ops whose
+    /// result depends on it, as a cast's does; to write to an output, ask the [`Planner`](crate::Planner).
+    pub fn given_output(&self, index: usize) -> Result<Option<Geometry>> {
+        Ok(self.get::<Option<TensorRef>>(Group::Output, index)?.map(|output| *output.geometry()))
+    }
+
+    /// The mode in `op_option!`, or the default.
+    pub fn impl_mode(&self) -> ImplMode {
+        self.group(Group::Option).iter().find_map(|arg| arg.get().ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,243 @@
+//! Running an op's planner, for a call from outside or from another planner.
+
+use oparg_core::internal::{StandIns, Value, entries, from_value, value};
+use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
+use oparg_tensor::internal::{Label, Origin, origin, tensor_ref};
+use oparg_tensor::{Error, ErrorKind, Result, ScalarRef, TensorRef};
+use smallvec::SmallVec;
+
+use super::outputs::Frame;
+use super::planner::Place;
+use super::{Derived, Plan, PlanArgs, Planner};
+use crate::Op;
+use crate::call::bindings::Slot;
+use crate::call::key::Key;
+use crate::call::overlap::{self, Relation};
+
+/// A call's tensors in slot order, and its scalar inputs.
+#[derive(Default)]
+struct StandInArgs {
+    tensors: SmallVec<[TensorRef; 6]>,
+    first_written: usize,
+    scalars: SmallVec<[ScalarRef; 4]>,
+}
+
+/// Each argument with its group and its index there.
+fn by_group<'c>(context: &'c OpArgContext<'_>) -> impl Iterator<Item = (Group, usize, &'c OpArg<'c>)> {
+    let ((args, starts), mut group) = (entries(context), 0);
+    args.iter().enumerate().map(move |(position, arg)| {
+        while position >= starts[group + 1] as usize {
+            group += 1;
+        }
+        (Group::ALL[group], position - starts[group] as usize, arg)
+    })
+}
+
+fn is_written(group: Group) -> bool {
+    group as usize >= Group::Output as usize
+}
+
+/// Plans a call from outside.
+pub(crate) fn make(key: Key, context: &OpArgContext<'_>) -> Result<Plan> {
+    let op = key.op;
+    let mut planner = Planner::new(op, key.device, key.tensors.len());
+    let mut args = StandInArgs { first_written: key.first_written, ..StandInArgs::default() };
+    for argument in key.arguments() {
+        for (slot, element) in argument.elements() {
+            let (tensor, label) = (&key.tensors[slot], op.label(argument.group, argument.index, element));
+            args.tensors.push(planner.add_base(
+                Place::Slot(slot as u32),
+                tensor.geometry,
+                tensor.aligned,
+                slot >= key.first_written,
+                label,
+            ));
+        }
+        if argument.scalar.is_some() {
+            args.scalars.push(
+                planner.add_scalar_input(argument.header.dtype(), op.label(argument.group, argument.index, None).0),
+            );
+        }
+    }
+    for (slot, relation) in key.relations.iter().enumerate() {
+        if let Some((output, true)) = relation.decode() {
+            planner.bases[slot].address = planner.bases[output].address;
+        }
+    }
+    planner
+        .invoke(context, &mut args, &key.relations)
+        .and_then(|()| planner.finish(key))
+        .map_err(|error| error.context(op.name))
+}
+
+impl Planner {
+    /// Adds the steps of another op to this plan. Its arguments are checked as in any call. Outputs
+    /// that they leave out become temporaries, which it returns in order with lists flattened,
+    /// followed by any data-dependent shapes that they leave out.
+    pub fn call<'a>(&mut self, op: &'static Op, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
+        arguments.with_context(|context| {
+            let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
+            let planned = self.call_context(context);
+            let callee = std::mem::replace(&mut self.frame, caller);
+            planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
+        })
+    }
+
+    fn call_context(&mut self, context: &OpArgContext<'_>) -> Result<()> {
+        let (op, mut args) = (self.frame.op, StandInArgs::default());
+        let mut slots = SmallVec::<[Slot; 6]>::new();
+        for (group, index, arg) in by_group(context) {
+            let name = op.label(group, index, None).0;
+            let mut add = |tensor: &TensorRef, element: Option<usize>| {
+                let (own, label) = (*origin(tensor), op.label(group, index, element));
+                if is_written(group) && !own.writable {
+                    return Err(Error::invalid(format!(
+                        "{label} is written, but was given {tensor}, which the caller may only read"
+                    )));
+                }
+                let start = self.base(tensor)?.address + own.offset as u64;
+                slots.push(Slot { start, end: start + tensor.dtype().bytes(tensor.span()) as u64, storage: None });
+                args.tensors.push(tensor_ref(*tensor.geometry(), Origin { writable: is_written(group), label, ..own }));
+                args.first_written += usize::from(!is_written(group));
+                Ok(())
+            };
+            match *value(arg) {
+                Value::TensorRef(tensor) => add(tensor, None)?,
+                Value::TensorRefs(list) => list
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(at, tensor)| tensor.map_or(Ok(()), |tensor| add(tensor, Some(at))))?,
+                Value::ScalarRef(scalar) if group == Group::Input => args.scalars.push(scalar),
+                Value::Scalar(scalar) if group == Group::Input => {
+                    args.scalars.push(self.add_scalar(Derived::Constant(scalar), scalar.dtype(), name))
+                }
+                Value::Tensor(_) | Value::Tensors(_) => {
+                    return Err(Error::new(
+                        ErrorKind::WrongType,
+                        format!("`{name}` is a real tensor, but a planner may pass only stand-ins"),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let mut relations = Vec::new();
+        overlap::relate(
+            &slots,
+            |slot| args.tensors[slot].geometry(),
+            args.first_written,
+            &mut Vec::new(),
+            &mut relations,
+        );
+        self.invoke(context, &mut args, &relations)
+    }
+
+    fn invoke(
+        &mut self,
+        context: &OpArgContext<'_>,
+        stand_ins: &mut StandInArgs,
+        relations: &[Relation],
+    ) -> Result<()> {
+        let op = self.frame.op;
+        check_counts(op, context)?;
+        self.separate(stand_ins, relations)?;
+
+        // A list with holes needs a form of its own, which must outlive the arguments that borrow it.
+        let lists = lists_with_holes(context, &stand_ins.tensors);
+        let (mut tensors, mut scalars, mut lists) = (&stand_ins.tensors[..], stand_ins.scalars.iter(), lists.iter());
+        let mut args = SmallVec::<[OpArg<'_>; 8]>::new();
+        for (group, _, arg) in by_group(context) {
+            let (len, present) = tensor_counts(arg);
+            let own = tensors.split_off(..present).unwrap_or_default();
+            let stand_in = match arg.kind() {
+                _ if arg.is_absent() => None,
+                Kind::Tensor => own.first().map(Value::TensorRef),
+                Kind::TensorList if len == present => Some(Value::TensorRefs(StandIns::Full(own))),
+                Kind::TensorList => lists.next().map(|list| Value::TensorRefs(StandIns::WithHoles(list))),
+                Kind::Scalar if group == Group::Input => scalars.next().copied().map(Value::ScalarRef),
+                _ => None,
+            };
+            args.push(stand_in.map_or(*arg, from_value));
+        }
+        let args = PlanArgs { op, args: &args, starts: *entries(context).1 };
+        self.frame.open(&args)?;
+        (op.planner)(&args, self)?;
+        self.close_frame()
+    }
+
+    /// Refuses outputs that overlap, and copies each input that an output would overwrite.
+    fn separate(&mut self, stand_ins: &mut StandInArgs, relations: &[Relation]) -> Result<()> {
+        let StandInArgs { tensors, first_written, .. } = stand_ins;
+        if let Some(output) = tensors[*first_written..].iter().find(|output| output.may_overlap_itself()) {
+            return Err(Error::invalid(format!(
+                "{output} is written, so its elements must not share memory, but it is {:?}",
+                output.geometry()
+            )));
+        }
+        for (slot, relation) in relations.iter().enumerate() {
+            let Some((output, same)) = relation.decode() else { continue };
+            let (tensor, output) = (tensors[slot], tensors[output]);
+            if slot >= *first_written {
+                return Err(Error::invalid(format!(
+                    "{tensor} and {output} are both written, so they must not overlap"
+                )));
+            }
+            let (Label(name, element), Label(output_name, output_element)) =
+                (origin(&tensor).label, origin(&output).label);
+            if !(same && element == output_element && self.frame.op.in_place.contains(&(output_name, name))) {
+                tensors[slot] = self.copy_to_temporary(tensor)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_counts(op: &Op, context: &OpArgContext<'_>) -> Result<()> {
+    for group in [Group::Input, Group::Attr, Group::Output] {
+        let (names, given) = (op.argument_names(group), context.group(group).len());
+        if given > names.len() {
+            return Err(Error::new(
+                ErrorKind::WrongType,
+                format!("its {group} arguments are {names:?}, but {given} were given"),
+            ));
+        }
+    }
+    if context.has(Group::Workspace) || context.has(Group::Memset) {
+        return Err(Error::new(
+            ErrorKind::WrongType,
+            "`op_workspace!` and `op_memset!` are for a kernel's launch, not for an op",
+        ));
+    }
+    Ok(())
+}
+
+/// Whether each element of a list is present.
+fn presence<'a>(arg: &OpArg<'a>) -> impl Iterator<Item = bool> + use<'a> {
+    let (real, stand_ins) = match *value(arg) {
+        Value::Tensors(list) => (Some(list), None),
+        Value::TensorRefs(list) => (None, Some(list)),
+        _ => (None, None),
+    };
+    let real = real.into_iter().flat_map(|list| (0..list.count()).map(move |index| list.at(index).is_some()));
+    real.chain(stand_ins.into_iter().flat_map(StandIns::iter).map(|tensor| tensor.is_some()))
+}
+
+/// How many tensors an argument has, with and without holes.
+#[inline]
+fn tensor_counts(arg: &OpArg<'_>) -> (usize, usize) {
+    match value(arg) {
+        Value::Tensor(_) | Value::TensorRef(_) => (1, 1),
+        Value::Tensors(_) | Value::TensorRefs(_) => {
+            presence(arg).fold((0, 0), |(len, count), present| (len + 1, count + usize::from(present)))
+        }
+        _ => (0, 0),
+    }
+}
+
+fn lists_with_holes(context: &OpArgContext<'_>, mut tensors: &[TensorRef]) -> Vec<Vec<Option<TensorRef>>> {
+    let with_holes = |arg| {
+        let (len, present) = tensor_counts(arg);
+        let mut own = tensors.split_off(..present)?.iter().copied();
+        (len != present).then(|| presence(arg).map(|present| present.then(|| own.next()).flatten()).collect())
+    };
+    entries(context).0.iter().filter_map(with_holes).collect()
+}

@@ -1,0 +1,265 @@
+//! Plans: immutable steps with ready argument buffers, and the patches that fit them to one call.
+
+mod args;
+mod copy;
+mod grid;
+mod invoke;
+mod launch;
+mod library;
+mod outputs;
+mod parameters;
+mod planner;
+mod workspace;
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use oparg_tensor::internal::scalar_bits;
+use oparg_tensor::{DataType, Error, Geometry, Result, Scalar};
+use smallvec::SmallVec;
+
+pub use self::args::PlanArgs;
+pub(crate) use self::copy::COPY;
+pub use self::grid::Grid;
+pub(crate) use self::invoke::make;
+pub use self::library::LibraryCall;
+pub use self::planner::Planner;
+use crate::call::bindings::Bindings;
+use crate::call::key::Key;
+use crate::compile::{Function, MAX_PARAMETER_BYTES};
+use crate::driver::{Handle, Launch};
+
+pub(crate) struct Plan {
+    pub key: Key,
+    pub steps: SmallVec<[Step; 1]>,
+    /// Every step's argument buffer, with all that the key decides already in place.
+    bytes: Vec<u8>,
+    patches: Vec<Patch>,
+    pub scalar_inputs: usize,
+    derived: Vec<Derived>,
+    pub workspace_size: usize,
+    /// The key's tensors, and then the omitted ones.
+    pub slot_count: usize,
+    pub omitted: Vec<Omitted>,
+    pub dynamic_outputs: Vec<DynamicOutput>,
+}
+
+pub(crate) struct Step {
+    pub action: Action,
+    bytes: Range<usize>,
+    patches: Range<usize>,
+}
+
+pub(crate) enum Action {
+    Launch(Launch, &'static Function),
+    Library(Box<library::Library>),
+}
+
+/// A value to write into an argument buffer on each call.
+#[derive(Clone, Copy)]
+struct Patch {
+    /// Added to an address.
+    offset: u64,
+    index: u32,
+    at: u16,
+    source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Slot,
+    Workspace,
+    Faults,
+    Scalar,
+}
+
+/// A scalar that is worked out from earlier ones on each call.
+enum Derived {
+    Constant(Scalar),
+    /// `name` is the op and the input that the value came from, for errors.
+    Converted {
+        from: usize,
+        dtype: DataType,
+        name: &'static str,
+    },
+    Computed {
+        from: SmallVec<[usize; 4]>,
+        dtype: DataType,
+        compute: Box<Compute>,
+    },
+}
+
+type Compute = dyn Fn(&[Scalar]) -> Result<Scalar> + Send + Sync;
+
+/// A tensor that the call left out, for the one-call form to allocate.
+pub(crate) struct Omitted {
+    pub geometry: Geometry,
+    /// Which output it is, or is part of. `None` for an output's shape.
+    pub output: Option<usize>,
+}
+
+pub(crate) struct DynamicOutput {
+    pub index: usize,
+    pub slot: usize,
+    pub shape_slot: usize,
+}
+
+/// The addresses that come with `execute`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Site {
+    pub workspace: u64,
+    pub faults: u64,
+}
+
+/// Room for any step's arguments.
+#[repr(align(16))]
+pub(crate) struct Buffer([MaybeUninit<u8>; MAX_PARAMETER_BYTES]);
+
+impl Buffer {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self([const { MaybeUninit::uninit() }; _])
+    }
+}
+
+impl Plan {
+    /// Appends the derived scalars to the inputs. Doing so in phase one means that a bad value
+    /// stops a call before any of its launches.
+    #[inline]
+    pub(crate) fn derive_scalars(&self, bindings: &mut Bindings) -> Result<()> {
+        let scalars = &mut bindings.scalars;
+        for derived in &self.derived {
+            let value = match derived {
+                Derived::Constant(value) => Ok(*value),
+                Derived::Converted { from, dtype, name } => {
+                    scalars[*from].convert(*dtype).map_err(|error| error.context(format_args!("`{name}`")))
+                }
+                Derived::Computed { from, dtype, compute } => {
+                    computed(scalars, from, compute).and_then(|value| value.convert(*dtype))
+                }
+            };
+            scalars.push(value.map_err(|error| error.context(self.key.op.name))?);
+        }
+        Ok(())
+    }
+
+    /// A step's argument buffer for one call.
+    #[inline(always)]
+    pub(crate) fn arguments<'b>(
+        &self,
+        step: &Step,
+        bindings: &Bindings,
+        site: Site,
+        buffer: &'b mut Buffer,
+    ) -> &'b [u8] {
+        let ready = &self.bytes[step.bytes.clone()];
+        let bytes = buffer.0[..ready.len()].write_copy_of_slice(ready);
+        for patch in &self.patches[step.patches.clone()] {
+            let (index, at) = (patch.index as usize, usize::from(patch.at));
+            let base = if patch.source == Source::Slot {
+                bindings.slots[index].start
+            } else if patch.source == Source::Scalar {
+                write_scalar(&mut bytes[at..], bindings.scalars[index]);
+                continue;
+            } else if patch.source == Source::Workspace {
+                site.workspace
+            } else {
+                site.faults
+            };
+            bytes[at..at + 8].copy_from_slice(&(base + patch.offset).to_le_bytes());
+        }
+        bytes
+    }
+
+    /// Queues every step.
+    ///
+    /// # Safety
+    /// The bindings have this plan's key and cover all its slots, the workspace fits and overlaps
+    /// none of them, and all that memory stays valid until the stream has passed.
+    #[inline(always)]
+    pub(crate) unsafe fn launch(&self, bindings: &Bindings, site: Site, stream: Handle) -> Result<()> {
+        let mut buffer = Buffer::new();
+        for step in &self.steps {
+            // SAFETY: the caller's promise.
+            unsafe { self.launch_step(step, self.arguments(step, bindings, site, &mut buffer), stream) }?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Plan::launch`], with `arguments` from [`Plan::arguments`].
+    #[inline(always)]
+    pub(crate) unsafe fn launch_step(&self, step: &Step, arguments: &[u8], stream: Handle) -> Result<()> {
+        let launched = match &step.action {
+            // SAFETY: the planner vouched for the kernel on any call with this key.
+            Action::Launch(launch, _) => unsafe { self.key.device.driver().launch(launch, arguments, stream) },
+            Action::Library(library) => library.call(self.key.device, arguments, stream),
+        };
+        launched.map_err(|error| self.in_step(step, error))
+    }
+
+    #[cold]
+    fn in_step(&self, step: &Step, error: Error) -> Error {
+        error.context(format_args!("{}: {step:?}", self.key.op.name))
+    }
+
+    pub(crate) fn geometry(&self, slot: usize) -> &Geometry {
+        self.key
+            .tensors
+            .get(slot)
+            .map_or_else(|| &self.omitted[slot - self.key.tensors.len()].geometry, |tensor| &tensor.geometry)
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        fn held<T>(items: &Vec<T>) -> usize {
+            items.capacity() * size_of::<T>()
+        }
+        let steps = self.steps.capacity() * size_of::<Step>();
+        size_of::<Self>()
+            + self.key.heap_bytes()
+            + steps
+            + held(&self.bytes)
+            + held(&self.patches)
+            + held(&self.derived)
+            + held(&self.omitted)
+    }
+}
+
+#[inline(never)]
+fn computed(scalars: &[Scalar], from: &[usize], compute: &Compute) -> Result<Scalar> {
+    compute(&from.iter().map(|&index| scalars[index]).collect::<SmallVec<[Scalar; 16]>>())
+}
+
+/// Writes a scalar's own bytes, and no more.
+#[inline(always)]
+fn write_scalar(bytes: &mut [u8], scalar: Scalar) {
+    let value = scalar_bits(scalar).to_le_bytes();
+    match scalar.dtype().bits() {
+        32 => bytes[..4].copy_from_slice(&value[..4]),
+        64 => bytes[..8].copy_from_slice(&value),
+        16 => bytes[..2].copy_from_slice(&value[..2]),
+        _ => bytes[0] = value[0],
+    }
+}
+
+impl fmt::Debug for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.action {
+            Action::Launch(launch, function) => {
+                write!(f, "kernel `{}` on grid {:?}, block {:?}", function.name, launch.grid, launch.block)
+            }
+            Action::Library(library) => write!(f, "library call `{}`", library.name),
+        }
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut plan = f.debug_struct(self.key.op.name);
+        plan.field("device", &self.key.device)
+            .field("workspace_size", &self.workspace_size)
+            .field("steps", &self.steps)
+            .finish()
+    }
+}

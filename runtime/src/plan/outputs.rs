@@ -1,0 +1,216 @@
+//! An op's outputs. Stating one checks it if it was given, and says what to allocate if not.
+
+use oparg_core::Group;
+use oparg_tensor::internal::{Origin, origin, tensor_ref};
+use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
+use smallvec::SmallVec;
+
+use super::planner::Place;
+use super::{DynamicOutput, Omitted, PlanArgs, Planner};
+use crate::Op;
+
+enum Output {
+    /// Past the end of `op_output!`.
+    Omitted,
+    /// Given as `None`.
+    Absent,
+    Tensor(TensorRef),
+    List(Vec<Option<TensorRef>>),
+    Stated(Option<TensorRef>),
+}
+
+/// The op being planned: the outermost, or one that another called.
+pub(super) struct Frame {
+    pub op: &'static Op,
+    outermost: bool,
+    outputs: SmallVec<[Output; 2]>,
+    /// The tensors in `op_outshape!` that are still to be asked for, by output.
+    shapes: Vec<(usize, TensorRef)>,
+    /// Temporaries that stand for strided outputs.
+    copy_backs: Vec<(TensorRef, TensorRef)>,
+    /// What was made for omitted outputs, by output; shapes come last.
+    made: Vec<(usize, TensorRef)>,
+}
+
+impl Frame {
+    pub(super) fn new(op: &'static Op, outermost: bool) -> Self {
+        Self { op, outermost, outputs: SmallVec::new(), shapes: Vec::new(), copy_backs: Vec::new(), made: Vec::new() }
+    }
+
+    pub(super) fn open(&mut self, args: &PlanArgs<'_>) -> Result<()> {
+        for index in 0..self.op.argument_names(Group::Output).len() {
+            self.outputs.push(match args.group(Group::Output).get(index) {
+                None => Output::Omitted,
+                Some(arg) if arg.is_absent() => Output::Absent,
+                Some(arg) if arg.kind() == oparg_core::Kind::Tensor => Output::Tensor(arg.get()?),
+                Some(arg) => Output::List(arg.get()?),
+            });
+        }
+        for pair in args.group(Group::OutShape).chunks(2) {
+            let entry = pair.get(1).and_then(|index| Some((index.get().ok()?, pair[0].get().ok()?)));
+            self.shapes.push(entry.ok_or_else(|| {
+                Error::new(
+                    ErrorKind::WrongType,
+                    "`op_outshape!` takes a tensor, then the index of the output that it describes",
+                )
+            })?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_made(mut self) -> Vec<TensorRef> {
+        self.made.sort_by_key(|&(index, _)| index);
+        self.made.into_iter().map(|(_, tensor)| tensor).collect()
+    }
+
+    fn take(&mut self, index: usize) -> Result<Output> {
+        match self.outputs.get_mut(index) {
+            None => Err(Error::invalid(format!(
+                "the planner states output {index}, but the op names only {}",
+                self.outputs.len()
+            ))),
+            Some(output) => Ok(std::mem::replace(output, Output::Stated(None))),
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, index: usize, expected: &str, found: &Output) -> Error {
+        let found = match found {
+            Output::Stated(_) => return Error::invalid(format!("the planner states output {index} twice")),
+            Output::Omitted | Output::Absent => "absent".into(),
+            Output::Tensor(_) => "a tensor".into(),
+            Output::List(list) if list.iter().any(Option::is_none) => "a list with a hole".into(),
+            Output::List(list) => format!("a list of {} tensors", list.len()),
+        };
+        Error::new(
+            ErrorKind::WrongType,
+            format!(
+                "output {index} ({}) must be {expected}, but is {found}",
+                self.op.label(Group::Output, index, None)
+            ),
+        )
+    }
+}
+
+impl Planner {
+    /// States the dims and dtype of output `index`, and returns it with whatever strides it has.
+    pub fn output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<TensorRef> {
+        let output = match self.frame.take(index)? {
+            Output::Tensor(given) => given.expect_dtype(&[dtype])?.expect_dims(dims)?,
+            Output::Omitted => self.make_output(Some(index), None, Geometry::contiguous(dtype, dims)?)?,
+            other => return Err(self.frame.refuse(index, "a tensor", &other)),
+        };
+        self.frame.outputs[index] = Output::Stated(Some(output));
+        Ok(output)
+    }
+
+    /// As [`Planner::output`], for an output that callers can decline by passing `None`.
+    pub fn optional_output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<Option<TensorRef>> {
+        if matches!(self.frame.outputs.get(index), Some(Output::Absent)) {
+            return Ok(None);
+        }
+        self.output(index, dims, dtype).map(Some)
+    }
+
+    /// As [`Planner::output`], but always contiguous: see [`Planner::contiguous_target`].
+    pub fn contiguous_output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<TensorRef> {
+        let output = self.output(index, dims, dtype)?;
+        self.contiguous_target(output)
+    }
+
+    /// `output` itself if it is contiguous; else a temporary that is copied to it after this op's last step.
+    pub fn contiguous_target(&mut self, output: TensorRef) -> Result<TensorRef> {
+        if output.is_contiguous() {
+            return Ok(output);
+        }
+        let temporary = self.temporary_for(&output)?;
+        self.frame.copy_backs.push((temporary, output));
+        Ok(temporary)
+    }
+
+    /// States that output `index` is a list with these dims and dtypes.
+    pub fn output_list<'d>(
+        &mut self,
+        index: usize,
+        elements: impl ExactSizeIterator<Item = (&'d [usize], DataType)>,
+    ) -> Result<Vec<TensorRef>> {
+        match self.frame.take(index)? {
+            Output::List(given) if given.len() == elements.len() && given.iter().all(Option::is_some) => given
+                .into_iter()
+                .flatten()
+                .zip(elements)
+                .map(|(given, (dims, dtype))| given.expect_dtype(&[dtype])?.expect_dims(dims))
+                .collect(),
+            Output::Omitted => elements
+                .enumerate()
+                .map(|(at, (dims, dtype))| self.make_output(Some(index), Some(at), Geometry::contiguous(dtype, dims)?))
+                .collect(),
+            other => Err(self.frame.refuse(index, &format!("a list of {} tensors", elements.len()), &other)),
+        }
+    }
+
+    /// Says that output `index`, already stated at its largest size, has a data-dependent shape.
+    /// Returns the contiguous `i64` tensor, one element for each dim, that a kernel must write it to.
+    pub fn output_shape(&mut self, index: usize) -> Result<TensorRef> {
+        let Some(&Output::Stated(Some(output))) = self.frame.outputs.get(index) else {
+            return Err(Error::invalid(format!(
+                "the planner must state output {index} as a tensor before it asks for its shape"
+            )));
+        };
+        let shape = match self.frame.shapes.iter().position(|&(described, _)| described == index) {
+            Some(at) => self.frame.shapes.remove(at).1.expect_dtype(&[DataType::I64])?.expect_dims(&[output.rank()])?,
+            None if self.frame.made.iter().any(|&(made, _)| made == index) => {
+                self.make_output(None, None, Geometry::contiguous(DataType::I64, &[output.rank()])?)?
+            }
+            None => {
+                return Err(Error::invalid(format!(
+                    "{output} has a data-dependent shape, so the call needs `op_outshape!(shape, {index})`"
+                )));
+            }
+        };
+        if let (true, Place::Slot(slot), Place::Slot(shape_slot)) =
+            (self.frame.outermost, self.base(&output)?.place, self.base(&shape)?.place)
+        {
+            self.dynamic_outputs.push(DynamicOutput { index, slot: slot as usize, shape_slot: shape_slot as usize });
+        }
+        self.contiguous_target(shape)
+    }
+
+    /// What stands for an omitted output or, with no `output`, an omitted shape.
+    fn make_output(&mut self, output: Option<usize>, element: Option<usize>, geometry: Geometry) -> Result<TensorRef> {
+        let label = self.frame.op.label(
+            if output.is_some() { Group::Output } else { Group::OutShape },
+            output.unwrap_or(0),
+            element,
+        );
+        let tensor = if self.frame.outermost {
+            let place = Place::Slot((self.given_slots + self.omitted.len()) as u32);
+            self.omitted.push(Omitted { geometry, output });
+            self.add_base(place, geometry, true, true, label)
+        } else {
+            let temporary = self.temporary(geometry.dtype(), geometry.dims())?;
+            tensor_ref(geometry, Origin { label, ..*origin(&temporary) })
+        };
+        self.frame.made.push((output.unwrap_or(usize::MAX), tensor));
+        Ok(tensor)
+    }
+
+    pub(super) fn close_frame(&mut self) -> Result<()> {
+        if let Some(index) =
+            self.frame.outputs.iter().position(|output| matches!(output, Output::Tensor(_) | Output::List(_)))
+        {
+            return Err(Error::invalid(format!(
+                "{} was given, but this call does not produce it",
+                self.frame.op.label(Group::Output, index, None)
+            )));
+        }
+        if let Some((index, _)) = self.frame.shapes.first() {
+            return Err(Error::invalid(format!(
+                "`op_outshape!` describes output {index}, which has no data-dependent shape"
+            )));
+        }
+        std::mem::take(&mut self.frame.copy_backs)
+            .into_iter()
+            .try_for_each(|(temporary, output)| self.copy(temporary, output))
+    }
+}

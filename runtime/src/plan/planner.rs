@@ -1,0 +1,167 @@
+//! The state of one planning run.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use oparg_tensor::internal::{Label, Origin, origin, scalar_origin, scalar_ref, tensor_ref};
+use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
+use smallvec::SmallVec;
+
+use super::outputs::Frame;
+use super::workspace::{self, Lifetime};
+use super::{Derived, DynamicOutput, Omitted, Patch, Plan, Source, Step};
+use crate::call::key::Key;
+use crate::memory::faults;
+use crate::{Device, Op};
+
+/// The memory that stand-ins are views of.
+pub(super) struct Base {
+    pub place: Place,
+    /// A made-up address. Those of two bases are equal if they are the same view, and else far apart.
+    pub address: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Slot(u32),
+    Temporary(u32),
+    Faults,
+}
+
+/// Builds a plan: states outputs, asks for temporaries, and adds launches and calls to other ops.
+pub struct Planner {
+    /// Tells this run's stand-ins from any that an author kept from another.
+    pub(super) id: u64,
+    pub(super) device: Device,
+    pub(super) frame: Frame,
+    pub(super) bases: SmallVec<[Base; 8]>,
+    next_address: u64,
+    pub(super) temporaries: Vec<Lifetime>,
+    /// For each scalar, the input that it came from.
+    pub(super) scalar_names: SmallVec<[&'static str; 4]>,
+    pub(super) derived: Vec<Derived>,
+    pub(super) steps: SmallVec<[Step; 1]>,
+    pub(super) bytes: Vec<u8>,
+    pub(super) patches: Vec<Patch>,
+    pub(super) given_slots: usize,
+    pub(super) omitted: Vec<Omitted>,
+    pub(super) dynamic_outputs: Vec<DynamicOutput>,
+}
+
+impl Planner {
+    pub(super) fn new(op: &'static Op, device: Device, given_slots: usize) -> Self {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: RUNS.fetch_add(1, Ordering::Relaxed),
+            device,
+            frame: Frame::new(op, true),
+            bases: SmallVec::new(),
+            next_address: 0,
+            temporaries: Vec::new(),
+            scalar_names: SmallVec::new(),
+            derived: Vec::new(),
+            steps: SmallVec::new(),
+            bytes: Vec::new(),
+            patches: Vec::new(),
+            given_slots,
+            omitted: Vec::new(),
+            dynamic_outputs: Vec::new(),
+        }
+    }
+
+    /// The device that the plan is for.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// A contiguous tensor in the workspace, aligned to 16 bytes. It holds old bytes until a step
+    /// writes it, and shares its memory with temporaries that other steps use.
+    pub fn temporary(&mut self, dtype: DataType, dims: &[usize]) -> Result<TensorRef> {
+        let geometry = Geometry::contiguous(dtype, dims)?;
+        let place = Place::Temporary(self.temporaries.len() as u32);
+        self.temporaries.push(Lifetime { bytes: dtype.bytes(geometry.len()), steps: None });
+        Ok(self.add_base(place, geometry, true, true, Label("temporary", None)))
+    }
+
+    /// A scalar that `compute` works out from others on each call, converted to `dtype`. An error
+    /// from it refuses the call, so it can also check values.
+    pub fn derive_scalar(
+        &mut self,
+        dtype: DataType,
+        from: &[ScalarRef],
+        compute: impl Fn(&[Scalar]) -> Result<Scalar> + Send + Sync + 'static,
+    ) -> Result<ScalarRef> {
+        let from = from.iter().map(|&scalar| self.scalar_index(scalar)).collect::<Result<_>>()?;
+        Ok(self.add_scalar(Derived::Computed { from, dtype, compute: Box::new(compute) }, dtype, "derived scalar"))
+    }
+
+    /// A cell for an error that only the kernel can see, such as an index out of range. Pass it in
+    /// `op_workspace!` to a `long long*`, and call `oparg::report(cell, value)` there. The next wait for
+    /// the stream, or read of a tensor that it used, then fails with the message and the value.
+    pub fn fault(&mut self, message: &'static str) -> Result<TensorRef> {
+        let offset = faults::cell_offset(self.frame.op.name, message)?;
+        let cell =
+            self.add_base(Place::Faults, Geometry::contiguous(DataType::I64, &[2])?, true, true, Label("fault", None));
+        Ok(tensor_ref(*cell.geometry(), Origin { offset, ..*origin(&cell) }))
+    }
+
+    pub(super) fn add_base(
+        &mut self,
+        place: Place,
+        geometry: Geometry,
+        aligned: bool,
+        writable: bool,
+        label: Label,
+    ) -> TensorRef {
+        let base = self.bases.len() as u32;
+        self.bases.push(Base { place, address: self.next_address });
+        self.next_address =
+            self.next_address.saturating_add(geometry.dtype().bytes(geometry.span()) as u64).min(u64::MAX >> 1);
+        tensor_ref(geometry, Origin { plan: self.id, base, offset: 0, aligned, writable, label })
+    }
+
+    pub(super) fn base(&self, tensor: &TensorRef) -> Result<&Base> {
+        let origin = origin(tensor);
+        if origin.plan != self.id {
+            return Err(Error::invalid(format!("{tensor} is a stand-in from another plan")));
+        }
+        Ok(&self.bases[origin.base as usize])
+    }
+
+    pub(super) fn add_scalar(&mut self, derived: Derived, dtype: DataType, name: &'static str) -> ScalarRef {
+        self.derived.push(derived);
+        self.add_scalar_input(dtype, name)
+    }
+
+    pub(super) fn add_scalar_input(&mut self, dtype: DataType, name: &'static str) -> ScalarRef {
+        self.scalar_names.push(name);
+        scalar_ref(self.id, self.scalar_names.len() as u32 - 1, dtype)
+    }
+
+    pub(super) fn scalar_index(&self, scalar: ScalarRef) -> Result<usize> {
+        match scalar_origin(scalar) {
+            (plan, index) if plan == self.id => Ok(index as usize),
+            _ => Err(Error::invalid("a scalar is a stand-in from another plan")),
+        }
+    }
+
+    pub(super) fn finish(mut self, key: Key) -> Result<Plan> {
+        // The size reported and the offsets used come from this one pass.
+        let (offsets, workspace_size) = workspace::place(&self.temporaries)?;
+        for patch in self.patches.iter_mut().filter(|patch| patch.source == Source::Workspace) {
+            patch.offset += offsets[patch.index as usize] as u64;
+        }
+        Ok(Plan {
+            key,
+            steps: self.steps,
+            bytes: self.bytes,
+            patches: self.patches,
+            scalar_inputs: self.scalar_names.len() - self.derived.len(),
+            derived: self.derived,
+            workspace_size,
+            slot_count: self.given_slots + self.omitted.len(),
+            omitted: self.omitted,
+            dynamic_outputs: self.dynamic_outputs,
+        })
+    }
+}

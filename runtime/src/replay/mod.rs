@@ -1,0 +1,114 @@
+//! Running the same calls again for less: repeatable executors and recordings.
+
+mod recording;
+mod repeatable;
+
+use std::sync::Arc;
+
+use oparg_tensor::Result;
+
+pub use self::recording::Recording;
+pub use self::repeatable::Repeatable;
+use crate::call::bindings::Bindings;
+use crate::driver::Handle;
+use crate::driver::graph::Graph;
+use crate::plan::{Action, Buffer, Plan, Site};
+use crate::{Device, Stream, Workspace};
+
+#[derive(Clone)]
+pub(crate) struct RecordedCall {
+    pub plan: Arc<Plan>,
+    pub bindings: Bindings,
+    pub workspace: Workspace,
+}
+
+/// One call of a driver graph.
+type Call<'c> = (&'c Plan, &'c Bindings, Site);
+
+/// A step as the graph holds it.
+struct Node {
+    /// `None` for a library call, which may be any number of nodes and cannot be patched.
+    kernel: Option<Handle>,
+    arguments: Box<[u8]>,
+}
+
+/// A driver graph of some calls, and the arguments that it now has.
+struct Replay {
+    device: Device,
+    graph: Graph,
+    nodes: Vec<Node>,
+    /// The bits of the streams that may still be running it.
+    streams: u64,
+}
+
+impl Replay {
+    /// `None` if the device does not use graphs, or there is nothing to launch.
+    ///
+    /// # Safety
+    /// Each call's bindings have its plan's key and cover all its slots.
+    unsafe fn capture<'c>(device: Device, calls: impl Iterator<Item = Call<'c>> + Clone) -> Result<Option<Self>> {
+        let Some(gpu) = device.driver().as_gpu().filter(|_| calls.clone().any(|(plan, ..)| !plan.steps.is_empty()))
+        else {
+            return Ok(None);
+        };
+        let (mut nodes, mut buffer) = (Vec::new(), Buffer::new());
+        let graph = Graph::capture(gpu, |capture| {
+            for (plan, bindings, site) in calls {
+                for step in &plan.steps {
+                    let arguments = plan.arguments(step, bindings, site, &mut buffer);
+                    // SAFETY: under capture nothing runs, so the addresses need not be valid yet.
+                    unsafe { plan.launch_step(step, arguments, capture.stream) }?;
+                    let kernel = matches!(step.action, Action::Launch(..)).then(|| capture.last_node()).transpose()?;
+                    nodes.push(Node { kernel, arguments: arguments.into() });
+                }
+            }
+            Ok(())
+        })?;
+        Ok(graph.map(|graph| Self { device, graph, nodes, streams: 0 }))
+    }
+
+    /// Patches the nodes whose arguments differ. False if a library call's do, which takes a new capture.
+    ///
+    /// # Safety
+    /// As for [`Replay::capture`], with the same plans.
+    #[inline]
+    unsafe fn update<'c>(&mut self, calls: impl Iterator<Item = Call<'c>>) -> Result<bool> {
+        self.settle();
+        let (mut nodes, mut buffer) = (self.nodes.iter_mut(), Buffer::new());
+        for (plan, bindings, site) in calls {
+            for (step, node) in plan.steps.iter().zip(&mut nodes) {
+                let arguments = plan.arguments(step, bindings, site, &mut buffer);
+                if *arguments == *node.arguments {
+                    continue;
+                }
+                let (Action::Launch(launch, _), Some(kernel)) = (&step.action, node.kernel) else { return Ok(false) };
+                // SAFETY: the node was captured from this step.
+                unsafe { self.graph.set_kernel(kernel, launch, arguments) }?;
+                node.arguments.copy_from_slice(arguments);
+            }
+        }
+        Ok(true)
+    }
+
+    /// # Safety
+    /// As for `Plan::launch`, for the calls that the graph was last given.
+    #[inline]
+    unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+        self.streams |= stream.track.bit;
+        // SAFETY: the caller's promise.
+        unsafe { self.graph.launch(stream.handle) }
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        if self.graph.must_be_idle() {
+            self.device.0.progress.drain(self.device.driver(), std::mem::take(&mut self.streams));
+        }
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        self.settle();
+    }
+}

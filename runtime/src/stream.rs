@@ -1,0 +1,125 @@
+//! Queues of work.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use oparg_core::{op_input, op_output};
+use oparg_tensor::internal::binding;
+use oparg_tensor::{Error, Result, Tensor};
+
+use crate::Device;
+use crate::driver::{Direction, Handle};
+use crate::memory::progress::Track;
+use crate::plan::COPY;
+use crate::replay::RecordedCall;
+
+/// A queue of work on one device. Dropping it waits for that work.
+///
+/// Work on different streams is unordered until you order it with an [`Event`](crate::Event).
+pub struct Stream {
+    pub(crate) device: Device,
+    pub(crate) handle: Handle,
+    pub(crate) track: Arc<Track>,
+    pub(crate) role: Role,
+}
+
+pub(crate) enum Role {
+    Owned,
+    Foreign,
+    /// Stands in for another stream during [`Stream::record`], and collects calls.
+    Recorder(Mutex<Vec<RecordedCall>>),
+}
+
+impl Device {
+    /// A new stream. It does not synchronize with the driver's default stream.
+    pub fn stream(&self) -> Result<Stream> {
+        let handle = self.driver().create_stream()?;
+        let track = self.0.progress.add(self.driver(), handle).inspect_err(|_| self.driver().destroy_stream(handle))?;
+        Ok(Stream { device: *self, handle, track, role: Role::Owned })
+    }
+
+    /// Uses a `hipStream_t` or `CUstream` that someone else made; null is the default stream.
+    ///
+    /// # Safety
+    /// It must be a stream of this device that outlives the result, and is not being captured when
+    /// the result is dropped. Whoever captures it must keep the tensors and workspaces of the
+    /// captured calls, and the result, alive for as long as the graph may run.
+    pub unsafe fn wrap_stream(&self, raw: *mut c_void) -> Result<Stream> {
+        let handle = Handle(raw.expose_provenance());
+        Ok(Stream { device: *self, handle, track: self.0.progress.add(self.driver(), handle)?, role: Role::Foreign })
+    }
+}
+
+impl Stream {
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Its `hipStream_t` or `CUstream`; null on a host device. To capture it, see [`Device::wrap_stream`].
+    pub fn raw(&self) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(self.handle.0)
+    }
+
+    /// Waits for all queued work, and returns any fault that a kernel reported.
+    pub fn synchronize(&self) -> Result<()> {
+        self.check_not_recording("wait")?;
+        self.device.0.progress.finish(self.device.driver(), &self.track)?;
+        self.device.0.allocator.drop_owners(self.device.0);
+        self.track.faults.take()
+    }
+
+    /// Queues a copy between two tensors of this device with equal dims and dtype, and any strides.
+    pub fn copy(&self, from: &Tensor, to: &Tensor) -> Result<()> {
+        let (source, target) = (binding(from), binding(to));
+        let is_plain = from.geometry() == to.geometry()
+            && to.is_contiguous()
+            && !to.is_empty()
+            && [source.device, target.device] == [self.device.id(); 2]
+            && (source.end <= target.start || target.end <= source.start)
+            && !matches!(self.role, Role::Recorder(_));
+        if !is_plain {
+            return COPY.run(self, (op_input!(from), op_output!(to))).map(drop);
+        }
+        source.storage.iter().chain(&target.storage).for_each(|storage| storage.stamp(self.track.bit));
+        // SAFETY: both ranges are on this device, of equal size and apart; the stamps keep them valid.
+        unsafe {
+            self.device.driver().copy(
+                target.start,
+                source.start,
+                (source.end - source.start) as usize,
+                Direction::Within,
+                self.handle,
+            )
+        }
+    }
+
+    pub(crate) fn check_not_recording(&self, action: &str) -> Result<()> {
+        match self.role {
+            Role::Recorder(_) => {
+                Err(Error::invalid(format!("cannot {action} while recording: nothing runs until the replay")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if !matches!(self.role, Role::Recorder(_)) {
+            self.device.0.progress.remove(self.device.driver(), &self.track);
+            self.device.0.allocator.drop_owners(self.device.0);
+        }
+        if matches!(self.role, Role::Owned) {
+            self.device.driver().destroy_stream(self.handle);
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({:?} on {})", self.raw(), self.device)
+    }
+}
