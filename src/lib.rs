@@ -1,1 +1,16 @@
-//! x
+#![doc = include_str!("../README.md")]
+
+pub use oparg_core::{
+    ArgValue, Arguments, ByValue, FromArg, Group, Groups, ImplMode, Kind, OpArg, OpArgContext, TensorList, Zeroed,
+    op_attr, op_input, op_memset, op_option, op_output, op_outshape, op_workspace,
+};
+#[doc(inline)]
+pub use oparg_ops as ops;
+pub use oparg_runtime::{
+    CacheStats, Device, DeviceInfo, Event, Executor, Grid, Instance, Kernel, LibraryCall, MemoryStats, Op, PlanArgs,
+    PlanCache, Planner, Platform, Recording, Repeatable, Stream, TemplateArgs, Workspace,
+};
+pub use oparg_tensor::{
+    DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,
+    bf16, f16,
+};

@@ -25,7 +25,7 @@ pub struct OpArgContext<'a> {
 
 #[inline(always)]
 #[expect(clippy::mut_from_ref, reason = "the memory is freshly allocated")]
-fn allocate<'b, 'a>(bump: &'b Bump, len: usize) -> &'b mut [MaybeUninit<OpArg<'a>>] {
+fn allocate<'a>(bump: &Bump, len: usize) -> &mut [MaybeUninit<OpArg<'a>>] {
     let layout = Layout::array::<OpArg<'_>>(len).expect("a context has under 2^33 entries");
     // SAFETY: the allocation has the layout of this slice, and nothing else refers to it.
     unsafe { std::slice::from_raw_parts_mut(bump.alloc_layout(layout).cast().as_ptr(), len) }

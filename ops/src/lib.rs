@@ -1,1 +1,44 @@
-//! x
+//! Built-in ops, written with only what any op author may use.
+//!
+//! Each op `x` comes in three forms: `x_get_workspace_size` is phase one, `x` allocates its outputs
+//! and runs at once, and the static `X` is for planners and for calls by name. Names, broadcasting,
+//! type promotion and edge cases follow PyTorch.
+
+mod dtypes;
+mod elementwise;
+mod rows;
+
+use oparg_runtime::Op;
+use oparg_tensor::{Result, Tensor};
+
+pub use self::elementwise::elementwise;
+
+macro_rules! ops {
+    ($($module:ident: $($op:ident)*;)*) => {
+        $(
+            mod $module;
+            pub use self::$module::*;
+        )*
+
+        /// Every built-in op.
+        pub static ALL: &[&Op] = &[$($(&$op,)*)*];
+    };
+}
+
+ops! {
+    arithmetic: ADD;
+
+    copy: COPY;
+
+    norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
+}
+
+/// The built-in op of this name.
+pub fn find(name: &str) -> Option<&'static Op> {
+    ALL.iter().copied().find(|op| op.name() == name)
+}
+
+/// The result of [`Op::run`] for an op that allocated one output.
+fn only(outputs: Result<Vec<Tensor>>) -> Result<Tensor> {
+    Ok(outputs?.pop().expect("the op has one output"))
+}

@@ -9,6 +9,14 @@
 
 namespace oparg {
 
+template <int Position, class First, class... Rest> struct Nth : Nth<Position - 1, Rest...> {};
+template <class First, class... Rest> struct Nth<0, First, Rest...> { using type = First; };
+
+// The C++ type of the dtype with this number in Rust's `DataType`.
+template <int Dtype>
+using TypeOf = typename Nth<Dtype, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, f16,
+                            bf16, float, double, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, f8e8m0>::type;
+
 template <class Index> struct Indices {
     Index at, stop, step;
     OPARG_INLINE Indices begin() const { return *this; }

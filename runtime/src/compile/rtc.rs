@@ -69,7 +69,18 @@ impl Rtc {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the pointers are to locals.
         unsafe { (calls.version)(&mut major, &mut minor) };
-        let identity = format!("{symbol} {major}.{minor} {:?} {flags:?}", library.identity(symbol));
+        let path = library.path(symbol).unwrap_or_default();
+        // NVRTC opens this by name alone, which fails outside the loader's path unless it is already loaded.
+        // SAFETY: it is part of the library that was just loaded.
+        std::mem::forget(unsafe {
+            libloading::Library::new(path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")))
+        });
+        // The file's name and size tell patch releases apart.
+        let identity = format!(
+            "{major}.{minor} {:?} {:?} {flags:?}",
+            path.file_name(),
+            path.metadata().map(|file| file.len()).ok()
+        );
         Ok(Self { calls, architecture: architecture.into(), flags, identity })
     }
 

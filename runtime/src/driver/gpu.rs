@@ -284,8 +284,8 @@ impl Driver for Gpu {
         static EARLY: CudaLaunchAttribute =
             CudaLaunchAttribute { id: table::CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
         let Launch { function, grid, block, shared, early } = *launch;
-        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         self.call("launch a kernel", |common| {
+            // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
             self.with_extra(parameters, |extra| unsafe {
                 match &self.vendor {
                     Vendor::Nvidia { calls, launches_early: true, .. } if early => {

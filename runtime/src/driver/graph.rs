@@ -72,8 +72,8 @@ impl Graph {
     /// `node` was captured from `launch`, and `parameters` fits it.
     pub(crate) unsafe fn set_kernel(&mut self, node: Handle, launch: &Launch, parameters: &[u8]) -> Result<()> {
         let Launch { function, grid, block, shared, .. } = *launch;
-        // SAFETY: the handles are live, and each vendor gets its own struct.
         self.gpu.call("update a graph", |_| {
+            // SAFETY: the handles are live, and each vendor gets its own struct.
             self.gpu.with_extra(parameters, |extra| unsafe {
                 let set = |description| (self.calls.set_kernel)(self.executable, node, description);
                 match self.gpu.vendor {

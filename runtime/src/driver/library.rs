@@ -67,16 +67,15 @@ impl Library {
         unsafe { self.0.get::<*mut c_void>(name) }.ok().and_then(|symbol| NonNull::new(*symbol))
     }
 
-    /// The real name and size of the file that holds `symbol`, which tell patch releases apart.
-    pub(crate) fn identity(self, symbol: &str) -> Option<String> {
+    /// The real path of the file that holds `symbol`.
+    pub(crate) fn path(self, symbol: &str) -> Option<PathBuf> {
         unsafe extern "C" {
             fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> c_int;
         }
         let mut info = [std::ptr::null(); 4];
         // SAFETY: `Dl_info` is four pointers, and on success the first is the file's name.
         let name = unsafe { (dladdr(self.symbol(symbol)?.as_ptr(), &mut info) != 0).then(|| CStr::from_ptr(info[0])) }?;
-        let path = fs::canonicalize(name.to_str().ok()?).ok()?;
-        Some(format!("{} {}", path.file_name()?.display(), path.metadata().ok()?.len()))
+        fs::canonicalize(name.to_str().ok()?).ok()
     }
 }
 

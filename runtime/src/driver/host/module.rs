@@ -67,8 +67,8 @@ impl Module {
         }
         let failure = OnceLock::new();
         pool::run(blocks, &|blocks| {
-            // SAFETY: as above.
             if let Err(error) =
+                // SAFETY: as above.
                 unsafe { fibers::run_blocks(self.run_thread, parameters, &dims, blocks, self.warp_size) }
             {
                 let _ = failure.set(error);

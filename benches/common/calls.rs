@@ -1,0 +1,82 @@
+//! Whole calls, for the device whose driver does nothing.
+
+use std::hint::black_box;
+
+use oparg::{
+    DataType, Device, Grid, Kernel, Op, PlanArgs, Planner, Result, Stream, Tensor, TensorRef, Workspace, op_attr,
+    op_input, op_output,
+};
+
+const SOURCE: &str = "
+__global__ void fused(const float* a, const float* b, const float* c, float* out, long long n) {
+    for (long long i : oparg::indices(n)) out[i] = a[i] * b[i] + c[i];
+}
+using In = oparg::TensorList<const float, 100>;
+__global__ void fused_each(In a, In b, In c, oparg::TensorList<float, 100> out) {
+    out[blockIdx.x][0] = a[blockIdx.x][0] * b[blockIdx.x][0] + c[blockIdx.x][0];
+}";
+static KERNEL: Kernel = Kernel::hip("fused", SOURCE);
+static LIST_KERNEL: Kernel = Kernel::hip("fused_each", SOURCE);
+
+static FUSED: Op = Op::new("fused", plan_fused).inputs(&["a", "b", "c"]).outputs(&["out"]);
+static FUSED_EACH: Op = Op::new("fused_each", plan_fused_each).inputs(&["a", "b", "c"]).outputs(&["out"]);
+
+fn plan_fused(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+    let a = plan.contiguous(args.input(0)?)?;
+    let [b, c] = [1, 2].map(|index| plan.contiguous(args.input::<TensorRef>(index)?.expect_like(a)?));
+    let out = plan.contiguous_output(0, a.dims(), a.dtype())?;
+    // SAFETY: all four hold `a.len()` contiguous elements.
+    unsafe { plan.launch(&KERNEL, plan.grid_for(a.len()), (op_input!(a, b?, c?), op_output!(out), op_attr!(a.len()))) }
+}
+
+fn plan_fused_each(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+    let [a, b, c] = [0, 1, 2].map(|index| args.input::<Vec<TensorRef>>(index));
+    let (a, b, c) = (a?, b?, c?);
+    let out = plan.output_list(0, a.iter().map(|tensor| (tensor.dims(), tensor.dtype())))?;
+    for (((a, b), c), out) in a.chunks(100).zip(b.chunks(100)).zip(c.chunks(100)).zip(out.chunks(100)) {
+        // SAFETY: `Calls` passes equally long lists with no empty tensor.
+        unsafe { plan.launch(&LIST_KERNEL, Grid::new(a.len(), 1), (op_input!(a, b, c), op_output!(out))) }?;
+    }
+    Ok(())
+}
+
+pub const LIST_TENSORS: usize = 4 * 400;
+
+pub struct Calls {
+    pub device: Device,
+    stream: Stream,
+    workspace: Workspace,
+}
+
+impl Calls {
+    pub fn new() -> Self {
+        let device = Device::new("null").unwrap();
+        Self { device, stream: device.stream().unwrap(), workspace: Workspace::default() }
+    }
+
+    /// Four tensors of rank 4. Each `variant` has other dims.
+    pub fn tensors(&self, variant: usize) -> [Tensor; 4] {
+        [(); 4].map(|()| self.device.zeros(DataType::F32, &[2, 3 + variant / 1000, 4 + variant % 1000, 8]).unwrap())
+    }
+
+    pub fn lists(&self) -> [Vec<Tensor>; 4] {
+        [(); 4].map(|()| {
+            (0..LIST_TENSORS / 4).map(|index| self.device.zeros(DataType::F32, &[8 + index, 64]).unwrap()).collect()
+        })
+    }
+
+    /// Both phases.
+    #[inline(never)]
+    pub fn call(&self, tensors: &[Tensor; 4]) {
+        let [a, b, c, out] = black_box(tensors);
+        let executor = FUSED.get_workspace_size(&self.device, (op_input!(a, b, c), op_output!(out))).unwrap();
+        executor.execute(&self.workspace, &self.stream).unwrap();
+    }
+
+    #[inline(never)]
+    pub fn list_call(&self, lists: &[Vec<Tensor>; 4]) {
+        let [a, b, c, out] = black_box(lists);
+        let executor = FUSED_EACH.get_workspace_size(&self.device, (op_input!(a, b, c), op_output!(out))).unwrap();
+        executor.execute(&self.workspace, &self.stream).unwrap();
+    }
+}

@@ -1,0 +1,137 @@
+//! What a call costs on a real device. On NVIDIA, the driver's own calls and cudarc run beside it.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod cuda;
+
+use std::time::{Duration, Instant};
+
+use common::Contender;
+use cuda::RawLaunch;
+use oparg::{
+    DataType, Device, Executor, Op, PlanArgs, Planner, Platform, Result, Scalar, ScalarRef, Stream, Tensor, TensorRef,
+    op_input, op_output, ops,
+};
+
+const LEN: usize = 1024;
+/// Few enough that the driver's queue never fills and makes the caller wait.
+const BATCH: u64 = 200;
+
+static ADD_FOUR_TIMES: Op = Op::new("add_four_times", plan_four).inputs(&["a", "b", "alpha"]).outputs(&["out"]);
+
+fn plan_four(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+    let (mut sum, b, alpha): (TensorRef, TensorRef, ScalarRef) = (args.input(0)?, args.input(1)?, args.input(2)?);
+    let out = plan.output(0, sum.dims(), sum.dtype())?;
+    for _ in 0..3 {
+        sum = plan.call(&ops::ADD, op_input!(sum, b, alpha))?[0];
+    }
+    plan.call(&ops::ADD, (op_input!(sum, b, alpha), op_output!(out))).map(drop)
+}
+
+/// Times only the calls. Between batches it lets the device catch up.
+fn queued<'a>(name: &'static str, wait: impl Fn() + 'a, mut call: impl FnMut() + 'a) -> Contender<'a> {
+    let run = move |count: u64| {
+        let mut total = Duration::ZERO;
+        for first in (0..count).step_by(BATCH as usize) {
+            let start = Instant::now();
+            (first..count.min(first + BATCH)).for_each(|_| call());
+            total += start.elapsed();
+            wait();
+        }
+        total
+    };
+    Contender { name, run: Box::new(run) }
+}
+
+struct Bench {
+    device: Device,
+    stream: Stream,
+    /// Sets of two inputs and an output.
+    sets: Vec<[Tensor; 3]>,
+    alpha: Scalar,
+}
+
+impl Bench {
+    fn plan(&self, op: &'static Op, [a, b, out]: &[Tensor; 3]) -> Executor {
+        op.get_workspace_size(&self.device, (op_input!(a, b, self.alpha), op_output!(out))).unwrap()
+    }
+
+    fn add(&self, set: &[Tensor; 3], stream: &Stream) {
+        self.plan(&ops::ADD, set).execute(&Default::default(), stream).unwrap();
+    }
+
+    fn queued<'a>(&'a self, name: &'static str, call: impl FnMut() + 'a) -> Contender<'a> {
+        queued(name, || self.stream.synchronize().unwrap(), call)
+    }
+
+    fn until_idle<'a>(&'a self, name: &'static str, mut call: impl FnMut() + 'a) -> Contender<'a> {
+        common::contender(name, move || {
+            call();
+            self.stream.synchronize().unwrap();
+        })
+    }
+
+    fn repeatable(&self, op: &'static Op) -> Contender<'_> {
+        let mut repeatable = self.plan(op, &self.sets[0]).into_repeatable().unwrap();
+        let (workspace, mut turns) =
+            (self.device.alloc(repeatable.workspace_size()).unwrap(), self.sets.iter().cycle());
+        self.queued("oparg: repeatable, new addresses each call", move || {
+            let [a, b, out] = turns.next().unwrap();
+            repeatable.rebind((op_input!(a, b, self.alpha), op_output!(out))).unwrap();
+            repeatable.execute(&workspace, &self.stream).unwrap();
+        })
+    }
+
+    /// Goes through more lengths than the cache holds, so that every call plans and evicts.
+    fn new_shapes(&self) -> Contender<'_> {
+        const LENGTHS: usize = 50_000;
+        let whole = [(); 3].map(|()| self.device.zeros(DataType::F32, &[LENGTHS + LEN]).unwrap());
+        let mut lengths = (LEN + 1..LEN + LENGTHS).cycle();
+        let mut call = move || {
+            let len = lengths.next().unwrap();
+            self.add(&whole.each_ref().map(|tensor| tensor.narrow(0, 0, len).unwrap()), &self.stream);
+        };
+        (0..LENGTHS).for_each(|_| call());
+        self.queued("oparg: a new shape each call", call)
+    }
+}
+
+fn main() {
+    let (mut criterion, device) = (common::criterion(), Device::from_env().unwrap());
+    let sets = (0..16).map(|_| [(); 3].map(|()| device.zeros(DataType::F32, &[LEN]).unwrap())).collect();
+    let bench = &Bench { device, stream: device.stream().unwrap(), sets, alpha: 2f32.into() };
+    let (stream, first) = (&bench.stream, &bench.sets[0]);
+    println!("{device}: {}", device.info().model);
+    bench.add(first, stream);
+    let raw = (device.info().platform == Platform::Nvidia).then(|| RawLaunch::of(stream, || bench.add(first, stream)));
+    let raw = raw.as_ref();
+
+    let mut one = Vec::from_iter(raw.map(|raw| bench.queued("cuLaunchKernel", || raw.launch())));
+    one.extend([
+        bench.queued("oparg: warm add, both phases", || bench.add(first, stream)),
+        bench.repeatable(&ops::ADD),
+        bench.new_shapes(),
+    ]);
+    for (name, tracks_events) in
+        [("cudarc", true), ("cudarc without event tracking", false)].into_iter().filter(|_| raw.is_some())
+    {
+        let (launch, wait) = cuda::cudarc(LEN, tracks_events);
+        one.push(queued(name, wait, launch));
+    }
+    common::compare(&mut criterion, "one kernel", BATCH, one);
+
+    let workspace = device.alloc(bench.plan(&ADD_FOUR_TIMES, first).workspace_size()).unwrap();
+    let mut four =
+        Vec::from_iter(raw.map(|raw| bench.queued("4 x cuLaunchKernel", || (0..4).for_each(|_| raw.launch()))));
+    four.push(
+        bench.queued("oparg: both phases", || bench.plan(&ADD_FOUR_TIMES, first).execute(&workspace, stream).unwrap()),
+    );
+    four.push(bench.repeatable(&ADD_FOUR_TIMES));
+    common::compare(&mut criterion, "four kernels", BATCH / 4, four);
+
+    let add = |stream: &Stream| bench.plan(&ops::ADD, first).execute(&workspace, stream);
+    let mut recording = stream.record(|stream| (0..100).try_for_each(|_| add(stream))).unwrap();
+    let mut hundred = Vec::from_iter(raw.map(|raw| bench.until_idle("hand-made CUDA graph", raw.graph(100))));
+    hundred.push(bench.until_idle("oparg: recording", move || recording.replay(stream).unwrap()));
+    common::compare(&mut criterion, "100 kernels, until the device is idle", 10, hundred);
+}

@@ -1,0 +1,37 @@
+//! Sets of dtypes, and PyTorch's rules for mixing them.
+
+use oparg_tensor::DataType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8};
+use oparg_tensor::TensorRef;
+
+pub(crate) const FLOATS: &[DataType] = &[F32, F16, BF16, F64];
+/// The dtypes that PyTorch does arithmetic on.
+pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, Bool];
+
+/// The type that arithmetic on `dtype` is done in.
+pub(crate) fn compute_type(dtype: DataType) -> DataType {
+    if dtype.is_float() && dtype != F64 { F32 } else { dtype }
+}
+
+fn category(dtype: DataType) -> u8 {
+    u8::from(dtype != Bool) + u8::from(dtype.is_float())
+}
+
+/// The smallest dtype that holds both, as `torch.promote_types`.
+pub(crate) fn promote(a: DataType, b: DataType) -> DataType {
+    match (a, b) {
+        (F16, BF16) | (BF16, F16) => F32,
+        (I8, U8) | (U8, I8) => I16,
+        _ => std::cmp::max_by_key(a, b, |&dtype| (category(dtype), dtype.bits())),
+    }
+}
+
+/// As `torch.result_type`: a tensor of rank 0 counts only if it is of a higher category.
+pub(crate) fn result_type(tensors: &[TensorRef]) -> DataType {
+    let of = |has_dims: bool| {
+        tensors.iter().filter(|tensor| (tensor.rank() > 0) == has_dims).map(|tensor| tensor.dtype()).reduce(promote)
+    };
+    match (of(true), of(false)) {
+        (Some(ranked), Some(single)) if category(single) > category(ranked) => promote(ranked, single),
+        (ranked, single) => ranked.or(single).unwrap_or(F32),
+    }
+}

@@ -1,0 +1,66 @@
+//! Planning for kernels that pass over each row several times. `rows.h` is their side of it.
+
+use oparg_runtime::{Grid, Planner};
+use oparg_tensor::{Result, TensorRef};
+
+pub(crate) const HEADERS: &[(&str, &str)] = &[("rows.h", include_str!("rows.h"))];
+
+/// The most threads on a row that is held in registers, as in `ROWS_BOUNDS`.
+const MAX_HOLDING_THREADS: usize = 512;
+
+/// `tensor` as rows of `columns` neighbouring elements, if it can be viewed so. It is not empty.
+fn as_rows(tensor: TensorRef, columns: usize) -> Option<TensorRef> {
+    tensor.reshape(&[tensor.len() / columns, columns]).ok().filter(|rows| columns == 1 || rows.strides()[1] == 1)
+}
+
+/// An input as rows, copied first if its strides do not allow that.
+pub(crate) fn input_rows(plan: &mut Planner, input: TensorRef, columns: usize) -> Result<TensorRef> {
+    as_rows(input, columns).map_or_else(|| plan.contiguous(input)?.reshape(&[input.len() / columns, columns]), Ok)
+}
+
+/// An output as rows, copied back afterwards if its strides do not allow that.
+pub(crate) fn output_rows(plan: &mut Planner, output: TensorRef, columns: usize) -> Result<TensorRef> {
+    as_rows(output, columns)
+        .map_or_else(|| plan.contiguous_target(output)?.reshape(&[output.len() / columns, columns]), Ok)
+}
+
+/// How threads share rows.
+pub(crate) struct RowShare {
+    /// Elements in a vector.
+    pub width: usize,
+    /// Vectors that each thread holds in registers. With 0, every pass reads the row again.
+    pub items: usize,
+    pub grid: Grid,
+}
+
+impl RowShare {
+    /// For views of equally long rows, of which the first has them all.
+    pub(crate) fn new(plan: &Planner, views: &[TensorRef]) -> Self {
+        let (rows, columns, warp) = (views[0].dims()[0], views[0].dims()[1], plan.device().info().warp_size);
+        let widest = 16 / views[0].dtype().bytes(1);
+        let width = if views.iter().all(|view| view.is_vectorizable(widest)) { widest } else { 1 };
+        let vectors = columns / width;
+        if warp == 1 {
+            return Self {
+                width,
+                items: 0,
+                grid: Grid::new(rows.min((rows * columns).div_ceil(1 << 13)).min(1 << 20), 1),
+            };
+        }
+        // More items keep more loads in flight, but leave multiprocessors idle when rows are few.
+        let is_busy = rows >= 2 * plan.device().info().multiprocessors;
+        let items = match vectors {
+            _ if vectors <= warp || !is_busy && vectors <= MAX_HOLDING_THREADS => 1,
+            _ if width == 1 && vectors >= 8 * warp => 8,
+            _ if vectors >= 8 * warp => 4,
+            _ => 2,
+        };
+        let (items, across) = match vectors.div_ceil(items) {
+            threads if threads <= warp => (items, threads.next_power_of_two()),
+            threads if threads <= MAX_HOLDING_THREADS => (items, threads.next_multiple_of(warp)),
+            _ => (0, 1024),
+        };
+        let down = (128 / across).max(1);
+        Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), 1, 1], [across, down, 1]) }
+    }
+}

@@ -1,0 +1,15 @@
+//! Every op against an f64 reference. `harness.rs` explains the table.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod array;
+#[macro_use]
+mod harness;
+mod trial;
+
+mod arithmetic;
+
+mod copy;
+
+mod norm;
