@@ -19,6 +19,10 @@ const ROWS: &[Row] = &[
     ("transpose", 2, |m| {
         ops::copy_get_workspace_size(&m.device, &m.full()?.transpose(0, 1)?, &m.random(&[m.columns, m.rows])?)
     }),
+    ("cat", 2, |m| {
+        let (left, right) = (m.random(&[m.rows, m.columns / 2])?, m.random(&[m.rows, m.columns - m.columns / 2])?);
+        ops::cat_get_workspace_size(&m.device, &[&left, &right], -1, &m.full()?)
+    }),
     ("layer_norm", 2, |m| {
         let (weight, bias) = (m.row()?, m.row()?);
         ops::layer_norm_get_workspace_size(

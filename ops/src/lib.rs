@@ -7,6 +7,7 @@
 mod dtypes;
 mod elementwise;
 mod rows;
+mod words;
 
 use oparg_runtime::Op;
 use oparg_tensor::{Result, Tensor};
@@ -28,7 +29,13 @@ macro_rules! ops {
 ops! {
     arithmetic: ADD;
 
+    cat: CAT;
+
     copy: COPY;
+
+    index_select: INDEX_SELECT EMBEDDING;
+
+    nonzero: NONZERO MASKED_SELECT;
 
     norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
 }

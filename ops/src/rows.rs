@@ -9,7 +9,7 @@ pub(crate) const HEADERS: &[(&str, &str)] = &[("rows.h", include_str!("rows.h"))
 const MAX_HOLDING_THREADS: usize = 512;
 
 /// `tensor` as rows of `columns` neighbouring elements, if it can be viewed so. It is not empty.
-fn as_rows(tensor: TensorRef, columns: usize) -> Option<TensorRef> {
+pub(crate) fn as_rows(tensor: TensorRef, columns: usize) -> Option<TensorRef> {
     tensor.reshape(&[tensor.len() / columns, columns]).ok().filter(|rows| columns == 1 || rows.strides()[1] == 1)
 }
 

@@ -10,6 +10,12 @@ mod trial;
 
 mod arithmetic;
 
+mod cat;
+
 mod copy;
+
+mod index_select;
+
+mod nonzero;
 
 mod norm;

@@ -1,0 +1,48 @@
+// Joins the rows of several tensors. Threads follow the output, so that even short rows fill whole memory sectors.
+// All counts are in vectors of Width words. Part i fills the columns from `starts[i]` up to the next part's.
+template <class Word, int Width, int Items, int Capacity, class Index>
+__global__ void cat(const oparg::TensorList<const Word, Capacity> parts, Word* out,
+                    const oparg::Array<Index, Capacity> starts, const oparg::Array<Index, Capacity> strides,
+                    Index rows, Index columns, Index out_stride) {
+    oparg::await_prior_kernels();
+    const Index count = rows * columns;
+    const auto part_at = [&](Index column) {
+        int part = 0;
+#pragma unroll
+        for (int step = Capacity / 2; step > 0; step /= 2) {
+            if (part + step < parts.size && starts[part + step] <= column) part += step;
+        }
+        return part;
+    };
+    const auto address = [&](int part, Index row, Index column) {
+        return parts[part] + size_t(row * strides[part] + (column - starts[part])) * Width;
+    };
+
+    if constexpr (oparg::warp_size == 1) {
+        const auto own = oparg::indices(count);
+        for (Index at = own.at, run; at < own.stop; at += run) {
+            const Index row = at / columns, column = at % columns;
+            const int part = part_at(column);
+            run = (part + 1 < parts.size ? starts[part + 1] : columns) - column;
+            if (run > own.stop - at) run = own.stop - at;
+            memcpy(out + size_t(row * out_stride + column) * Width, address(part, row, column),
+                   sizeof(Word) * Width * run);
+        }
+    } else {
+        const Index share = (count + Items - 1) / Items;
+        for (Index first : oparg::indices(share)) {
+            oparg::Vector<Word, Width> values[Items];
+            Index places[Items];
+#pragma unroll
+            for (int item = 0; item < Items; ++item) {
+                // Past the end it moves the first item again, so that no load waits for a branch.
+                const Index at = first + item * share < count ? first + item * share : first;
+                const Index row = at / columns, column = at - row * columns;
+                values[item] = oparg::load<Width>(address(part_at(column), row, column));
+                places[item] = row * out_stride + column;
+            }
+#pragma unroll
+            for (int item = 0; item < Items; ++item) oparg::store(out + size_t(places[item]) * Width, values[item]);
+        }
+    }
+}

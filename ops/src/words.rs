@@ -1,0 +1,31 @@
+//! For kernels that only move elements, and so need one variant for each size rather than each dtype.
+
+use oparg_runtime::Planner;
+use oparg_tensor::{DataType, Result, TensorRef};
+
+/// The unsigned dtype of this many bytes, or else the widest.
+pub(crate) fn word(bytes: usize) -> DataType {
+    match bytes {
+        1 => DataType::U8,
+        2 => DataType::U16,
+        4 => DataType::U32,
+        _ => DataType::U64,
+    }
+}
+
+/// Turns views of one dtype into views of the widest word that suits the last dims of all.
+/// Returns how many words can be moved at once.
+pub(crate) fn widen_to_words(views: &mut [TensorRef]) -> Result<usize> {
+    let size = views[0].dtype().bytes(1);
+    let suits = |&bytes: &usize| bytes > size && views.iter().all(|view| view.is_vectorizable(bytes / size));
+    let bytes = [16, 8, 4, 2].into_iter().find(suits).unwrap_or(size);
+    for view in views {
+        *view = view.reinterpret(word(bytes))?;
+    }
+    Ok(bytes.div_ceil(8))
+}
+
+/// An input with other dims, copied first if its strides do not allow that.
+pub(crate) fn reshaped_input(plan: &mut Planner, input: TensorRef, dims: &[usize]) -> Result<TensorRef> {
+    input.reshape(dims).or_else(|_| plan.contiguous(input)?.reshape(dims))
+}
