@@ -29,6 +29,8 @@ macro_rules! ops {
 ops! {
     arithmetic: ADD;
 
+    attention: SCALED_DOT_PRODUCT_ATTENTION DECODE_ATTENTION;
+
     cat: CAT;
 
     copy: COPY;

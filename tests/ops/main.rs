@@ -10,6 +10,8 @@ mod trial;
 
 mod arithmetic;
 
+mod attention;
+
 mod cat;
 
 mod copy;

@@ -1,0 +1,54 @@
+// What the attention kernels share: views of heads, and the steps of a softmax that sees its scores a few at a time.
+#pragma once
+
+// As in `mod.rs`.
+constexpr int max_head_size = 512;
+
+// Batch, head, position, column.
+template <class T, class Index> using Heads = oparg::View<T, 4, Index>;
+
+// The positions and columns of one head. A Width over 1 says that columns are neighbours, in aligned vectors.
+template <class T, int Width, class Index> struct Head {
+    T* data;
+    Index positions, columns, position_stride, column_stride;
+
+    OPARG_INLINE T* at(Index position, Index column) const {
+        return data + (position * position_stride + (Width > 1 ? column : column * column_stride));
+    }
+};
+
+template <int Width, class T, class Index>
+OPARG_INLINE Head<T, Width, Index> head_of(const Heads<T, Index>& view, Index batch, Index head) {
+    T* const data = view.data + (batch * view.strides[0] + head * view.strides[1]);
+    return {data, view.dims[2], view.dims[3], view.strides[2], view.strides[3]};
+}
+
+template <class Index> struct QueryAt {
+    Index batch, head, position;
+};
+
+// Queries are numbered in row-major order, so that those which share keys are neighbours.
+template <class T, class Index> OPARG_INLINE QueryAt<Index> query_at(const Heads<T, Index>& view, Index index) {
+    const Index per_batch = view.dims[1] * view.dims[2], within = index % per_batch;
+    return {index / per_batch, within / view.dims[2], within % view.dims[2]};
+}
+
+// For a grid from `flat_grid`, which may have a few blocks too many.
+template <class Index> OPARG_INLINE Index block_number() { return Index(blockIdx.y) * gridDim.x + blockIdx.x; }
+
+template <class Index> OPARG_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+
+struct Greater {
+    OPARG_INLINE float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+// The softmax weight of a score, before dividing by the total. A masked score has none, even if all are masked.
+OPARG_INLINE float weight_of(float score, float highest) {
+    return __expf(score - (highest == -INFINITY ? 0 : highest));
+}
+
+// What turns a weighted sum into the result. A query that sees no key gives zeros.
+OPARG_INLINE float normalizer(float total) { return total == 0 ? 0 : 1 / total; }
+
+OPARG_INLINE float masked(float score, bool takes_part) { return takes_part ? score : -INFINITY; }
+template <class Bias> OPARG_INLINE float masked(float score, Bias bias) { return score + float(bias); }

@@ -1,0 +1,196 @@
+#include "serial.h"
+
+// A block is `groups` groups of `lanes` threads. A group shares some queries, and its lanes divide keys and columns.
+constexpr int groups = 8, lanes = 16, threads = groups * lanes;
+// Keys in a tile, and columns in a chunk. Each lane has four of either.
+constexpr int side = 4 * lanes;
+
+// The padding puts the same column of neighbouring rows in different banks.
+using TileRow = float[side + 4];
+
+// Copies `Rows` positions and `side` columns to shared memory, with zeros for those that the head lacks.
+template <int Rows, class T, int Width, class Index>
+OPARG_INLINE void stage(TileRow* tile, const Head<const T, Width, Index>& head, Index first, Index first_column) {
+    constexpr int across = side / Width, down = threads / across, passes = Rows / down;
+    constexpr int in_flight = passes < 4 ? passes : 4;
+    const unsigned own_column = threadIdx.x % across * Width;
+    const Index column = first_column + own_column;
+#pragma unroll 1
+    for (unsigned top = threadIdx.x / across; top < Rows; top += in_flight * down) {
+        oparg::Vector<T, Width> loaded[in_flight];
+#pragma unroll
+        for (int pass = 0; pass < in_flight; ++pass) {
+            // Past an end it loads something else, so that no load waits for a branch.
+            const Index position = lesser<Index>(first + top + pass * down, head.positions - 1);
+            loaded[pass] = oparg::load<Width>(head.at(position, column < head.columns ? column : 0));
+        }
+#pragma unroll
+        for (int pass = 0; pass < in_flight; ++pass) {
+            const bool exists = first + top + pass * down < head.positions && column < head.columns;
+            oparg::Vector<float, Width> values;
+#pragma unroll
+            for (int at = 0; at < Width; ++at) values[at] = exists ? float(loaded[pass][at]) : 0;
+            oparg::store(&tile[top + pass * down][own_column], values);
+        }
+    }
+}
+
+// Adds to this thread's scores the products of its queries and keys over the first `columns` of a chunk.
+template <int Rows>
+OPARG_INLINE void add_products(float (&scores)[Rows][4], const TileRow* queries, const TileRow* keys,
+                               unsigned columns) {
+    const unsigned group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
+#pragma unroll 2
+    for (unsigned column = 0; column < columns; column += 4) {
+        oparg::Vector<float, 4> key[4];
+#pragma unroll
+        for (int own = 0; own < 4; ++own) key[own] = oparg::load<4>(&keys[lane + own * lanes][column]);
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+            const auto query = oparg::load<4>(&queries[group + row * groups][column]);
+#pragma unroll
+            for (int at = 0; at < 16; ++at) scores[row][at % 4] += query[at / 4] * key[at % 4][at / 4];
+        }
+    }
+}
+
+// Adds a tile's weighted values to this thread's four columns of a chunk.
+template <int Rows>
+OPARG_INLINE void add_values(float (&sums)[Rows][4], const TileRow* weights, const TileRow* values) {
+    const unsigned group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
+#pragma unroll 2
+    for (unsigned position = 0; position < side; position += 4) {
+        oparg::Vector<float, 4> value[4];
+#pragma unroll
+        for (int next = 0; next < 4; ++next) value[next] = oparg::load<4>(&values[position + next][4 * lane]);
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+            const auto weight = oparg::load<4>(&weights[group + row * groups][position]);
+#pragma unroll
+            for (int at = 0; at < 16; ++at) sums[row][at % 4] += weight[at / 4] * value[at / 4][at % 4];
+        }
+    }
+}
+
+// Stores four columns, or as many as the head has.
+template <class T, int Width, class Index>
+OPARG_INLINE void store_four(const Head<T, Width, Index>& out, Index position, Index column, const float (&sums)[4],
+                             float factor) {
+    constexpr int step = Width > 1 ? 4 : 1;
+#pragma unroll
+    for (int first = 0; first < 4; first += step) {
+        oparg::Vector<float, step> values;
+#pragma unroll
+        for (int at = 0; at < step; ++at) values[at] = sums[first + at] * factor;
+        if (column + first < out.columns) oparg::store(out.at(position, column + first), oparg::convert<T>(values));
+    }
+}
+
+// A block takes `groups * Rows` queries of one head through its keys, a tile at a time. A value has at most
+// `Chunks * side` columns. `mask` may be absent.
+template <class T, class Mask, class Index, int Width, int Rows, int Chunks>
+__global__ void __launch_bounds__(threads)
+attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
+                Heads<const Mask, Index> mask, Heads<T, Index> out, Index heads_per_key, bool is_causal, float scale) {
+    oparg::await_prior_kernels();
+    constexpr int height = groups * Rows;
+    // `left` holds queries and then weights; `right` holds keys and then values.
+    __shared__ __attribute__((aligned(16))) TileRow left[height], right[side];
+
+    const Index tiles = (query.dims[2] + height - 1) / height, block = block_number<Index>();
+    const Index batch = block / tiles / query.dims[1], head = block / tiles % query.dims[1];
+    if (batch >= query.dims[0]) return;
+    // The last queries see the most keys, so they start first.
+    const Index first_query = (tiles - 1 - block % tiles) * height;
+    const unsigned group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
+    const auto queries = head_of<Width>(query, batch, head);
+    const auto keys = head_of<Width>(key, batch, head / heads_per_key);
+    const auto values = head_of<Width>(value, batch, head / heads_per_key);
+    const auto masks = head_of<1>(mask, batch, head);
+    const Index end = is_causal ? lesser<Index>(keys.positions, first_query + height) : keys.positions;
+
+    // `totals` are of this lane's keys only, until the end.
+    float sums[Chunks][Rows][4] = {}, totals[Rows] = {}, highest[Rows];
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) highest[row] = -INFINITY;
+
+    for (Index first_key = 0; first_key < end; first_key += side) {
+        float scores[Rows][4] = {};
+        for (Index column = 0; column < keys.columns; column += side) {
+            stage<height>(left, queries, first_query, column);
+            stage<side>(right, keys, first_key, column);
+            __syncthreads();
+            add_products(scores, left, right, lesser<Index>(side, keys.columns - column));
+            __syncthreads();
+        }
+
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+            const Index position = lesser<Index>(first_query + group + row * groups, queries.positions - 1);
+            const Index visible = is_causal ? lesser<Index>(keys.positions, position + 1) : keys.positions;
+            float peak = highest[row];
+#pragma unroll
+            for (int own = 0; own < 4; ++own) {
+                const Index at = first_key + lane + own * lanes;
+                float score = scores[row][own] * scale;
+                if (mask.data) score = masked(score, *masks.at(position, lesser<Index>(at, visible - 1)));
+                scores[row][own] = masked(score, at < visible);
+                peak = fmaxf(peak, scores[row][own]);
+            }
+            peak = oparg::warp_reduce(peak, Greater(), lanes);
+            const float shrink = weight_of(highest[row], peak);
+            highest[row] = peak;
+            totals[row] *= shrink;
+#pragma unroll
+            for (int at = 0; at < 4 * Chunks; ++at) sums[at / 4][row][at % 4] *= shrink;
+#pragma unroll
+            for (int own = 0; own < 4; ++own) {
+                const float weight = weight_of(scores[row][own], peak);
+                totals[row] += weight;
+                left[group + row * groups][lane + own * lanes] = weight;
+            }
+        }
+
+#pragma unroll
+        for (int chunk = 0; chunk < Chunks; ++chunk) {
+            if (Index(chunk * side) < values.columns) {
+                stage<side>(right, values, first_key, Index(chunk * side));
+                __syncthreads();
+                add_values(sums[chunk], left, right);
+                __syncthreads();
+            }
+        }
+    }
+
+    const auto results = head_of<Width>(out, batch, head);
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+        const Index position = first_query + group + row * groups;
+        const float factor = normalizer(oparg::warp_reduce(totals[row], oparg::Sum(), lanes));
+        if (position < results.positions) {
+#pragma unroll
+            for (int chunk = 0; chunk < Chunks; ++chunk) {
+                store_four(results, position, Index(chunk * side + 4 * lane), sums[chunk][row], factor);
+            }
+        }
+    }
+}
+
+// The same, with whole queries for each thread.
+template <class T, class Mask, class Index>
+__global__ void attend_serially(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
+                                Heads<const Mask, Index> mask, Heads<T, Index> out, Index heads_per_key,
+                                bool is_causal, float scale) {
+    oparg::await_prior_kernels();
+    for (Index index : oparg::indices<Index>(query.dims[0] * query.dims[1] * query.dims[2])) {
+        const auto [batch, head, position] = query_at(query, index);
+        const auto masks = head_of<1>(mask, batch, head);
+        const Index visible = is_causal ? lesser<Index>(key.dims[2], position + 1) : key.dims[2];
+        SerialQuery<T, Index> state(head_of<1>(query, batch, head), position, value.dims[3]);
+        state.attend(head_of<1>(key, batch, head / heads_per_key), head_of<1>(value, batch, head / heads_per_key),
+                     visible, [&, row = position](float product, Index at) {
+                         return mask.data ? masked(product * scale, *masks.at(row, at)) : product * scale;
+                     });
+        state.store(head_of<1>(out, batch, head), position);
+    }
+}

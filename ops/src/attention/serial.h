@@ -1,0 +1,65 @@
+// Attention for one query on one thread, in loops that a CPU's compiler vectorises.
+#pragma once
+
+#include "attention.h"
+
+template <class T, class Index> struct SerialQuery {
+    static constexpr Index run = 64;
+    using Input = Head<const T, 1, Index>;
+
+    float query[max_head_size], sums[max_head_size];
+    float highest = -INFINITY, total = 0;
+
+    OPARG_INLINE SerialQuery(const Input& queries, Index position, Index value_columns) {
+        for (size_t column = 0; column < queries.columns; ++column) query[column] = *queries.at(position, column);
+        for (size_t column = 0; column < value_columns; ++column) sums[column] = 0;
+    }
+
+    // Takes in the first `count` positions. `finish(product, position)` makes a score of a dot product.
+    template <class Finish>
+    OPARG_INLINE void attend(const Input& keys, const Input& values, Index count, Finish finish) {
+        for (Index first = 0; first < count; first += run) {
+            const size_t length = lesser(run, count - first);
+            const float before = highest;
+            float weights[run];
+            for (size_t at = 0; at < length; ++at) {
+                weights[at] = finish(dot(keys.at(first + at, 0), keys.columns, keys.column_stride), first + at);
+                highest = fmaxf(highest, weights[at]);
+            }
+            for (size_t at = 0; at < length; ++at) weights[at] = weight_of(weights[at], highest);
+
+            const float shrink = weight_of(before, highest);
+            total *= shrink;
+            for (size_t column = 0; column < values.columns; ++column) sums[column] *= shrink;
+            for (size_t at = 0; at < length; ++at) {
+                const T* const value = values.at(first + at, 0);
+                const float weight = weights[at];
+                total += weight;
+                for (size_t column = 0; column < values.columns; ++column) {
+                    sums[column] += weight * float(value[column * values.column_stride]);
+                }
+            }
+        }
+    }
+
+    OPARG_INLINE float dot(const T* key, size_t columns, size_t stride) const {
+        // One total for each lane, since the compiler may not reorder a single sum.
+        constexpr size_t lanes = 8;
+        float totals[lanes] = {}, rest = 0;
+        size_t column = 0;
+        if (stride == 1) {
+            for (; column + lanes <= columns; column += lanes) {
+#pragma omp simd
+                for (size_t lane = 0; lane < lanes; ++lane) totals[lane] += query[column + lane] * key[column + lane];
+            }
+        }
+        for (; column < columns; ++column) rest += query[column] * key[column * stride];
+        for (size_t lane = 0; lane < lanes / 2; ++lane) rest += totals[lane] + totals[lane + lanes / 2];
+        return rest;
+    }
+
+    OPARG_INLINE void store(const Head<T, 1, Index>& out, Index position) const {
+        const float factor = normalizer(total);
+        for (size_t column = 0; column < out.columns; ++column) *out.at(position, column) = T(sums[column] * factor);
+    }
+};
