@@ -23,6 +23,8 @@ const ROWS: &[Row] = &[
         let (left, right) = (m.random(&[m.rows, m.columns / 2])?, m.random(&[m.rows, m.columns - m.columns / 2])?);
         ops::cat_get_workspace_size(&m.device, &[&left, &right], -1, &m.full()?)
     }),
+    ("sum_last", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[1], false, &m.random(&[m.rows])?)),
+    ("sum_first", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[0], false, &m.row()?)),
     ("layer_norm", 2, |m| {
         let (weight, bias) = (m.row()?, m.row()?);
         ops::layer_norm_get_workspace_size(

@@ -6,6 +6,7 @@
 
 mod dtypes;
 mod elementwise;
+mod reduce_stages;
 mod rows;
 mod words;
 
@@ -40,6 +41,8 @@ ops! {
     nonzero: NONZERO MASKED_SELECT;
 
     norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
+
+    reduce: SUM MEAN PROD AMAX AMIN ARGMAX;
 }
 
 /// The built-in op of this name.

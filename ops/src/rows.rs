@@ -1,7 +1,7 @@
 //! Planning for kernels that pass over each row several times. `rows.h` is their side of it.
 
 use oparg_runtime::{Grid, Planner};
-use oparg_tensor::{Result, TensorRef};
+use oparg_tensor::{MAX_RANK, Result, TensorRef};
 
 pub(crate) const HEADERS: &[(&str, &str)] = &[("rows.h", include_str!("rows.h"))];
 
@@ -24,6 +24,26 @@ pub(crate) fn output_rows(plan: &mut Planner, output: TensorRef, columns: usize)
         .map_or_else(|| plan.contiguous_target(output)?.reshape(&[output.len() / columns, columns]), Ok)
 }
 
+/// `tensor` with dim `axis` last, and the others in their order.
+pub(crate) fn move_to_end(tensor: TensorRef, axis: usize) -> Result<TensorRef> {
+    let mut order: [usize; MAX_RANK] = std::array::from_fn(|at| at);
+    order[axis..tensor.rank()].rotate_left(1);
+    tensor.permute(&order[..tensor.rank()])
+}
+
+/// The index of a dim that may be counted from the end. As in PyTorch, rank 0 counts as rank 1.
+pub(crate) fn axis_of(tensor: TensorRef, dim: i64) -> Result<usize> {
+    match (tensor.rank(), dim) {
+        (0, 0 | -1) => Ok(0),
+        _ => tensor.axis(dim).map_err(|error| error.context(format_args!("`dim` of {tensor}"))),
+    }
+}
+
+/// How many single-thread blocks should share these rows on `host`.
+pub(crate) fn host_blocks(rows: usize, columns: usize) -> usize {
+    rows.min((rows * columns).div_ceil(1 << 13)).min(1 << 20)
+}
+
 /// How threads share rows.
 pub(crate) struct RowShare {
     /// Elements in a vector.
@@ -41,11 +61,7 @@ impl RowShare {
         let width = if views.iter().all(|view| view.is_vectorizable(widest)) { widest } else { 1 };
         let vectors = columns / width;
         if warp == 1 {
-            return Self {
-                width,
-                items: 0,
-                grid: Grid::new(rows.min((rows * columns).div_ceil(1 << 13)).min(1 << 20), 1),
-            };
+            return Self { width, items: 0, grid: Grid::new(host_blocks(rows, columns), 1) };
         }
         // More items keep more loads in flight, but leave multiprocessors idle when rows are few.
         let is_busy = rows >= 2 * plan.device().info().multiprocessors;

@@ -21,3 +21,5 @@ mod index_select;
 mod nonzero;
 
 mod norm;
+
+mod reduce;
