@@ -1,9 +1,7 @@
 use std::alloc::Layout;
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use bumpalo::Bump;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use crate::arena::Arena;
@@ -23,25 +21,19 @@ pub struct OpArgContext<'a> {
     arena: Arena,
 }
 
-#[inline(always)]
-#[expect(clippy::mut_from_ref, reason = "the memory is freshly allocated")]
-fn allocate<'a>(bump: &Bump, len: usize) -> &mut [MaybeUninit<OpArg<'a>>] {
-    let layout = Layout::array::<OpArg<'_>>(len).expect("a context has under 2^33 entries");
-    // SAFETY: the allocation has the layout of this slice, and nothing else refers to it.
-    unsafe { std::slice::from_raw_parts_mut(bump.alloc_layout(layout).cast().as_ptr(), len) }
-}
-
 impl<'a> OpArgContext<'a> {
     /// Packs one group or a tuple of groups, in any order. A group given twice is joined.
     #[inline(always)]
     pub fn new<G: Groups<'a>>(groups: G) -> Self {
         let shape = const { &G::SHAPE };
-        let (starts, capacity) = const { (G::SHAPE.starts, G::SHAPE.starts[GROUPS] as usize) };
+        let (starts, len) = const { (G::SHAPE.starts, G::SHAPE.starts[GROUPS] as usize) };
         let arena = Arena::take();
         // SAFETY: only the entries point into the arena, and they are lent for no longer than `self`.
-        let bump = unsafe { arena.bump() };
-        let entries = allocate(bump, capacity);
-        groups.write_groups(entries, &mut { starts }, bump);
+        let space = unsafe { arena.space() };
+        // An empty context is made to be pushed to.
+        let capacity = if len == 0 { 32 } else { len };
+        let entries = space.allocate(capacity);
+        groups.write_groups(entries, &mut { starts }, &space);
         Self { entries: NonNull::from(entries).cast(), capacity, starts, shape, arena }
     }
 
@@ -59,8 +51,8 @@ impl<'a> OpArgContext<'a> {
         }
         if len == self.capacity {
             self.capacity = (2 * len).max(16);
-            // SAFETY: as in `new`.
-            let grown = NonNull::from(allocate(unsafe { self.arena.bump() }, self.capacity)).cast();
+            let layout = Layout::array::<OpArg<'_>>(self.capacity).expect("a context has under 2^33 entries");
+            let grown = self.arena.spill(layout).cast();
             // SAFETY: the old block holds `len` entries, and the new one is larger and apart from it.
             unsafe { self.entries.copy_to_nonoverlapping(grown, len) };
             self.entries = grown;
@@ -73,7 +65,7 @@ impl<'a> OpArgContext<'a> {
             slot.write(arg);
         }
         self.starts[group as usize + 1..].iter_mut().for_each(|start| *start += 1);
-        self.arena.pushed_mut().push(group);
+        self.arena.note_push(group);
         Ok(())
     }
 

@@ -4,9 +4,9 @@
 
 use std::mem::MaybeUninit;
 
-use bumpalo::Bump;
 use oparg_tensor::Tensor;
 
+use crate::arena::Space;
 use crate::arg::Value;
 use crate::group::{GROUPS, GroupMarker, Holds};
 use crate::value::Keep;
@@ -44,13 +44,13 @@ pub struct Packed<G, I> {
 pub trait Items<'a, G> {
     const LEN: usize;
     /// Initialises all of `entries`, whose length is `LEN`.
-    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &'a Bump);
+    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &Space<'a>);
 }
 
 impl<'r, 'a, G: Holds<T::Kind>, T: Keep<'r, 'a> + ?Sized> Items<'a, G> for Item<'r, T, false> {
     const LEN: usize = 1;
     #[inline(always)]
-    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &'a Bump) {
+    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &Space<'a>) {
         entries[0].write(OpArg(self.value.keep(arena)));
     }
 }
@@ -59,7 +59,7 @@ impl<'r, 'a, G: Holds<T::Kind>, T: Keep<'r, 'a> + ?Sized> Items<'a, G> for Item<
 impl<'a, G: Holds<crate::arg::kind::Tensor>> Items<'a, G> for Item<'_, Option<&Tensor>, true> {
     const LEN: usize = 1;
     #[inline(always)]
-    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], _: &'a Bump) {
+    fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], _: &Space<'a>) {
         entries[0].write(OpArg(Value::Absent(Kind::Tensor)));
     }
 }
@@ -117,13 +117,13 @@ impl<'a, G: GroupMarker, I: Items<'a, G>> Groups<'a> for Packed<G, I> {}
 pub trait WriteGroups<'a> {
     const SHAPE: Shape;
     /// Writes each argument at its group's cursor, and moves the cursor on.
-    fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &'a Bump);
+    fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &Space<'a>);
 }
 
 impl<'a, G: GroupMarker, I: Items<'a, G>> WriteGroups<'a> for Packed<G, I> {
     const SHAPE: Shape = Shape::EMPTY.with(G::GROUP, I::LEN as u32);
     #[inline(always)]
-    fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &'a Bump) {
+    fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &Space<'a>) {
         let cursor = &mut cursors[G::GROUP as usize];
         self.items.write(&mut entries[*cursor as usize..][..I::LEN], arena);
         *cursor += I::LEN as u32;
@@ -138,7 +138,7 @@ macro_rules! tuples {
         impl<'a, Marker, $($part: Items<'a, Marker>),*> Items<'a, Marker> for ($($part,)*) {
             const LEN: usize = 0 $(+ $part::LEN)*;
             #[inline(always)]
-            fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &'a Bump) {
+            fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &Space<'a>) {
                 let ($($part,)*) = self;
                 $(
                     let (own, entries) = entries.split_at_mut($part::LEN);
@@ -153,7 +153,7 @@ macro_rules! tuples {
         impl<'a, $($part: Groups<'a>),*> WriteGroups<'a> for ($($part,)*) {
             const SHAPE: Shape = Shape::EMPTY $(.then(&$part::SHAPE))*;
             #[inline(always)]
-            fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &'a Bump) {
+            fn write_groups(&self, entries: &mut [MaybeUninit<OpArg<'a>>], cursors: &mut [u32; GROUPS + 1], arena: &Space<'a>) {
                 let ($($part,)*) = self;
                 $($part.write_groups(entries, cursors, arena);)*
             }

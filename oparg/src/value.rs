@@ -2,11 +2,11 @@
 
 use std::ffi::{CStr, CString};
 
-use bumpalo::Bump;
 use bytemuck::Pod;
 use oparg_tensor::internal::scalar_bits;
 use oparg_tensor::{DataType, Scalar, ScalarRef, Tensor, TensorRef};
 
+use crate::arena::Space;
 use crate::arg::kind::{self, Marker};
 use crate::arg::{ByValue, ImplMode, Kind, Value, Zeroed};
 use crate::lists::{Numbers, StandIns, Tensors};
@@ -41,7 +41,7 @@ pub trait Lend {
     note = "to pass a `bytemuck::Pod` struct, wrap it in `ByValue`"
 )]
 pub trait Keep<'r, 'a>: Lend {
-    fn keep(&'r self, arena: &'a Bump) -> Value<'a>;
+    fn keep(&'r self, arena: &Space<'a>) -> Value<'a>;
 }
 
 impl<T: Lend + ?Sized> Lend for &T {
@@ -54,7 +54,7 @@ impl<T: Lend + ?Sized> Lend for &T {
 
 impl<'x: 'a, 'a, T: Lend + ?Sized> Keep<'_, 'a> for &'x T {
     #[inline(always)]
-    fn keep(&self, _: &'a Bump) -> Value<'a> {
+    fn keep(&self, _: &Space<'a>) -> Value<'a> {
         T::lend(*self)
     }
 }
@@ -69,7 +69,7 @@ impl<T: Lend> Lend for Option<T> {
 
 impl<'r, 'a, T: Keep<'r, 'a>> Keep<'r, 'a> for Option<T> {
     #[inline(always)]
-    fn keep(&'r self, arena: &'a Bump) -> Value<'a> {
+    fn keep(&'r self, arena: &Space<'a>) -> Value<'a> {
         match self {
             Some(value) => value.keep(arena),
             None => Value::Absent(T::Kind::KIND),
@@ -90,7 +90,7 @@ macro_rules! inline_values {
         }
         impl<'a> Keep<'_, 'a> for $rust {
             #[inline(always)]
-            fn keep(&self, _: &'a Bump) -> Value<'a> {
+            fn keep(&self, _: &Space<'a>) -> Value<'a> {
                 let $value = *self;
                 $make
             }
@@ -131,7 +131,7 @@ macro_rules! borrowed_values {
         }
         impl<'r: 'a, 'a> Keep<'r, 'a> for $rust {
             #[inline(always)]
-            fn keep(&'r self, _: &'a Bump) -> Value<'a> {
+            fn keep(&'r self, _: &Space<'a>) -> Value<'a> {
                 self.lend()
             }
         }
@@ -156,8 +156,9 @@ impl Lend for String {
 
 impl<'a> Keep<'_, 'a> for String {
     #[inline(always)]
-    fn keep(&self, arena: &'a Bump) -> Value<'a> {
-        Value::Str(arena.alloc_str(self))
+    fn keep(&self, arena: &Space<'a>) -> Value<'a> {
+        // SAFETY: the bytes are those of a `str`.
+        Value::Str(unsafe { str::from_utf8_unchecked(arena.copy(self.as_bytes())) })
     }
 }
 
@@ -171,8 +172,8 @@ impl<T: Pod> Lend for ByValue<T> {
 
 impl<'a, T: Pod> Keep<'_, 'a> for ByValue<T> {
     #[inline(always)]
-    fn keep(&self, arena: &'a Bump) -> Value<'a> {
-        Value::Bytes(arena.alloc_slice_copy(bytemuck::bytes_of(&self.0)))
+    fn keep(&self, arena: &Space<'a>) -> Value<'a> {
+        Value::Bytes(arena.copy(bytemuck::bytes_of(&self.0)))
     }
 }
 
@@ -192,7 +193,7 @@ impl<L: Lend<Kind = kind::TensorList>> Lend for Zeroed<L> {
 }
 
 impl<'r, 'a, L: Keep<'r, 'a, Kind = kind::TensorList>> Keep<'r, 'a> for Zeroed<L> {
-    fn keep(&'r self, arena: &'a Bump) -> Value<'a> {
+    fn keep(&'r self, arena: &Space<'a>) -> Value<'a> {
         zeroed(self.0.keep(arena))
     }
 }
@@ -213,7 +214,7 @@ pub trait ListItem: Sized {
     note = "lists hold tensors, optional tensors, i32, i64, usize, u32, u64, f32, f64, bool or u8"
 )]
 pub trait KeepItems<'r, 'a>: ListItem {
-    fn keep_all(list: &'r [Self], arena: &'a Bump) -> Value<'a>;
+    fn keep_all(list: &'r [Self], arena: &Space<'a>) -> Value<'a>;
 }
 
 macro_rules! list_items {
@@ -230,15 +231,15 @@ macro_rules! list_items {
     (@copied $($life:lifetime)? [$rust:ty]) => {
         impl<'a $(, $life: 'a)?> KeepItems<'_, 'a> for $rust {
             #[inline(always)]
-            fn keep_all(list: &[Self], arena: &'a Bump) -> Value<'a> {
-                Self::lend_all(arena.alloc_slice_copy(list))
+            fn keep_all(list: &[Self], arena: &Space<'a>) -> Value<'a> {
+                Self::lend_all(arena.copy(list))
             }
         }
     };
     (@borrowed [$rust:ty]) => {
         impl<'r: 'a, 'a> KeepItems<'r, 'a> for $rust {
             #[inline(always)]
-            fn keep_all(list: &'r [Self], _: &'a Bump) -> Value<'a> {
+            fn keep_all(list: &'r [Self], _: &Space<'a>) -> Value<'a> {
                 Self::lend_all(list)
             }
         }
@@ -279,7 +280,7 @@ macro_rules! containers {
         }
         impl<'r, 'a, T: KeepItems<'r, 'a>, $($generics)*> Keep<'r, 'a> for $container {
             #[inline(always)]
-            fn keep(&'r self, arena: &'a Bump) -> Value<'a> {
+            fn keep(&'r self, arena: &Space<'a>) -> Value<'a> {
                 T::keep_all(self, arena)
             }
         }

@@ -58,7 +58,8 @@ impl Executor {
                 "the call leaves out an output: give them all, or use the one-call form, which allocates"
             )));
         }
-        if let Err(slot) = bindings.stamp(stream.track.bit) {
+        if !bindings.stamp(stream.track.bit) {
+            let slot = bindings.slots.iter().take_while(|slot| slot.storage.is_some()).count();
             return Err(self.refuse(format_args!(
                 "{} has no storage: it can be planned with, but not executed",
                 plan.key.label(slot)

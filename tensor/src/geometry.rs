@@ -10,6 +10,7 @@ const MAX_ELEMENTS: usize = 1 << 56;
 
 /// A dtype, dims and strides: all of a tensor but where it is. Strides count elements.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Geometry {
     // Both arrays are zero past the rank, so that comparing them needs no loop.
     pub(crate) dims: [usize; MAX_RANK],
@@ -160,15 +161,15 @@ impl Geometry {
 }
 
 impl PartialEq for Geometry {
-    // Every warm call runs this for each tensor, so it stops at the first tier that covers the rank.
-    #[inline]
+    // Every warm call runs this for each tensor. Fixed lengths compile to a few vector compares.
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let same = |axes: std::ops::Range<usize>| {
-            self.dims[axes.clone()] == other.dims[axes.clone()] && self.strides[axes.clone()] == other.strides[axes]
-        };
-        (self.dtype, self.rank) == (other.dtype, other.rank)
-            && same(0..2)
-            && (self.rank <= 2 || same(2..4) && (self.rank <= 4 || same(4..MAX_RANK)))
+        const LOW: usize = MAX_RANK / 2;
+        u16::from_le_bytes([self.dtype as u8, self.rank]) == u16::from_le_bytes([other.dtype as u8, other.rank])
+            && self.dims[..LOW] == other.dims[..LOW]
+            && self.strides[..LOW] == other.strides[..LOW]
+            && (self.rank() <= LOW
+                || self.dims[LOW..] == other.dims[LOW..] && self.strides[LOW..] == other.strides[LOW..])
     }
 }
 

@@ -54,7 +54,7 @@ impl Storage {
     #[inline]
     pub fn stamp(&self, stream: u64) {
         // Testing first keeps the cache line shared between threads that read the same weights.
-        if self.streams() & stream != stream {
+        if self.streams() & stream == 0 {
             self.0.streams.fetch_or(stream, Ordering::Relaxed);
         }
     }

@@ -37,18 +37,20 @@ pub(crate) struct Bindings {
 }
 
 impl Bindings {
+    #[cold]
+    pub(super) fn boxed() -> Box<Self> {
+        Box::default()
+    }
+
     #[inline]
     pub(crate) fn push_tensor(&mut self, binding: &Binding) {
         self.slots.push(Slot::new(binding));
     }
 
-    /// Marks every storage as used by a stream. Gives the first slot that has none.
+    /// Marks every storage as used by a stream. False if a slot has none.
     #[inline]
-    pub(crate) fn stamp(&self, stream: u64) -> Result<(), usize> {
-        for (index, slot) in self.slots.iter().enumerate() {
-            slot.storage.as_ref().ok_or(index)?.stamp(stream);
-        }
-        Ok(())
+    pub(crate) fn stamp(&self, stream: u64) -> bool {
+        self.slots.iter().all(|slot| slot.storage.as_ref().inspect(|storage| storage.stamp(stream)).is_some())
     }
 }
 

@@ -86,6 +86,17 @@ struct Entry {
     used: bool,
 }
 
+impl Entry {
+    #[inline(always)]
+    fn hit(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<Plan>> {
+        if !probe.matches(&self.plan.key, bindings, &mut self.order) {
+            return None;
+        }
+        self.used = true;
+        Some(self.plan.clone())
+    }
+}
+
 pub(crate) struct Cache {
     /// Indices into `entries`.
     table: HashTable<usize>,
@@ -106,17 +117,27 @@ impl Default for Cache {
 type Evicted = SmallVec<[Arc<Plan>; 2]>;
 
 impl Cache {
+    pub(super) fn disabled() -> Self {
+        let mut cache = Self::default();
+        cache.stats.max_plans = 0;
+        cache
+    }
+
     #[inline(always)]
     pub(super) fn find(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<Plan>> {
-        for &index in self.table.iter_hash(probe.hash) {
-            let entry = &mut self.entries[index];
-            if entry.hash == probe.hash && probe.matches(&entry.plan.key, bindings, &mut entry.order) {
-                entry.used = true;
-                self.stats.hits += 1;
-                return Some(entry.plan.clone());
-            }
+        // Plans that differ only in their overlaps share a hash, so the first match nearly always settles it.
+        let &first = self.table.find(probe.hash, |&index| self.entries[index].hash == probe.hash)?;
+        match self.entries[first].hit(probe, bindings) {
+            None => self.find_other(probe, bindings, first),
+            hit => hit,
         }
-        None
+        .inspect(|_| self.stats.hits += 1)
+    }
+
+    #[inline(never)]
+    fn find_other(&mut self, probe: &mut Probe<'_>, bindings: &Bindings, tried: usize) -> Option<Arc<Plan>> {
+        let mut others = self.table.iter_hash(probe.hash).filter(|&&index| index != tried);
+        others.find_map(|&index| self.entries[index].hit(probe, bindings))
     }
 
     pub(super) fn insert(&mut self, plan: Arc<Plan>) -> Evicted {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use oparg_core::internal::Numbers;
 use oparg_core::{Group, Kind};
-use oparg_tensor::Error;
 use oparg_tensor::internal::{Label, VECTOR_ALIGNMENT, scalar_from_bits};
+use oparg_tensor::{Error, Tensor};
 
 use super::key::{Header, Key};
 use super::overlap::Relation;
@@ -57,9 +57,13 @@ impl Key {
             while position >= self.starts[group + 1] {
                 group += 1;
             }
-            let header = Header(words[0]);
-            let payload;
-            (payload, words) = words[1..].split_at(header.payload_words());
+            let (mut header, mut payload) = (Header::TENSOR, &[][..]);
+            if let [first, rest @ ..] = words
+                && Header(*first).position() == position
+            {
+                header = Header(*first);
+                (payload, words) = rest.split_at(header.payload_words());
+            }
             let (tensors, is_scalar) = match header.kind() {
                 _ if header.is_absent() => (0, false),
                 Kind::Tensor => (1, false),
@@ -163,7 +167,8 @@ impl Key {
     }
 
     #[cold]
-    pub(crate) fn refuse_device(&self, slot: usize, found: &str) -> Error {
+    pub(crate) fn refuse_device(&self, slot: usize, tensor: &Tensor) -> Error {
+        let found = tensor.device_name().unwrap_or_default();
         Error::invalid(format!(
             "{}: {} is on {found}, but the call is for {}",
             self.op.name,

@@ -1,15 +1,14 @@
 //! The key of a plan, derived from the arguments and compared in full.
 //!
-//! Each argument gives a header word and perhaps a payload; each tensor gives its geometry and
-//! alignment; and the tensors together give their overlaps.
+//! Each tensor gives its geometry and alignment, and together they give their overlaps. Any other
+//! argument gives a header word and perhaps a payload.
 
 use oparg_core::internal::{Value, entries, value};
 use oparg_core::{Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::internal::{binding, mix, scalar_bits};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, Tensor};
-use smallvec::SmallVec;
 
-use super::bindings::Bindings;
+use super::bindings::{Bindings, Slot};
 use super::overlap::{self, Relation};
 use crate::{Device, Op};
 
@@ -24,7 +23,7 @@ impl TensorKey {
         Self { geometry: *tensor.geometry(), aligned: binding(tensor).aligned }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fits(&self, tensor: &Tensor) -> bool {
         self.aligned == binding(tensor).aligned && self.geometry == *tensor.geometry()
     }
@@ -37,7 +36,7 @@ pub(crate) struct Key {
     pub device: Device,
     /// Where each group starts among the arguments.
     pub starts: [u32; 8],
-    pub words: SmallVec<[u64; 8]>,
+    pub words: Vec<u64>,
     pub tensors: Vec<TensorKey>,
     /// The slots from this one on are written.
     pub first_written: usize,
@@ -45,33 +44,41 @@ pub(crate) struct Key {
     pub relations: Vec<Relation>,
 }
 
-/// The first word of an argument.
+/// The first word of an argument. A plain tensor has none: it is whatever position no header names.
 #[derive(Clone, Copy)]
 pub(crate) struct Header(pub u64);
 
+/// The most arguments that a header's 20 bits can number.
+const MAX_ARGUMENTS: usize = 1 << 20;
+
 impl Header {
-    const ABSENT: u64 = 1 << 16;
+    pub(crate) const TENSOR: Self = Self(Kind::Tensor as u64);
+    const ABSENT: u64 = 1 << 11;
 
     #[inline(always)]
-    fn new(kind: Kind, detail: u8, payload_words: usize) -> Self {
-        Self(kind as u64 | u64::from(detail) << 8 | (payload_words as u64) << 24)
+    fn new(position: usize, kind: Kind, detail: u8, payload_words: usize) -> Self {
+        Self(kind as u64 | u64::from(detail) << 5 | (position as u64) << 12 | (payload_words as u64) << 32)
     }
 
     pub(crate) fn kind(self) -> Kind {
-        Kind::ALL[self.0 as u8 as usize]
+        Kind::ALL[self.0 as usize & 31]
     }
 
     /// The dtype of a scalar, number, list or dtype.
     pub(crate) fn dtype(self) -> DataType {
-        DataType::ALL[(self.0 >> 8) as u8 as usize]
+        DataType::ALL[self.0 as usize >> 5 & 63]
     }
 
     pub(crate) fn is_absent(self) -> bool {
         self.0 & Self::ABSENT != 0
     }
 
+    pub(crate) fn position(self) -> u32 {
+        self.0 as u32 >> 12
+    }
+
     pub(crate) fn payload_words(self) -> usize {
-        (self.0 >> 24) as usize
+        (self.0 >> 32) as usize
     }
 }
 
@@ -93,8 +100,11 @@ pub(crate) struct Probe<'c> {
     scratch: &'c mut Scratch,
 }
 
+/// The header of what only a planner may pass. No key has it.
+const STAND_IN: u64 = 31;
+
 impl<'c> Probe<'c> {
-    /// Reads the key's parts into `scratch`, and the rest into `bindings`.
+    /// Reads the key's parts into `scratch`, and the rest into `bindings`, which are empty.
     #[inline(always)]
     pub(crate) fn gather(
         op: &'static Op,
@@ -102,117 +112,113 @@ impl<'c> Probe<'c> {
         context: &'c OpArgContext<'_>,
         scratch: &'c mut Scratch,
         bindings: &mut Bindings,
-    ) -> Result<Self> {
+    ) -> Self {
         let (args, starts) = entries(context);
         let Scratch { words, tensors, .. } = scratch;
         words.clear();
         tensors.clear();
-        let mut stand_ins = false;
-        for (index, arg) in args.iter().enumerate() {
-            match *value(arg) {
-                Value::Tensor(tensor) => {
-                    words.push(Header::new(Kind::Tensor, 0, 0).0);
-                    tensors.push(tensor);
-                }
-                Value::Scalar(scalar) if index < starts[Group::Input as usize + 1] as usize => {
-                    words.push(Header::new(Kind::Scalar, scalar.dtype() as u8, 0).0);
-                    bindings.scalars.push(scalar);
-                }
-                Value::Number(kind, dtype, bits) => words.extend([Header::new(kind, dtype as u8, 1).0, bits]),
-                Value::Absent(kind) => words.push(Header::new(kind, 0, 0).0 | Header::ABSENT),
-                _ => stand_ins |= !encode(arg, words, tensors),
+        let mut hash = std::ptr::from_ref(op).addr() as u64;
+        for (position, arg) in args.iter().enumerate() {
+            if let Value::Tensor(tensor) = *value(arg) {
+                tensors.push(tensor);
+            } else if let Value::Scalar(scalar) = *value(arg)
+                && position < starts[Group::Input as usize + 1] as usize
+            {
+                words.push(Header::new(position, Kind::Scalar, scalar.dtype() as u8, 0).0);
+                bindings.scalars.push(scalar);
+            } else if let Value::Number(kind, dtype, bits) = *value(arg) {
+                words.extend([Header::new(position, kind, dtype as u8, 1).0, bits]);
+                hash = mix(hash, bits);
+            } else {
+                hash = encode(position, arg, words, tensors, hash);
             }
         }
 
-        let mut hash =
-            words.iter().fold(std::ptr::from_ref(op).addr() as u64 ^ device.id() as u64, |hash, &word| mix(hash, word));
-        let mut strangers = 0;
-        bindings.slots.extend(tensors.iter().map(|&tensor| {
+        if bindings.slots.capacity() < tensors.len() {
+            bindings.slots = Vec::with_capacity(tensors.len());
+        }
+        let slots = bindings.slots.as_mut_ptr();
+        for (index, &tensor) in tensors.iter().enumerate() {
             // SAFETY: the pointer was just taken from the context.
             let binding = binding(unsafe { &*tensor });
             hash = mix(hash, binding.fingerprint);
-            strangers |= binding.device ^ device.id();
-            super::bindings::Slot::new(binding)
-        }));
-        let probe = Self { hash: hash ^ hash >> 32, op, device, starts, scratch };
-        if stand_ins || strangers != 0 {
-            probe.check_unusual(stand_ins, bindings)?;
+            // SAFETY: the capacity was just checked.
+            unsafe { slots.add(index).write(Slot::new(binding)) };
         }
-        Ok(probe)
+        // SAFETY: the loop wrote this many, from the start.
+        unsafe { bindings.slots.set_len(tensors.len()) };
+        Self { hash: hash ^ hash >> 32, op, device, starts, scratch }
     }
 
-    #[inline]
-    fn tensors(&self) -> impl ExactSizeIterator<Item = &'c Tensor> {
-        // SAFETY: `gather` took the pointers from a context that is borrowed for `'c`.
-        self.scratch.tensors.iter().map(|&tensor| unsafe { &*tensor })
-    }
-
-    /// Tensors without storage are fine; those of another device are not.
-    #[cold]
-    fn check_unusual(&self, stand_ins: bool, bindings: &Bindings) -> Result<()> {
-        if stand_ins {
-            let message =
-                "stand-ins and `Zeroed` lists are for a planner's launches and calls, not for a call from outside";
-            return Err(Error::new(ErrorKind::WrongType, message).context(self.op.name));
-        }
-        match self
-            .tensors()
-            .enumerate()
-            .find_map(|(slot, tensor)| Some((slot, tensor.device_name().filter(|&name| name != self.device.name())?)))
-        {
-            Some((slot, name)) => Err(self.to_key(bindings).refuse_device(slot, name)),
-            None => Ok(()),
-        }
+    #[inline(always)]
+    fn tensors(&self) -> std::iter::Copied<std::slice::Iter<'_, &'c Tensor>> {
+        let pointers = &self.scratch.tensors;
+        // SAFETY: `gather` made the pointers from references into a context that is borrowed for `'c`.
+        unsafe { std::slice::from_raw_parts(pointers.as_ptr().cast::<&Tensor>(), pointers.len()) }.iter().copied()
     }
 
     /// Whether this is `key`. `order` is the caller's to keep between calls: see [`overlap::relate`].
     #[inline(always)]
     pub(crate) fn matches(&mut self, key: &Key, bindings: &Bindings, order: &mut Vec<u32>) -> bool {
+        let same_call = std::ptr::eq(self.op, key.op) && self.device == key.device && *self.starts == key.starts;
         let words = &self.scratch.words;
-        let same = std::ptr::eq(self.op, key.op)
-            && self.device == key.device
-            && *self.starts == key.starts
-            && words.len() == key.words.len()
-            && words.iter().zip(&key.words).all(|(ours, theirs)| ours == theirs)
-            && self.tensors().zip(&key.tensors).all(|(tensor, known)| known.fits(tensor));
-        same && key.has_overlaps_of(&bindings.slots, order, &mut self.scratch.relations)
+        if !same_call || words.len() != key.words.len() || !words.is_empty() && *words != key.words {
+            return false;
+        }
+        // Equal starts and words mean equally many tensors.
+        for (tensor, known) in self.tensors().zip(&key.tensors) {
+            if !known.fits(tensor) || is_stranger(tensor, self.device) {
+                return false;
+            }
+        }
+        key.has_overlaps_of(&bindings.slots, order, &mut self.scratch.relations)
     }
 
+    /// The whole key, or the reason why no key can match these arguments.
     #[cold]
-    pub(crate) fn into_key(self, bindings: &Bindings) -> Key {
-        self.to_key(bindings)
-    }
-
-    fn to_key(&self, bindings: &Bindings) -> Key {
-        let Self { hash, op, device, .. } = *self;
-        let (words, tensors) = (SmallVec::from_slice(&self.scratch.words), self.tensors().map(TensorKey::of).collect());
+    pub(crate) fn into_key(self, bindings: &Bindings) -> Result<Box<Key>> {
+        let Self { hash, op, device, .. } = self;
+        let (words, tensors) = (self.scratch.words.clone(), self.tensors().map(TensorKey::of).collect());
+        if self.starts[Group::ALL.len()] as usize > MAX_ARGUMENTS || words.len() > u32::MAX as usize {
+            return Err(Error::invalid("a call can have at most 2^20 arguments, of 32 GiB in all").context(op.name));
+        }
+        let mut at = 0;
+        while let Some(&header) = words.get(at) {
+            if header == STAND_IN {
+                let message = "stand-ins and `Zeroed` lists are for a planner's launches, not for a call from outside";
+                return Err(Error::new(ErrorKind::WrongType, message).context(op.name));
+            }
+            at += 1 + Header(header).payload_words();
+        }
+        let starts = *self.starts;
         let mut key =
-            Key { hash, op, device, starts: *self.starts, words, tensors, first_written: 0, relations: Vec::new() };
-        key.first_written = key
-            .arguments()
-            .take(key.starts[Group::Output as usize] as usize)
-            .last()
-            .map_or(0, |argument| argument.slots.end);
-        overlap::relate(
-            &bindings.slots,
-            |slot| &key.tensors[slot].geometry,
-            key.first_written,
-            &mut Vec::new(),
-            &mut key.relations,
-        );
-        key
+            Box::new(Key { hash, op, device, starts, words, tensors, first_written: 0, relations: Vec::new() });
+        if let Some((slot, tensor)) = self.tensors().enumerate().find(|(_, tensor)| is_stranger(tensor, device)) {
+            return Err(key.refuse_device(slot, tensor));
+        }
+        let last_read = key.arguments().take(starts[Group::Output as usize] as usize).last();
+        key.first_written = last_read.map_or(0, |argument| argument.slots.end);
+        let geometry = |slot: usize| &key.tensors[slot].geometry;
+        overlap::relate(&bindings.slots, geometry, key.first_written, &mut Vec::new(), &mut key.relations);
+        Ok(key)
     }
+}
+
+/// Whether a tensor is on another device. One without storage is on none.
+#[inline(always)]
+pub(crate) fn is_stranger(tensor: &Tensor, device: Device) -> bool {
+    let own = binding(tensor).device;
+    if own == device.id() {
+        return false;
+    }
+    std::hint::cold_path();
+    own != 0
 }
 
 impl Key {
     /// Whether tensors of this key's geometries, at these addresses, overlap as the key says.
-    #[inline]
-    pub(crate) fn has_overlaps_of(
-        &self,
-        slots: &[super::bindings::Slot],
-        order: &mut Vec<u32>,
-        found: &mut Vec<Relation>,
-    ) -> bool {
+    #[inline(always)]
+    pub(crate) fn has_overlaps_of(&self, slots: &[Slot], order: &mut Vec<u32>, found: &mut Vec<Relation>) -> bool {
         overlap::relate(
             &slots[..self.tensors.len()],
             |slot| &self.tensors[slot].geometry,
@@ -231,11 +237,15 @@ impl Key {
     }
 }
 
-/// Adds the less common kinds to a key. False for what only planners may pass.
+/// Adds the less common kinds to a key and its hash.
 #[inline(never)]
-fn encode(arg: &OpArg<'_>, words: &mut Vec<u64>, tensors: &mut Vec<*const Tensor>) -> bool {
+fn encode(position: usize, arg: &OpArg<'_>, words: &mut Vec<u64>, tensors: &mut Vec<*const Tensor>, hash: u64) -> u64 {
     let at = words.len();
-    words.push(0);
+    if arg.is_absent() {
+        words.push(Header::new(position, arg.kind(), 0, 0).0 | Header::ABSENT);
+        return mix(hash, position as u64 + 1);
+    }
+    words.push(STAND_IN);
     let mut push_bytes = |bytes: &[u8]| {
         let (whole, rest) = bytes.as_chunks();
         words.push(bytes.len() as u64);
@@ -263,8 +273,8 @@ fn encode(arg: &OpArg<'_>, words: &mut Vec<u64>, tensors: &mut Vec<*const Tensor
         }
         Value::DataType(dtype) => detail = dtype as u8,
         Value::ImplMode(mode) => words.push(mode as u64),
-        _ => return false,
+        _ => return hash,
     }
-    words[at] = Header::new(arg.kind(), detail, words.len() - at - 1).0;
-    true
+    words[at] = Header::new(position, arg.kind(), detail, words.len() - at - 1).0;
+    words[at..].iter().fold(hash, |hash, &word| mix(hash, word))
 }

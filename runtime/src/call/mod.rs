@@ -7,6 +7,7 @@ pub(crate) mod key;
 pub(crate) mod overlap;
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use oparg_core::OpArgContext;
@@ -33,41 +34,51 @@ thread_local! {
 
 /// Runs `work` on the thread's state, or on a blank one while the thread is ending. `work` must not
 /// run a planner or drop a tensor's last handle, either of which may come back here.
-#[inline]
+#[inline(always)]
 fn with_local<R>(work: impl FnOnce(&mut Local) -> R) -> R {
-    match LOCAL.try_with(std::ptr::from_ref) {
-        // SAFETY: the state is destroyed only when this thread ends, which it cannot do during `work`.
-        Ok(local) => work(&mut unsafe { &*local }.borrow_mut()),
-        Err(_) => with_blank(work),
-    }
+    let local = LOCAL.try_with(std::ptr::from_ref).unwrap_or_else(|_| blank());
+    // SAFETY: the state is destroyed only when this thread ends, which it cannot do during `work`.
+    work(&mut unsafe { &*local }.borrow_mut())
 }
 
+/// State for calls from other thread-local destructors. It keeps no plans, and is itself leaked.
 #[cold]
-fn with_blank<R>(work: impl FnOnce(&mut Local) -> R) -> R {
-    work(&mut Local::default())
+fn blank() -> *const RefCell<Local> {
+    thread_local! {
+        static BLANK: ManuallyDrop<RefCell<Local>> =
+            ManuallyDrop::new(RefCell::new(Local { cache: Cache::disabled(), ..Local::default() }));
+    }
+    BLANK.with(|blank| &raw const **blank)
+}
+
+impl Local {
+    #[inline(always)]
+    fn bindings(&mut self) -> Pooled {
+        Pooled::new(self.spare.pop().unwrap_or_else(Bindings::boxed))
+    }
 }
 
 pub(crate) fn prepare(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
     let (mut bindings, found) = with_local(
         #[inline(always)]
-        |Local { cache, scratch, spare }| {
-            let mut bindings = Pooled::new(spare.pop().unwrap_or_default());
-            let found = Probe::gather(op, device, context, scratch, &mut bindings)
-                .map(|mut probe| cache.find(&mut probe, &bindings).ok_or_else(|| Box::new(probe.into_key(&bindings))));
+        |local| {
+            let mut bindings = local.bindings();
+            let mut probe = Probe::gather(op, device, context, &mut local.scratch, &mut bindings);
+            let found = local.cache.find(&mut probe, &bindings).ok_or_else(|| probe.into_key(&bindings));
             (bindings, found)
         },
     );
-    let plan = match found? {
+    let plan = match found {
         Ok(plan) => plan,
-        Err(key) => plan_anew(*key, context)?,
+        Err(key) => plan_anew(key, context)?,
     };
     plan.derive_scalars(&mut bindings)?;
     Ok(Executor { plan, bindings })
 }
 
 #[cold]
-fn plan_anew(key: key::Key, context: &OpArgContext<'_>) -> Result<Arc<plan::Plan>> {
-    let plan = Arc::new(plan::make(key, context)?);
+fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<Arc<plan::Plan>> {
+    let plan = Arc::new(plan::make(*key?, context)?);
     // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
     let evicted = with_local(|local| local.cache.insert(plan.clone()));
     drop(evicted);
@@ -76,16 +87,14 @@ fn plan_anew(key: key::Key, context: &OpArgContext<'_>) -> Result<Arc<plan::Plan
 
 /// The bindings of `context`, if its key is that of `plan`.
 pub(crate) fn bind(plan: &plan::Plan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
-    let (mut bindings, other_key) = with_local(|Local { scratch, spare, .. }| {
-        let mut bindings = Pooled::new(spare.pop().unwrap_or_default());
-        let other_key =
-            Probe::gather(plan.key.op, plan.key.device, context, scratch, &mut bindings).map(|mut probe| {
-                (!probe.matches(&plan.key, &bindings, order)).then(|| Box::new(probe.into_key(&bindings)))
-            });
+    let (mut bindings, other_key) = with_local(|local| {
+        let mut bindings = local.bindings();
+        let mut probe = Probe::gather(plan.key.op, plan.key.device, context, &mut local.scratch, &mut bindings);
+        let other_key = (!probe.matches(&plan.key, &bindings, order)).then(|| probe.into_key(&bindings));
         (bindings, other_key)
     });
-    if let Some(other) = other_key? {
-        return Err(plan.key.refuse_change(&other));
+    if let Some(other) = other_key {
+        return Err(plan.key.refuse_change(&*other?));
     }
     plan.derive_scalars(&mut bindings)?;
     Ok(bindings)

@@ -23,7 +23,7 @@ impl Relation {
 ///
 /// `order` holds the slots sorted by address as they were last time. That order rarely changes, and
 /// checking it is far cheaper than sorting.
-#[inline]
+#[inline(always)]
 pub(crate) fn relate<'g>(
     slots: &[Slot],
     geometry: impl Fn(usize) -> &'g Geometry,
@@ -35,12 +35,21 @@ pub(crate) fn relate<'g>(
     if slots.len() - first_written > FEW_OUTPUTS {
         return relate_many(slots, &geometry, first_written, order, found);
     }
-    for (output, written) in slots.iter().enumerate().skip(first_written) {
-        for (other, slot) in slots[..output].iter().enumerate() {
-            if slot.intersects(written.start, written.end) {
-                note(slots, &geometry, other, output, found);
-            }
+    let mut rest = slots;
+    while let [earlier @ .., written] = rest
+        && earlier.len() >= first_written
+    {
+        if earlier.iter().any(|slot| slot.intersects(written.start, written.end)) {
+            relate_one(slots, &geometry, earlier.len(), found);
         }
+        rest = earlier;
+    }
+}
+
+#[inline(never)]
+fn relate_one<'g>(slots: &[Slot], geometry: &impl Fn(usize) -> &'g Geometry, output: usize, found: &mut Vec<Relation>) {
+    for other in (0..output).filter(|&other| slots[other].intersects(slots[output].start, slots[output].end)) {
+        note(slots, geometry, other, output, found);
     }
 }
 

@@ -34,7 +34,15 @@ pub(super) struct Current<'g> {
 impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
-        let Some(previous) = self.previous else { return };
+        if let Some(previous) = self.previous {
+            self.restore(previous);
+        }
+    }
+}
+
+impl Current<'_> {
+    #[cold]
+    fn restore(&self, previous: usize) {
         // SAFETY: `previous` is what the driver reported as current.
         unsafe {
             match &self.gpu.vendor {
@@ -72,7 +80,7 @@ impl Gpu {
         Error::new(kind, format!("the driver failed to {action}: {} ({status})", name.to_string_lossy()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn make_current(&self) -> Result<Current<'_>> {
         // SAFETY: the pointers are to locals, and the ordinal and context are this device's.
         let previous = unsafe {

@@ -13,7 +13,6 @@ mod workspace;
 
 use std::fmt;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use oparg_tensor::internal::scalar_bits;
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar};
@@ -32,10 +31,7 @@ use crate::driver::{Handle, Launch};
 
 pub(crate) struct Plan {
     pub key: Key,
-    pub steps: SmallVec<[Step; 1]>,
-    /// Every step's argument buffer, with all that the key decides already in place.
-    bytes: Vec<u8>,
-    patches: Vec<Patch>,
+    pub steps: Vec<Step>,
     pub scalar_inputs: usize,
     derived: Vec<Derived>,
     pub workspace_size: usize,
@@ -47,8 +43,9 @@ pub(crate) struct Plan {
 
 pub(crate) struct Step {
     pub action: Action,
-    bytes: Range<usize>,
-    patches: Range<usize>,
+    /// The argument buffer, with all that the key decides already in place.
+    bytes: Vec<u8>,
+    patches: Vec<Patch>,
 }
 
 pub(crate) enum Action {
@@ -64,6 +61,19 @@ struct Patch {
     index: u32,
     at: u16,
     source: Source,
+}
+
+impl Patch {
+    /// For any source but a slot, which the caller's loop handles itself.
+    #[inline(never)]
+    fn apply(&self, bytes: &mut [u8], bindings: &Bindings, site: Site) {
+        let value = match self.source {
+            Source::Scalar => bindings.scalars[self.index as usize],
+            Source::Faults => (site.faults + self.offset).into(),
+            _ => (site.workspace + self.offset).into(),
+        };
+        write_scalar(&mut bytes[self.at.into()..], value);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,12 +133,36 @@ impl Buffer {
     }
 }
 
+impl Step {
+    /// Its argument buffer for one call.
+    #[inline(always)]
+    pub(crate) fn arguments<'b>(&self, bindings: &Bindings, site: Site, buffer: &'b mut Buffer) -> &'b [u8] {
+        let ready = &self.bytes[..];
+        let bytes = buffer.0[..ready.len()].write_copy_of_slice(ready);
+        let (slots, start) = (&bindings.slots[..], bytes.as_mut_ptr());
+        for patch in &self.patches {
+            let (index, at) = (patch.index as usize, usize::from(patch.at));
+            if patch.source == Source::Slot {
+                // SAFETY: `Packer::finish` checked that each patch is inside its step's buffer.
+                unsafe { start.add(at).cast::<u64>().write_unaligned(slots[index].start + patch.offset) };
+            } else {
+                // SAFETY: `start` came from `bytes`, which is not used meanwhile.
+                patch.apply(unsafe { std::slice::from_raw_parts_mut(start, ready.len()) }, bindings, site);
+            }
+        }
+        bytes
+    }
+}
+
 impl Plan {
     /// Appends the derived scalars to the inputs. Doing so in phase one means that a bad value
     /// stops a call before any of its launches.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn derive_scalars(&self, bindings: &mut Bindings) -> Result<()> {
-        let scalars = &mut bindings.scalars;
+        if self.derived.is_empty() { Ok(()) } else { self.append_derived(&mut bindings.scalars) }
+    }
+
+    fn append_derived(&self, scalars: &mut Vec<Scalar>) -> Result<()> {
         for derived in &self.derived {
             let value = match derived {
                 Derived::Constant(value) => Ok(*value),
@@ -144,34 +178,6 @@ impl Plan {
         Ok(())
     }
 
-    /// A step's argument buffer for one call.
-    #[inline(always)]
-    pub(crate) fn arguments<'b>(
-        &self,
-        step: &Step,
-        bindings: &Bindings,
-        site: Site,
-        buffer: &'b mut Buffer,
-    ) -> &'b [u8] {
-        let ready = &self.bytes[step.bytes.clone()];
-        let bytes = buffer.0[..ready.len()].write_copy_of_slice(ready);
-        for patch in &self.patches[step.patches.clone()] {
-            let (index, at) = (patch.index as usize, usize::from(patch.at));
-            let base = if patch.source == Source::Slot {
-                bindings.slots[index].start
-            } else if patch.source == Source::Scalar {
-                write_scalar(&mut bytes[at..], bindings.scalars[index]);
-                continue;
-            } else if patch.source == Source::Workspace {
-                site.workspace
-            } else {
-                site.faults
-            };
-            bytes[at..at + 8].copy_from_slice(&(base + patch.offset).to_le_bytes());
-        }
-        bytes
-    }
-
     /// Queues every step.
     ///
     /// # Safety
@@ -182,13 +188,13 @@ impl Plan {
         let mut buffer = Buffer::new();
         for step in &self.steps {
             // SAFETY: the caller's promise.
-            unsafe { self.launch_step(step, self.arguments(step, bindings, site, &mut buffer), stream) }?;
+            unsafe { self.launch_step(step, step.arguments(bindings, site, &mut buffer), stream) }?;
         }
         Ok(())
     }
 
     /// # Safety
-    /// As for [`Plan::launch`], with `arguments` from [`Plan::arguments`].
+    /// As for [`Plan::launch`], with `arguments` from [`Step::arguments`].
     #[inline(always)]
     pub(crate) unsafe fn launch_step(&self, step: &Step, arguments: &[u8], stream: Handle) -> Result<()> {
         let launched = match &step.action {
@@ -215,12 +221,10 @@ impl Plan {
         fn held<T>(items: &Vec<T>) -> usize {
             items.capacity() * size_of::<T>()
         }
-        let steps = self.steps.capacity() * size_of::<Step>();
         size_of::<Self>()
             + self.key.heap_bytes()
-            + steps
-            + held(&self.bytes)
-            + held(&self.patches)
+            + held(&self.steps)
+            + self.steps.iter().map(|step| held(&step.bytes) + held(&step.patches)).sum::<usize>()
             + held(&self.derived)
             + held(&self.omitted)
     }

@@ -9,23 +9,23 @@ use super::planner::Place;
 use super::{Action, Derived, Patch, Planner, Source, Step, write_scalar};
 use crate::compile::signature::{Parameter, Pointee, Target, Type};
 
-/// Builds one step at the end of a plan's buffers.
+/// Builds one step.
 pub(super) struct Packer<'p> {
     planner: &'p mut Planner,
-    first_byte: usize,
-    first_patch: usize,
+    bytes: Vec<u8>,
+    patches: Vec<Patch>,
 }
 
 impl<'p> Packer<'p> {
     pub(super) fn new(planner: &'p mut Planner, bytes: usize) -> Self {
-        let (first_byte, first_patch) = (planner.bytes.len(), planner.patches.len());
-        planner.bytes.resize(first_byte + bytes, 0);
-        Self { planner, first_byte, first_patch }
+        Self { planner, bytes: vec![0; bytes], patches: Vec::new() }
     }
 
     pub(super) fn finish(self, action: Action) {
-        let Planner { steps, bytes, patches, .. } = self.planner;
-        steps.push(Step { action, bytes: self.first_byte..bytes.len(), patches: self.first_patch..patches.len() });
+        let Self { planner, bytes, patches } = self;
+        let fits = |patch: &Patch| patch.source != Source::Slot || usize::from(patch.at) + 8 <= bytes.len();
+        assert!(patches.iter().all(fits), "a pointer lies inside its parameter");
+        planner.steps.push(Step { action, bytes, patches });
     }
 
     pub(super) fn pack(&mut self, parameter: &Parameter, group: Group, arg: &OpArg<'_>) -> Result<()> {
@@ -80,7 +80,7 @@ impl<'p> Packer<'p> {
     }
 
     fn bytes(&mut self, at: usize) -> &mut [u8] {
-        &mut self.planner.bytes[self.first_byte + at..]
+        &mut self.bytes[at..]
     }
 
     fn number(&mut self, at: usize, number: Scalar, dtype: DataType) -> Result<()> {
@@ -99,7 +99,7 @@ impl<'p> Packer<'p> {
             let converted = self.planner.add_scalar(Derived::Converted { from: index, dtype, name }, dtype, name);
             index = self.planner.scalar_index(converted)?;
         }
-        self.planner.patches.push(Patch { offset: 0, index: index as u32, at: at as u16, source: Source::Scalar });
+        self.patches.push(Patch { offset: 0, index: index as u32, at: at as u16, source: Source::Scalar });
         Ok(())
     }
 
@@ -142,7 +142,7 @@ impl<'p> Packer<'p> {
                 (Source::Workspace, index)
             }
         };
-        self.planner.patches.push(Patch { offset: origin.offset as u64, index, at: at as u16, source });
+        self.patches.push(Patch { offset: origin.offset as u64, index, at: at as u16, source });
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::outputs::Frame;
 use super::workspace::{self, Lifetime};
-use super::{Derived, DynamicOutput, Omitted, Patch, Plan, Source, Step};
+use super::{Derived, DynamicOutput, Omitted, Plan, Source, Step};
 use crate::call::key::Key;
 use crate::memory::faults;
 use crate::{Device, Op};
@@ -39,9 +39,7 @@ pub struct Planner {
     /// For each scalar, the input that it came from.
     pub(super) scalar_names: SmallVec<[&'static str; 4]>,
     pub(super) derived: Vec<Derived>,
-    pub(super) steps: SmallVec<[Step; 1]>,
-    pub(super) bytes: Vec<u8>,
-    pub(super) patches: Vec<Patch>,
+    pub(super) steps: Vec<Step>,
     pub(super) given_slots: usize,
     pub(super) omitted: Vec<Omitted>,
     pub(super) dynamic_outputs: Vec<DynamicOutput>,
@@ -59,9 +57,7 @@ impl Planner {
             temporaries: Vec::new(),
             scalar_names: SmallVec::new(),
             derived: Vec::new(),
-            steps: SmallVec::new(),
-            bytes: Vec::new(),
-            patches: Vec::new(),
+            steps: Vec::with_capacity(1),
             given_slots,
             omitted: Vec::new(),
             dynamic_outputs: Vec::new(),
@@ -148,14 +144,13 @@ impl Planner {
     pub(super) fn finish(mut self, key: Key) -> Result<Plan> {
         // The size reported and the offsets used come from this one pass.
         let (offsets, workspace_size) = workspace::place(&self.temporaries)?;
-        for patch in self.patches.iter_mut().filter(|patch| patch.source == Source::Workspace) {
+        let patches = self.steps.iter_mut().flat_map(|step| &mut step.patches);
+        for patch in patches.filter(|patch| patch.source == Source::Workspace) {
             patch.offset += offsets[patch.index as usize] as u64;
         }
         Ok(Plan {
             key,
             steps: self.steps,
-            bytes: self.bytes,
-            patches: self.patches,
             scalar_inputs: self.scalar_names.len() - self.derived.len(),
             derived: self.derived,
             workspace_size,

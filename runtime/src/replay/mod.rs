@@ -10,8 +10,8 @@ use oparg_tensor::Result;
 pub use self::recording::Recording;
 pub use self::repeatable::Repeatable;
 use crate::call::bindings::Bindings;
-use crate::driver::Handle;
 use crate::driver::graph::Graph;
+use crate::driver::{Driver, Handle, Launch};
 use crate::plan::{Action, Buffer, Plan, Site};
 use crate::{Device, Stream, Workspace};
 
@@ -55,9 +55,17 @@ impl Replay {
         let graph = Graph::capture(gpu, |capture| {
             for (plan, bindings, site) in calls {
                 for step in &plan.steps {
-                    let arguments = plan.arguments(step, bindings, site, &mut buffer);
+                    let arguments = step.arguments(bindings, site, &mut buffer);
                     // SAFETY: under capture nothing runs, so the addresses need not be valid yet.
-                    unsafe { plan.launch_step(step, arguments, capture.stream) }?;
+                    unsafe {
+                        match step.action {
+                            // The first kernel has none to overlap, and is slower to replay if marked so.
+                            Action::Launch(launch, _) if nodes.is_empty() => {
+                                gpu.launch(&Launch { early: false, ..launch }, arguments, capture.stream)
+                            }
+                            _ => plan.launch_step(step, arguments, capture.stream),
+                        }
+                    }?;
                     let kernel = matches!(step.action, Action::Launch(..)).then(|| capture.last_node()).transpose()?;
                     nodes.push(Node { kernel, arguments: arguments.into() });
                 }
@@ -77,7 +85,7 @@ impl Replay {
         let (mut nodes, mut buffer) = (self.nodes.iter_mut(), Buffer::new());
         for (plan, bindings, site) in calls {
             for (step, node) in plan.steps.iter().zip(&mut nodes) {
-                let arguments = plan.arguments(step, bindings, site, &mut buffer);
+                let arguments = step.arguments(bindings, site, &mut buffer);
                 if *arguments == *node.arguments {
                     continue;
                 }

@@ -8,7 +8,7 @@ use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor};
 use super::Replay;
 use crate::call;
 use crate::call::bindings::Slot;
-use crate::call::key::TensorKey;
+use crate::call::key::{TensorKey, is_stranger};
 use crate::call::overlap::Relation;
 use crate::plan::{Action, Site};
 use crate::stream::Role;
@@ -154,8 +154,8 @@ impl Repeatable {
             changed.tensors[slot] = TensorKey::of(tensor);
             return Err(key.refuse_change(&changed));
         }
-        if let Some(name) = tensor.device_name().filter(|_| binding(tensor).device != key.device.id()) {
-            return Err(key.refuse_device(slot, name));
+        if is_stranger(tensor, key.device) {
+            return Err(key.refuse_device(slot, tensor));
         }
         self.executor.bindings.slots[slot] = Slot::new(binding(tensor));
         (self.graph_site, self.moved) = (None, true);
