@@ -118,19 +118,24 @@ impl<'c> Probe<'c> {
         words.clear();
         tensors.clear();
         let mut hash = std::ptr::from_ref(op).addr() as u64;
-        for (position, arg) in args.iter().enumerate() {
-            if let Value::Tensor(tensor) = *value(arg) {
-                tensors.push(tensor);
-            } else if let Value::Scalar(scalar) = *value(arg)
-                && position < starts[Group::Input as usize + 1] as usize
-            {
-                words.push(Header::new(position, Kind::Scalar, scalar.dtype() as u8, 0).0);
-                bindings.scalars.push(scalar);
-            } else if let Value::Number(kind, dtype, bits) = *value(arg) {
-                words.extend([Header::new(position, kind, dtype as u8, 1).0, bits]);
-                hash = mix(hash, bits);
-            } else {
-                hash = encode(position, arg, words, tensors, hash);
+        let mut rest = args;
+        while let [arg, ..] = rest {
+            if matches!(value(arg), Value::Tensor(_)) {
+                rest = &rest[append_run(rest, tensors)..];
+                continue;
+            }
+            let position = args.len() - rest.len();
+            rest = &rest[1..];
+            match *value(arg) {
+                Value::Scalar(scalar) if position < starts[Group::Input as usize + 1] as usize => {
+                    words.push(Header::new(position, Kind::Scalar, scalar.dtype() as u8, 0).0);
+                    bindings.scalars.push(scalar);
+                }
+                Value::Number(kind, dtype, bits) => {
+                    words.extend([Header::new(position, kind, dtype as u8, 1).0, bits]);
+                    hash = mix(hash, bits);
+                }
+                _ => hash = encode(position, arg, words, tensors, hash),
             }
         }
 
@@ -202,6 +207,22 @@ impl<'c> Probe<'c> {
         overlap::relate(&bindings.slots, geometry, key.first_written, &mut Vec::new(), &mut key.relations);
         Ok(key)
     }
+}
+
+/// Appends the tensors that `args` starts with, and counts them. A push for each would cost twice as much.
+#[inline(always)]
+fn append_run(args: &[OpArg<'_>], tensors: &mut Vec<*const Tensor>) -> usize {
+    tensors.reserve(args.len());
+    let (len, mut count) = (tensors.len(), 0);
+    let free = tensors.spare_capacity_mut().as_mut_ptr();
+    while let Some(&Value::Tensor(tensor)) = args.get(count).map(value) {
+        // SAFETY: there is room for every argument.
+        unsafe { (*free.add(count)).write(tensor) };
+        count += 1;
+    }
+    // SAFETY: the loop wrote this many more.
+    unsafe { tensors.set_len(len + count) };
+    count
 }
 
 /// Whether a tensor is on another device. One without storage is on none.

@@ -291,8 +291,8 @@ impl Driver for Gpu {
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {
         static EARLY: CudaLaunchAttribute =
             CudaLaunchAttribute { id: table::CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
-        let Launch { function, grid, block, shared, early } = *launch;
         self.call("launch a kernel", |common| {
+            let Launch { function, grid, block, shared, early } = *launch;
             // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
             self.with_extra(parameters, |extra| unsafe {
                 match &self.vendor {
