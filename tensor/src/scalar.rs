@@ -54,7 +54,10 @@ impl Scalar {
     pub fn convert(self, dtype: DataType) -> Result<Self> {
         Ok(match dtype {
             _ if dtype == self.dtype => self,
-            DataType::F32 => (self.to_f64() as f32).into(),
+            DataType::F32 if self.dtype.is_float() => (self.to_f64() as f32).into(),
+            // Through `f64`, a large integer would be rounded twice.
+            DataType::F32 if self.dtype.is_signed_integer() => (self.integer() as i64 as f32).into(),
+            DataType::F32 => (self.bits as f32).into(),
             DataType::F64 => self.to_f64().into(),
             DataType::F16 => f16::from_f64(self.to_f64()).into(),
             DataType::BF16 => bf16::from_f64(self.to_f64()).into(),
