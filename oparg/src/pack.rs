@@ -47,7 +47,7 @@ pub trait Items<'a, G> {
     fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &Space<'a>);
 }
 
-impl<'r, 'a, G: Holds<T::Kind>, T: Keep<'r, 'a> + ?Sized> Items<'a, G> for Item<'r, T, false> {
+impl<'r, 'a, G: Holds<T::Kind, T>, T: Keep<'r, 'a> + ?Sized> Items<'a, G> for Item<'r, T, false> {
     const LEN: usize = 1;
     #[inline(always)]
     fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], arena: &Space<'a>) {
@@ -56,7 +56,7 @@ impl<'r, 'a, G: Holds<T::Kind>, T: Keep<'r, 'a> + ?Sized> Items<'a, G> for Item<
 }
 
 // The only impl for `true`, which is how inference learns the type of a bare `None`.
-impl<'a, G: Holds<crate::arg::kind::Tensor>> Items<'a, G> for Item<'_, Option<&Tensor>, true> {
+impl<'a, G: Holds<crate::arg::kind::Tensor, Option<Tensor>>> Items<'a, G> for Item<'_, Option<&Tensor>, true> {
     const LEN: usize = 1;
     #[inline(always)]
     fn write(&self, entries: &mut [MaybeUninit<OpArg<'a>>], _: &Space<'a>) {

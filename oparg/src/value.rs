@@ -185,14 +185,20 @@ fn zeroed(list: Value<'_>) -> Value<'_> {
     }
 }
 
-impl<L: Lend<Kind = kind::TensorList>> Lend for Zeroed<L> {
+/// The kind of a list `L` that [`Zeroed`] can wrap.
+#[diagnostic::on_unimplemented(message = "`Zeroed` wraps a list of tensors, not `{L}`")]
+pub trait ListOfTensors<L> {}
+
+impl<L> ListOfTensors<L> for kind::TensorList {}
+
+impl<L: Lend<Kind: ListOfTensors<L>>> Lend for Zeroed<L> {
     type Kind = kind::MemsetWorkspace;
     fn lend(&self) -> Value<'_> {
         zeroed(self.0.lend())
     }
 }
 
-impl<'r, 'a, L: Keep<'r, 'a, Kind = kind::TensorList>> Keep<'r, 'a> for Zeroed<L> {
+impl<'r, 'a, L: Keep<'r, 'a, Kind: ListOfTensors<L>>> Keep<'r, 'a> for Zeroed<L> {
     fn keep(&'r self, arena: &Space<'a>) -> Value<'a> {
         zeroed(self.0.keep(arena))
     }
