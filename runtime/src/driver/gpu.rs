@@ -65,8 +65,17 @@ impl Gpu {
         if status == 0 { Ok(()) } else { Err(self.error(action, status)) }
     }
 
+    /// HIP keeps a failure for the thread's next `hipGetLastError`, where another library would take it for its own.
+    fn forget_failure(&self) {
+        if let Vendor::Amd { calls, .. } = &self.vendor {
+            // SAFETY: the call takes no arguments.
+            unsafe { (calls.take_last_error)() };
+        }
+    }
+
     #[cold]
     fn error(&self, action: &str, status: Status) -> Error {
+        self.forget_failure();
         let mut name = null();
         // SAFETY: both calls take any code, and give a static string or null.
         let name = unsafe {
@@ -253,7 +262,10 @@ impl Driver for Gpu {
         let _current = self.make_current()?;
         // SAFETY: the handle is live.
         match unsafe { (self.calls.event_query)(event) } {
-            table::ERROR_NOT_READY => Ok(false),
+            table::ERROR_NOT_READY => {
+                self.forget_failure();
+                Ok(false)
+            }
             status => self.check("query an event", status).map(|()| true),
         }
     }

@@ -15,12 +15,42 @@ pub(super) fn symbol(name: &str) -> Option<NonNull<c_void>> {
     }
     linked! {
         hipInit hipGetDeviceCount hipDeviceGet hipDeviceGetName hipDeviceGetAttribute hipDeviceTotalMem
-        hipGetDeviceProperties hipGetErrorName hipGetDevice hipSetDevice
+        hipGetDeviceProperties hipGetErrorName hipGetLastError hipGetDevice hipSetDevice
         hipMalloc hipFree hipHostMalloc hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemsetD8Async
         hipStreamCreateWithFlags hipStreamDestroy hipStreamSynchronize hipStreamWaitEvent hipStreamIsCapturing
         hipEventCreateWithFlags hipEventDestroy hipEventRecord hipEventQuery hipEventSynchronize hipEventElapsedTime
         hipModuleLoadData hipModuleUnload hipModuleGetFunction hipFuncGetAttribute hipModuleLaunchKernel
         hipStreamBeginCapture hipStreamEndCapture hipStreamGetCaptureInfo_v2 hipGraphInstantiateWithFlags
         hipGraphExecKernelNodeSetParams hipGraphLaunch hipGraphDestroy hipGraphExecDestroy
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oparg_tensor::ErrorKind;
+
+    use super::symbol;
+    use crate::Device;
+    use crate::driver::table::{Common, Graphs, HIP, HipOnly, HipProperties};
+
+    #[test]
+    fn every_table_loads_from_the_linked_symbols() {
+        // SAFETY: nothing is called.
+        let errors = unsafe {
+            [
+                Common::load(&symbol, HIP).err(),
+                Graphs::load(&symbol, HIP).err(),
+                HipOnly::load(&symbol, 0).err(),
+                HipProperties::load(&symbol, 1).err(),
+            ]
+        };
+        assert_eq!(errors, [const { None }; 4]);
+    }
+
+    #[test]
+    fn the_linked_runtime_says_that_a_device_is_missing() {
+        let error = Device::new("hip:999").unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+        assert!(["there is no", "AMD GPU"].iter().all(|words| error.to_string().contains(words)), "{error}");
     }
 }

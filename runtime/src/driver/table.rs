@@ -65,6 +65,7 @@ function_table! {
 function_table! {
     HipOnly {
         error_name ["hipGetErrorName"] (Status) -> *const c_char;
+        take_last_error ["hipGetLastError"] () -> Status;
         get_device ["hipGetDevice"] (*mut c_int) -> Status;
         set_device ["hipSetDevice"] (c_int) -> Status;
     }
@@ -166,3 +167,6 @@ pub(crate) struct CudaLaunchAttribute {
     pub id: c_int,
     pub value: [u64; 8],
 }
+
+#[cfg(test)]
+mod tests;
