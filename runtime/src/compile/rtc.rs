@@ -88,8 +88,11 @@ impl Rtc {
         if status == 0 {
             return Ok(());
         }
-        // SAFETY: it returns a static string for any code.
-        let text = unsafe { CStr::from_ptr((self.calls.error_text)(status)) }.to_string_lossy();
+        // SAFETY: it returns a static string, or null for a code that hiprtc has no text for.
+        let text = unsafe {
+            Some((self.calls.error_text)(status)).filter(|text| !text.is_null()).map(|text| CStr::from_ptr(text))
+        };
+        let text = text.map_or_else(|| format!("error {status}"), |text| text.to_string_lossy().into_owned());
         Err(Error::new(ErrorKind::Compile, format!("did not compile for {} ({text})", self.architecture)))
     }
 }
@@ -139,7 +142,8 @@ impl Toolchain for Rtc {
 
     fn compile(&self, unit: &Unit) -> Result<Binary> {
         let names = Texts::new(unit.headers().map(|(name, _)| name))?;
-        let contents = Texts::new(unit.headers().map(|(_, contents)| contents))?;
+        // hiprtc refuses an empty file.
+        let contents = Texts::new(unit.headers().map(|(_, text)| if text.is_empty() { "\n" } else { text }))?;
         let flags = Texts::new(self.flags.iter().chain(&unit.flags).map(String::as_str))?;
         let texts = Texts::new([&unit.main, MAIN_FILE, &unit.expression])?;
         let (main, file, expression) = (texts.1[0], texts.1[1], texts.1[2]);
