@@ -14,8 +14,9 @@ fn damaged(what: &str) -> Error {
     Error::new(ErrorKind::Compile, format!("the binary is damaged: {what}"))
 }
 
-/// The ready binary for an architecture.
-pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], architecture: &str) -> Result<Binary> {
+/// The ready binary for a target: an architecture and any features, as in `gfx90a:sramecc+:xnack-`.
+pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], target: &str) -> Result<Binary> {
+    let architecture = target.split(':').next().unwrap_or(target);
     if !instance.arguments.is_empty() || !instance.defines.is_empty() {
         return Err(Error::invalid("a ready binary takes no template arguments or defines"));
     }
@@ -23,9 +24,12 @@ pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], architectu
         let known: Vec<_> = binaries.iter().map(|(built_for, _)| built_for).collect();
         Error::new(ErrorKind::Unavailable, format!("there is no binary for {architecture}, only for {known:?}"))
     })?;
+    if image.starts_with(b"CCOB") {
+        return Err(Error::invalid("the binary is a compressed bundle: build it with --no-offload-compress"));
+    }
     let image = match image.strip_prefix(b"__CLANG_OFFLOAD_BUNDLE__") {
-        Some(index) => unbundle(image, index, architecture)
-            .ok_or_else(|| damaged(&format!("its bundle has no whole entry for {architecture}")))?,
+        Some(index) => unbundle(image, index, target)
+            .ok_or_else(|| damaged(&format!("its bundle has no whole entry for {target}")))?,
         None => image,
     };
     // The driver is given no length, so it would read past the end of a cut file.
@@ -42,14 +46,17 @@ pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], architectu
 }
 
 /// Finds a code object in the bundle that `hipcc --genco` writes.
-fn unbundle<'b>(bundle: &'b [u8], mut index: &[u8], architecture: &str) -> Option<&'b [u8]> {
+fn unbundle<'b>(bundle: &'b [u8], mut index: &[u8], target: &str) -> Option<&'b [u8]> {
     fn word(bytes: &mut &[u8]) -> Option<usize> {
         Some(usize::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?))
     }
     for _ in 0..word(&mut index)? {
         let (offset, size, name_len) = (word(&mut index)?, word(&mut index)?, word(&mut index)?);
-        let target = str::from_utf8(index.split_off(..name_len)?).ok()?;
-        if target.split(':').next()?.rsplit('-').next() == Some(architecture) {
+        let mut name = str::from_utf8(index.split_off(..name_len)?).ok()?.split(':');
+        // An entry runs with either setting of a feature that it does not name.
+        if name.next()?.rsplit('-').next() == target.split(':').next()
+            && name.all(|feature| target.split(':').any(|own| own == feature))
+        {
             return bundle.get(offset..)?.get(..size);
         }
     }

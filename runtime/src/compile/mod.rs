@@ -103,11 +103,15 @@ impl Compiler {
                 (driver.load(&binary)?, parameters)
             }
             Code::Ready(binaries) => {
-                let binary = code_object::choose(instance, binaries, &info.architecture)?;
-                let loaded = driver.load(&binary)?;
-                let layout = match driver.as_gpu() {
-                    Some(gpu) if info.platform == Platform::Nvidia => gpu.parameter_layout(loaded.handle)?,
-                    _ => code_object::parameter_layout(&binary)?,
+                let target = if let Target::Amd(target) = &self.target { target } else { &info.architecture };
+                let binary = code_object::choose(instance, binaries, target)?;
+                let (layout, loaded) = match driver.as_gpu() {
+                    Some(gpu) if info.platform == Platform::Nvidia => {
+                        let loaded = driver.load(&binary)?;
+                        (gpu.parameter_layout(loaded.handle)?, loaded)
+                    }
+                    // The metadata is read first, since its errors say more than the driver's.
+                    _ => (code_object::parameter_layout(&binary)?, driver.load(&binary)?),
                 };
                 (loaded, layout.into_iter().map(Parameter::untyped).collect())
             }
