@@ -50,11 +50,17 @@ impl Cxx {
             .filter_map(|name| env::var(name).ok())
             .find(|value| !value.trim().is_empty());
         let named = named.unwrap_or("c++".into());
-        let command = if Path::new(&named).is_file() {
+        let mut command: Vec<OsString> = if Path::new(&named).is_file() {
             vec![named.as_str().into()]
         } else {
             named.split_whitespace().map(Into::into).collect()
         };
+        // It will run in a scratch folder, where a relative path would not find it.
+        if command[0].as_encoded_bytes().contains(&b'/')
+            && let Ok(absolute) = std::path::absolute(&command[0])
+        {
+            command[0] = absolute.into();
+        }
         let mut cxx = Self { command, flags: Vec::new(), identity: String::new() };
         // The predefined macros give the compiler's version and the instructions of this CPU.
         let probe = cxx.command().args([NATIVE, "-dM", "-E", "-x", "c++", "-"]).output();
