@@ -1,0 +1,32 @@
+//! The host side of the AMD path, without a GPU: against the real HIP libraries, and a stand-in for the runtime.
+
+// Linked at build time, the runtime cannot be swapped for another.
+#![cfg(not(feature = "hip-sys"))]
+
+#[path = "../common/child.rs"]
+mod child;
+#[path = "../common/mod.rs"]
+mod common;
+
+mod binaries;
+mod graphs;
+mod launches;
+mod memory;
+mod opening;
+mod probe;
+mod stand_in;
+
+use std::ffi::OsString;
+
+/// The path in an environment variable. Without it, the test is skipped.
+fn tool(variable: &str) -> Option<OsString> {
+    let path = std::env::var_os(variable).filter(|path| !path.is_empty());
+    if path.is_none() {
+        common::skip_for_missing_tool(&format!("{variable} is not set"));
+    }
+    path
+}
+
+fn hiprtc() -> Option<OsString> {
+    tool("OPARG_HIPRTC_LIBRARY")
+}

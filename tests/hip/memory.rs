@@ -1,0 +1,100 @@
+//! Transfers, and when memory is reused or given back.
+
+use oparg::{DataType, Device, ErrorKind, Geometry, Result, Stream, Tensor};
+
+use crate::common::{assert_refused, execute};
+use crate::probe;
+use crate::stand_in::{Setup, call_on};
+
+fn mebibytes(device: &Device, count: usize) -> Result<Tensor> {
+    device.uninitialized(Geometry::contiguous(DataType::F32, &[count << 18])?)
+}
+
+/// Drops a tensor that the stream has not finished with, and returns its address.
+fn drop_in_use(tensor: Tensor, stream: &Stream) -> Result<Option<u64>> {
+    execute(probe::prepare(stream.device(), 1.0, &tensor.narrow(0, 0, 4)?), stream).map(|()| tensor.address())
+}
+
+#[test]
+fn transfers_go_the_right_way_and_are_waited_for() {
+    Setup::default().run(|hip| {
+        let device = Device::new("hip:1")?;
+        let (stream, from) = (device.stream()?, device.tensor(&[3], &[1i32, 2, 3])?);
+        let to = device.zeros(DataType::I32, &[5])?;
+        stream.copy(&from, &to.narrow(0, 1, 3)?)?;
+        assert_eq!(to.to_vec::<i32>()?, [0, 1, 2, 3, 0]);
+        let waits = ["hipMemcpyHtoDAsync 12", "hipMemsetD8Async 20", "hipMemcpyDtoDAsync 12", "hipMemcpyDtoHAsync 20"]
+            .map(|call| [call, "hipStreamSynchronize"]);
+        assert_eq!(hip.take_calls(&["hipMem", "hipStreamSynchronize"]), waits.concat());
+        Ok(())
+    });
+}
+
+#[test]
+fn dropped_memory_is_reused_only_once_its_stream_has_passed() {
+    Setup::default().run_with_kernels(|hip, device, stream| {
+        let busy = drop_in_use(probe::output(device)?, stream)?;
+        assert_eq!(hip.take_calls(&["hipEvent", "hipFree"]), [""; 0]);
+        let others = [probe::output(device)?, probe::output(device)?];
+        assert!(others.iter().all(|other| other.address() != busy));
+        assert_eq!(
+            hip.take_calls(&["hipEventCreate", "hipEventRecord", "hipEventSynchronize"]),
+            ["hipEventCreateWithFlags untimed", &call_on(stream, "hipEventRecord", "")]
+        );
+        hip.finish(stream);
+        assert_eq!(probe::output(device)?.address(), busy);
+        assert_eq!(hip.take_calls(&["hipMalloc", "hipFree"]), [""; 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn work_queued_after_the_last_event_is_not_taken_for_finished() {
+    Setup::default().run_with_kernels(|hip, device, stream| {
+        let late = mebibytes(device, 2)?;
+        drop_in_use(mebibytes(device, 1)?, stream)?;
+        let _asked_for_an_event = mebibytes(device, 1)?;
+        hip.finish(stream);
+        let busy = drop_in_use(late, stream)?;
+        assert_ne!(mebibytes(device, 2)?.address(), busy);
+        Ok(())
+    });
+}
+
+#[test]
+fn running_out_of_memory_releases_the_cache_and_retries() {
+    Setup::default().run_with_kernels(|hip, device, stream| {
+        let _held = mebibytes(device, 48)?;
+        drop_in_use(mebibytes(device, 8)?, stream)?;
+        hip.take_all_calls();
+        let _fits_without_the_cache = mebibytes(device, 12)?;
+        assert_eq!(
+            hip.take_calls(&["hipMalloc", "hipFree", "hipStreamSynchronize"]),
+            ["hipMalloc 12582912", "hipStreamSynchronize", "hipFree", "hipMalloc 12582912"]
+        );
+        assert_refused(
+            mebibytes(device, 8),
+            &["8388608 bytes on hip:0", "62914560 of 67108864", "hipErrorOutOfMemory"],
+        );
+        assert_eq!(mebibytes(device, 8).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        mebibytes(device, 4).map(drop)
+    });
+}
+
+#[test]
+fn memory_streams_and_events_are_all_given_back() {
+    Setup::default().run_with_kernels(|hip, device, _| {
+        for _ in 0..100 {
+            let stream = device.stream()?;
+            drop_in_use(probe::output(device)?, &stream)?;
+            drop_in_use(probe::output(device)?, &stream)?;
+            stream.event()?;
+        }
+        device.release_cached_memory();
+        // What is left is the test's own stream and the device's for transfers, each with a page for faults, and
+        // the one page that all the others took turns with.
+        let alive = [c"block", c"event", c"stream", c"mapped", c"module"].map(|kind| hip.count(kind));
+        assert_eq!(alive, [0, 0, 2, 3, 1]);
+        Ok(())
+    });
+}
