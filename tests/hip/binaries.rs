@@ -102,8 +102,9 @@ fn arguments_of_the_wrong_size_or_count_are_refused() {
         ($image:expr, [$($value:expr),*], $words:expr) => {
             let planned = plan(ready("mixed", "gfx942", $image), |_, plan| {
                 let out = plan.output(0, &[4], DataType::F32)?;
+                let arguments = (op_attr!(1u8), op_output!(out), op_attr!($($value),*));
                 // SAFETY: the device runs no kernels.
-                unsafe { plan.launch(KERNEL.get(), Grid::new(1, 1), (op_attr!(1u8), op_output!(out), op_attr!($($value),*))) }
+                unsafe { plan.launch(KERNEL.get(), Grid::new(1, 1), arguments) }
             });
             assert_refused(planned, &$words);
         };

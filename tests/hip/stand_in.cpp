@@ -324,7 +324,9 @@ int hipModuleLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, uns
     ENTER(to_string(stream) + " " + launch);
     // HIP may read the image as late as this.
     REQUIRE(memcmp(objects[function].image, "\177ELF", 4) == 0);
-    if (Handle graph = live(stream, "stream").graph) return create(&objects[graph].nodes.emplace_back(), "node", launch);
+    if (Handle graph = live(stream, "stream").graph) {
+        return create(&objects[graph].nodes.emplace_back(), "node", launch);
+    }
     Point point = enqueue(stream);
     for (size_t word = 0; word < *(size_t*)extra[3] / 8; ++word) {
         void* address = ((void**)extra[1])[word];

@@ -16,7 +16,8 @@ fn rank_0_to_8_empty_dims_and_stride_0_are_legal() {
     assert_eq!((tensor(&[]).rank(), tensor(&[]).len(), tensor(&[]).span()), (0, 1, 1));
     assert_eq!(tensor(&[2; 8]).strides(), [128, 64, 32, 16, 8, 4, 2, 1]);
     let empty = tensor(&[3, 0, 2]);
-    assert!(empty.is_empty() && empty.is_contiguous() && empty.len() == 0 && empty.span() == 0);
+    assert!(empty.is_empty() && empty.is_contiguous());
+    assert_eq!((empty.len(), empty.span()), (0, 0));
     let repeated = strided(&[5, 3], &[0, 1]);
     assert_eq!((repeated.len(), repeated.span(), repeated.may_overlap_itself()), (15, 3, true));
 }

@@ -187,8 +187,8 @@ proptest! {
     ) {
         let x = strided(from, [&outer[..], &[row]].concat());
         let is_whole = |count: usize| (count * from.bits()).is_multiple_of(to.bits());
-        let is_possible = from.bits() == to.bits()
-            || (row.0 == 1 || row.1 == 1) && is_whole(row.0) && outer.iter().all(|&(dim, stride)| dim == 1 || is_whole(stride));
+        let rows_start_whole = outer.iter().all(|&(dim, stride)| dim == 1 || is_whole(stride));
+        let is_possible = from.bits() == to.bits() || (row.0 == 1 || row.1 == 1) && is_whole(row.0) && rows_start_whole;
         let view = x.reinterpret(to);
         assert_eq!(view.is_ok(), is_possible, "{x:?} gave {view:?}");
         if let Ok(view) = view {
