@@ -111,3 +111,14 @@ fn a_context_works_while_its_thread_ends() {
         || HELD.with_borrow_mut(|held| *held = Some(PacksWhenDropped(OpArgContext::new(op_attr!("early".to_owned())))));
     std::thread::spawn(hold).join().unwrap();
 }
+
+#[test]
+fn data_of_any_size_stays_apart_and_aligned_where_the_arena_grows() {
+    let [a] = tensors();
+    for len in 0..4200 {
+        let (text, list) = ("x".repeat(len), vec![&a; 3]);
+        let context = OpArgContext::new(op_attr!(text, list, String::from("end")));
+        assert_eq!((context.get(Attr, 0), context.get(Attr, 2)), (Ok(text.as_str()), Ok("end")));
+        assert!(context.get::<TensorList>(Attr, 1).unwrap().iter().all(|tensor| std::ptr::eq(tensor.unwrap(), &a)));
+    }
+}
