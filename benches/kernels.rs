@@ -25,6 +25,7 @@ const ROWS: &[Row] = &[
     }),
     ("sum_last", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[1], false, &m.random(&[m.rows])?)),
     ("sum_first", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[0], false, &m.row()?)),
+    ("softmax", 2, |m| ops::softmax_get_workspace_size(&m.device, &m.full()?, -1, &m.full()?)),
     ("layer_norm", 2, |m| {
         let (weight, bias) = (m.row()?, m.row()?);
         ops::layer_norm_get_workspace_size(

@@ -43,6 +43,10 @@ ops! {
     norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
 
     reduce: SUM MEAN PROD AMAX AMIN ARGMAX;
+
+    rotary: ROTARY_EMBEDDING;
+
+    softmax: SOFTMAX LOG_SOFTMAX;
 }
 
 /// The built-in op of this name.

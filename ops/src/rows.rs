@@ -26,6 +26,9 @@ pub(crate) fn output_rows(plan: &mut Planner, output: TensorRef, columns: usize)
 
 /// `tensor` with dim `axis` last, and the others in their order.
 pub(crate) fn move_to_end(tensor: TensorRef, axis: usize) -> Result<TensorRef> {
+    if axis + 1 >= tensor.rank() {
+        return Ok(tensor);
+    }
     let mut order: [usize; MAX_RANK] = std::array::from_fn(|at| at);
     order[axis..tensor.rank()].rotate_left(1);
     tensor.permute(&order[..tensor.rank()])
@@ -56,15 +59,21 @@ pub(crate) struct RowShare {
 impl RowShare {
     /// For views of equally long rows, of which the first has them all.
     pub(crate) fn new(plan: &Planner, views: &[TensorRef]) -> Self {
-        let (rows, columns, warp) = (views[0].dims()[0], views[0].dims()[1], plan.device().info().warp_size);
+        Self::in_parts(plan, views, views[0].dims()[1])
+    }
+
+    /// For rows that are cut into parts of `columns`, one for each `blockIdx.y`. A cut must not split a vector.
+    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize) -> Self {
+        let (rows, parts) = (views[0].dims()[0], views[0].dims()[1].div_ceil(columns));
+        let warp = plan.device().info().warp_size;
         let widest = 16 / views[0].dtype().bytes(1);
         let width = if views.iter().all(|view| view.is_vectorizable(widest)) { widest } else { 1 };
         let vectors = columns / width;
         if warp == 1 {
-            return Self { width, items: 0, grid: Grid::new(host_blocks(rows, columns), 1) };
+            return Self { width, items: 0, grid: Grid::xyz([host_blocks(rows, columns), parts, 1], [1; 3]) };
         }
         // More items keep more loads in flight, but leave multiprocessors idle when rows are few.
-        let is_busy = rows >= 2 * plan.device().info().multiprocessors;
+        let is_busy = rows * parts >= 2 * plan.device().info().multiprocessors;
         let items = match vectors {
             _ if vectors <= warp || !is_busy && vectors <= MAX_HOLDING_THREADS => 1,
             _ if width == 1 && vectors >= 8 * warp => 8,
@@ -77,6 +86,6 @@ impl RowShare {
             _ => (0, 1024),
         };
         let down = (128 / across).max(1);
-        Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), 1, 1], [across, down, 1]) }
+        Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), parts, 1], [across, down, 1]) }
     }
 }

@@ -23,3 +23,7 @@ mod nonzero;
 mod norm;
 
 mod reduce;
+
+mod rotary;
+
+mod softmax;

@@ -1,6 +1,7 @@
-use oparg::{DataType, Result, ops};
+use oparg::{DataType, Result, f16, ops};
 
-use crate::array::Array;
+use crate::array::{Array, assert_close};
+use crate::common::{assert_refused, execute, on_each_device, on_first_device_and_gpu};
 use crate::harness::{Case, FLOATS};
 use crate::trial::Trial;
 
@@ -46,4 +47,75 @@ fn check(trial: &mut Trial, centered: bool, adds: bool) -> Result<()> {
     trial.expect(&out, &expected);
     sum.iter().for_each(|sum| trial.expect(sum, &added));
     Ok(())
+}
+
+#[test]
+fn a_bias_may_come_and_go() {
+    on_each_device(|device, stream| {
+        let (input, bias) = (device.tensor(&[4], &[1f32, 3.0, 1.0, 3.0])?, device.tensor(&[4], &[10f32; 4])?);
+        let (without, with) = ((None, [-1.0, 1.0, -1.0, 1.0]), (Some(&bias), [9.0, 11.0, 9.0, 11.0]));
+        for (bias, expected) in [without, with, without] {
+            assert_close(&ops::layer_norm(stream, &input, &[4], None, bias, 0.0)?.to_vec()?, &expected, 1e-6);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn add_rms_norm_is_right_at_awkward_widths() {
+    on_each_device(|device, stream| {
+        for width in [768, 1280, 3584, 1023] {
+            let ones = vec![f16::ONE; 3 * width];
+            let input = device.tensor(&[3, width], &ones)?;
+            let (out, sum) = ops::add_rms_norm(stream, &input, &input, &[width], None, 1e-6)?;
+            assert_eq!(sum.to_vec::<f16>()?, vec![f16::from_f32(2.0); 3 * width]);
+            assert_eq!(out.to_vec::<f16>()?, ones);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_large_mean_does_not_cancel_the_variance() {
+    on_each_device(|device, stream| {
+        let input = device.tensor(&[4], &[10_000f32, 10_001.0, 10_002.0, 10_003.0])?;
+        let out = ops::layer_norm(stream, &input, &[4], None, None, 1e-5)?;
+        assert_close(&out.to_vec()?, &[-1.34164, -0.44721, 0.44721, 1.34164], 2e-5);
+        Ok(())
+    });
+}
+
+#[test]
+fn squares_of_halves_do_not_overflow() {
+    on_each_device(|device, stream| {
+        let input = device.tensor(&[2], &[f16::from_f32(300.0); 2])?;
+        assert_eq!(ops::rms_norm(stream, &input, &[2], None, 1e-6)?.to_vec::<f16>()?, [f16::ONE; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn both_outputs_may_be_in_place() {
+    on_each_device(|device, stream| {
+        let (x, residual) =
+            (device.tensor(&[4], &[1f32, 2.0, 3.0, 4.0])?, device.tensor(&[4], &[1f32, 4.0, -1.0, 2.0])?);
+        let executor =
+            ops::add_layer_norm_get_workspace_size(device, &x, &residual, &[4], None, None, 0.0, &x, Some(&residual))?;
+        assert_eq!(executor.workspace_size(), 0);
+        execute(Ok(executor), stream)?;
+        assert_close(&x.to_vec()?, &[-1.0, 1.0, -1.0, 1.0], 1e-6);
+        assert_eq!(residual.to_vec::<f32>()?, [2.0, 6.0, 2.0, 6.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    on_first_device_and_gpu(|device, stream| {
+        let (input, short) = (device.zeros(DataType::F16, &[2, 4])?, device.zeros(DataType::F16, &[3])?);
+        assert_refused(ops::rms_norm(stream, &input, &[2], None, 0.0), &["`normalized_shape`", "[2, 4]", "[2]"]);
+        assert_refused(ops::layer_norm(stream, &input, &[4], None, Some(&short), 0.0), &["`bias`", "[4]", "[3]"]);
+        assert_refused(ops::add_rms_norm(stream, &input, &short, &[4], None, 0.0), &["`residual`", "`input`"]);
+        Ok(())
+    });
 }

@@ -1,0 +1,118 @@
+#include "rows.h"
+
+using Size = unsigned long long;
+
+// A result that is rounded to 16 bits does not need the accurate function.
+template <class T, class Wide> OPARG_INLINE Wide exp_for(Wide x) {
+    if constexpr (sizeof(T) == 2) return __expf(x);
+    else return exp(x);
+}
+
+// What to subtract before `exp`. A part of only -inf must sum to 0, as other parts of its row may be finite.
+template <class Wide> OPARG_INLINE Wide shift_for(Wide largest) { return largest == -INFINITY ? 0 : largest; }
+
+// Softmax, or its logarithm, of the `span` columns of each row that blockIdx.y picks. A row of several parts takes
+// two launches: the first only writes each part's maximum and sum to `summaries`, and the second reads them as `parts`.
+// A NaN needs no care in the maximum, since it spreads through the sum.
+template <class T, class Wide, int Width, int Items, bool Log>
+__global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries,
+                                           Size span) {
+    oparg::await_prior_kernels();
+    const Size first = blockIdx.y * span;
+    const auto larger = [](Wide a, Wide b) { return fmax(a, b); };
+    for_each_row(input.dims[0], [&](Size index, bool active) {
+        const T* from = input.data + index * input.strides[0] + first;
+        auto row = load_row<Width, Items>(min(span, input.dims[1] - first), active, [&](auto column) {
+            return oparg::convert<Wide>(oparg::load<Width>(from + column));
+        });
+
+        const Wide* own_parts = parts ? parts + 2 * index * gridDim.y : nullptr;
+        const unsigned part_count = parts && active ? gridDim.y : 0;
+        Wide largest = -INFINITY, sum = 0;
+        if (parts) {
+            for (unsigned part = threadIdx.x; part < part_count; part += blockDim.x) {
+                largest = fmax(largest, own_parts[2 * part]);
+            }
+            largest = oparg::block_reduce(largest, larger);
+        } else {
+            largest = row.reduce(largest, [](Wide x) { return x; }, larger);
+        }
+
+        // Powers replace the values in registers, so that each is worked out once.
+        constexpr bool holds_powers = Items > 0 && !Log;
+        const Wide shift = shift_for(largest);
+        const auto power = [&](Wide x) { return holds_powers ? x : exp_for<T>(x - shift); };
+        if constexpr (holds_powers) {
+            row.each([&](auto, auto& values) {
+#pragma unroll
+                for (int lane = 0; lane < Width; ++lane) values[lane] = exp_for<T>(values[lane] - shift);
+            });
+        }
+        if (parts) {
+            for (unsigned part = threadIdx.x; part < part_count; part += blockDim.x) {
+                sum += own_parts[2 * part + 1] * exp_for<T>(own_parts[2 * part] - shift);
+            }
+            sum = oparg::block_reduce(sum, oparg::Sum());
+        } else {
+            sum = row.reduce(sum, power, oparg::Sum());
+        }
+
+        if (summaries) {
+            if (active && threadIdx.x == 0) {
+                Wide* own = summaries + 2 * (index * gridDim.y + blockIdx.y);
+                own[0] = largest;
+                own[1] = sum;
+            }
+            return;
+        }
+        T* to = out.data + index * out.strides[0] + first;
+        const Wide norm = Log ? log(sum) : 1 / sum;
+        row.each([&](auto column, auto values) {
+#pragma unroll
+            for (int lane = 0; lane < Width; ++lane) {
+                values[lane] = Log ? values[lane] - shift - norm : power(values[lane]) * norm;
+            }
+            oparg::store(to + column, oparg::convert<T>(values));
+        });
+    });
+}
+
+// The same for single-thread blocks, as plain loops that a CPU's compiler vectorises at any row length.
+template <class T, class Wide, bool Log> __global__ void softmax_by_thread(Rows<const T> input, Rows<T> out) {
+    oparg::await_prior_kernels();
+    constexpr bool stores_powers = oparg::traits::same<T, Wide> && !Log;
+    // Adding up in runs keeps long rows accurate.
+    constexpr Size run = 1024;
+    const Size columns = input.dims[1];
+    for (Size index : oparg::indices(input.dims[0])) {
+        const T* from = input.data + index * input.strides[0];
+        T* to = out.data + index * out.strides[0];
+        Wide largest = -INFINITY;
+#pragma omp simd reduction(max : largest)
+        for (Size at = 0; at < columns; ++at) {
+            const Wide value = from[at];
+            largest = value > largest ? value : largest;
+        }
+
+        double sum = 0;
+        for (Size first = 0; first < columns; first += run) {
+            const Size end = min(first + run, columns);
+            Wide own = 0;
+#pragma omp simd reduction(+ : own)
+            for (Size at = first; at < end; ++at) {
+                const Wide power = exp(Wide(from[at]) - largest);
+                if constexpr (stores_powers) to[at] = power;
+                own += power;
+            }
+            sum += own;
+        }
+
+        const Wide norm = Log ? log(Wide(sum)) : 1 / Wide(sum);
+#pragma omp simd
+        for (Size at = 0; at < columns; ++at) {
+            if constexpr (stores_powers) to[at] *= norm;
+            else if constexpr (Log) to[at] = Wide(from[at]) - largest - norm;
+            else to[at] = exp(Wide(from[at]) - largest) * norm;
+        }
+    }
+}
