@@ -1,3 +1,9 @@
+template <class Word, class Index> struct Part {
+    const Word* data;
+    Index start, stride;
+    int number;
+};
+
 // Joins the rows of several tensors. Threads follow the output, so that even short rows fill whole memory sectors.
 // All counts are in vectors of Width words. Part i fills the columns from `starts[i]` up to the next part's.
 template <class Word, int Width, int Items, int Capacity, class Index>
@@ -7,23 +13,34 @@ __global__ void cat(const oparg::TensorList<const Word, Capacity> parts, Word* o
     oparg::await_prior_kernels();
     const Index count = rows * columns;
     const auto part_at = [&](Index column) {
-        int part = 0;
+        const auto part = [&](int i) { return Part<Word, Index>{parts[i], starts[i], strides[i], i}; };
+        if constexpr (Capacity <= 4) {
+            // NVRTC would move short arrays to local memory if a variable indexed them.
+            auto found = part(0);
 #pragma unroll
-        for (int step = Capacity / 2; step > 0; step /= 2) {
-            if (part + step < parts.size && starts[part + step] <= column) part += step;
+            for (int i = 1; i < Capacity; ++i) {
+                if (i < parts.size && starts[i] <= column) found = part(i);
+            }
+            return found;
+        } else {
+            int i = 0;
+#pragma unroll
+            for (int step = Capacity / 2; step > 0; step /= 2) {
+                if (i + step < parts.size && starts[i + step] <= column) i += step;
+            }
+            return part(i);
         }
-        return part;
     };
-    const auto address = [&](int part, Index row, Index column) {
-        return parts[part] + size_t(row * strides[part] + (column - starts[part])) * Width;
+    const auto address = [](const Part<Word, Index>& part, Index row, Index column) {
+        return part.data + size_t(row * part.stride + (column - part.start)) * Width;
     };
 
     if constexpr (oparg::warp_size == 1) {
         const auto own = oparg::indices(count);
         for (Index at = own.at, run; at < own.stop; at += run) {
             const Index row = at / columns, column = at % columns;
-            const int part = part_at(column);
-            run = (part + 1 < parts.size ? starts[part + 1] : columns) - column;
+            const auto part = part_at(column);
+            run = (part.number + 1 < parts.size ? starts[part.number + 1] : columns) - column;
             if (run > own.stop - at) run = own.stop - at;
             memcpy(out + size_t(row * out_stride + column) * Width, address(part, row, column),
                    sizeof(Word) * Width * run);

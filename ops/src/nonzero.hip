@@ -91,12 +91,13 @@ __global__ void scan_counts(Count* counts, Line<long long> shape, unsigned spans
     }
 }
 
-template <class Word, int MaxRank>
+template <class Word, int Rank>
 __global__ void scatter_positions(Line<const Word> flags, const Count* places, oparg::View<long long, 2, Count> out,
-                                  Word bits, Count length, const oparg::Array<Count, MaxRank> dims) {
+                                  Word bits, Count length, const oparg::Array<Count, Rank> dims) {
     oparg::await_prior_kernels();
     Span<Word>(flags, bits, length).scatter(places, [&](Count index, Count place) {
-        for (int axis = dims.size - 1; axis > 0; --axis) {
+#pragma unroll
+        for (int axis = Rank - 1; axis > 0; --axis) {
             out(place, axis) = index % dims[axis];
             index /= dims[axis];
         }

@@ -2,7 +2,7 @@
 
 use oparg_core::{op_attr, op_input, op_output, op_outshape, op_workspace};
 use oparg_runtime::{Device, Executor, Grid, Kernel, Op, PlanArgs, Planner, Stream};
-use oparg_tensor::{DataType, MAX_RANK, Result, Tensor, TensorRef};
+use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
 use crate::dtypes::NUMBERS_AND_BOOL;
 use crate::elementwise::broadcast_dims;
@@ -61,7 +61,7 @@ fn plan_nonzero(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let kernel = SCATTER_POSITIONS.instantiate((flags.dtype(), MAX_RANK));
+    let kernel = SCATTER_POSITIONS.instantiate((flags.dtype(), input.rank()));
     // SAFETY: an element's place is at most its index, and `out` has a row for each element.
     unsafe {
         plan.launch(kernel, grid, (op_input!(flags, places), op_output!(out), op_attr!(bits, length, input.dims())))
