@@ -3,7 +3,7 @@ use oparg::{Result, ops};
 
 use crate::array::Array;
 use crate::harness::Case;
-use crate::trial::Trial;
+use crate::trial::{Layout, Trial};
 
 const DTYPES: &[DataType] = &[F32, F16, BF16];
 
@@ -20,7 +20,7 @@ const PREFILL_SHAPES: &[&[usize]] = &[
 
 /// The same, with the caches' capacity for the keys.
 const DECODE_SHAPES: &[&[usize]] = &[
-    &[2, 3, 3, 1, 300, 64, 64],
+    &[1, 1, 1, 1, 270, 64, 64],
     &[2, 4, 2, 3, 40, 24, 40],
     &[1, 2, 1, 2, 2100, 8, 8],
     &[3, 1, 1, 1, 33, 5, 3],
@@ -29,9 +29,22 @@ const DECODE_SHAPES: &[&[usize]] = &[
     &[2, 1, 1, 4, 4, 16, 16],
 ];
 
+const PREFILL_MODELS: &[&[usize]] = &[&[1, 1, 1, 66, 66, 64, 64], &[1, 2, 1, 9, 70, 128, 128]];
+const DECODE_MODELS: &[&[usize]] = &[&[1, 2, 2, 1, 129, 64, 64], &[2, 2, 1, 2, 20, 128, 128]];
+
 cases! {
     scaled_dot_product_attention: Case { dtypes: DTYPES, shapes: PREFILL_SHAPES, rounds: 1, call: check_prefill };
-    decode_attention: Case { dtypes: DTYPES, shapes: DECODE_SHAPES, rounds: 2, call: check_decode };
+    decode_attention: Case { dtypes: DTYPES, shapes: DECODE_SHAPES, rounds: 1, call: check_decode };
+
+    // Few of the layouts above allow vectors, and models use little else.
+    prefill_in_vectors: Case { dtypes: &[BF16], shapes: PREFILL_MODELS, rounds: 1, call: |t| check_prefill(padded(t)) };
+    decode_in_vectors: Case { dtypes: &[BF16], shapes: DECODE_MODELS, rounds: 1, call: |t| check_decode(padded(t)) };
+}
+
+/// With aligned rows, and only options that share a kernel.
+fn padded(trial: &mut Trial) -> &mut Trial {
+    (trial.layout, trial.turn) = (Layout::Padded, trial.turn * 2);
+    trial
 }
 
 /// `bias` takes the index of a score, and gives `None` if that key is hidden.

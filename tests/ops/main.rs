@@ -11,6 +11,7 @@ mod trial;
 mod arithmetic;
 
 mod attention;
+mod attention_edges;
 
 mod cat;
 

@@ -36,6 +36,9 @@ impl Sizes {
         let ([_, key_heads, keys, _], [.., value_size]) = (dims_of(key)?, dims_of(value)?);
         key.expect_dtype(&[dtype])?.expect_dims(&[batch, key_heads, keys, head_size])?;
         value.expect_dtype(&[dtype])?.expect_dims(&[batch, key_heads, keys, value_size])?;
+        if key_heads == 0 {
+            return Err(Error::invalid(format!("{key} must have at least one head, but has dims {:?}", key.dims())));
+        }
         if !heads.is_multiple_of(key_heads) || heads < key_heads {
             return Err(Error::invalid(format!(
                 "the heads of {query} must be a multiple of those of {key}, but they have {heads} and {key_heads}"

@@ -1,0 +1,207 @@
+//! Attention on inputs whose results are known without a reference: equal scores give the mean of the values.
+
+use oparg::DataType::{BF16, F16, F32, F64};
+use oparg::{Device, Geometry, Result, Tensor, bf16, op_input, ops};
+
+use crate::common::{assert_refused, execute, on_each_device, on_first_device_and_gpu};
+
+/// One head of size 4, whose position `i` holds `values[i]` in every column.
+fn head(device: &Device, values: &[f32]) -> Result<Tensor> {
+    device.tensor(&[1, 1, values.len(), 4], &values.iter().flat_map(|&value| [value; 4]).collect::<Vec<_>>())
+}
+
+#[track_caller]
+fn assert_rows(tensor: &Tensor, expected: &[f32]) {
+    let found = tensor.to_vec::<f32>().unwrap();
+    let is_close =
+        |(row, &want): (&[f32], &f32)| row.iter().all(|got| (got - want).abs() < 1e-4 || got.is_nan() && want.is_nan());
+    assert!(
+        found.len() == 4 * expected.len() && found.chunks(4).zip(expected).all(is_close),
+        "{found:?} should have the rows {expected:?}"
+    );
+}
+
+#[test]
+fn a_fused_projection_and_a_transposed_output_need_no_copy() {
+    on_each_device(|device, stream| {
+        // Three positions of query, key and value for two heads.
+        let fused: Vec<_> = (0..3).flat_map(|at| [0, 0, 1, 1, 2 * at, 20 * at]).flat_map(|x| [x as f32; 4]).collect();
+        let fused = device.tensor(&[1, 3, 3, 2, 4], &fused)?.permute(&[2, 0, 3, 1, 4])?;
+        let (query, key, value) = (fused.select(0, 0)?, fused.select(0, 1)?, fused.select(0, 2)?);
+        let (cache, lengths) = (|| device.zeros(F32, &[1, 2, 8, 4]), device.tensor(&[1], &[0])?);
+        for decodes in [false, true] {
+            let out = device.zeros(F32, &[1, 3, 2, 4])?;
+            let by_head = out.transpose(1, 2)?;
+            let executor = if decodes {
+                ops::decode_attention_get_workspace_size(
+                    device,
+                    &query,
+                    &cache()?,
+                    &cache()?,
+                    &lengths,
+                    Some(&key),
+                    Some(&value),
+                    None,
+                    &by_head,
+                )
+            } else {
+                ops::scaled_dot_product_attention_get_workspace_size(
+                    device, &query, &key, &value, None, true, None, &by_head,
+                )
+            }?;
+            assert_eq!(executor.workspace_size(), 0);
+            execute(Ok(executor), stream)?;
+            assert_rows(&out, &[0.0, 0.0, 1.0, 10.0, 2.0, 20.0]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn extreme_scores_do_not_overflow_and_nan_is_kept() {
+    on_each_device(|device, stream| {
+        let (query, key, value) =
+            (head(device, &[1e4, -1e4, 0.0, 0.0, f32::NAN])?, head(device, &[1.0, 2.0])?, head(device, &[3.0, 5.0])?);
+        // Models often mask with the lowest finite number, which still counts as a score.
+        let mask = device.tensor(&[5, 1], &[0.0, 0.0, f32::MIN, f32::NEG_INFINITY, 0.0])?;
+        let out = ops::scaled_dot_product_attention(stream, &query, &key, &value, Some(&mask), false, None)?;
+        assert_rows(&out, &[5.0, 3.0, 4.0, 0.0, f32::NAN]);
+        for (position, expected) in [(0, 5.0), (1, 3.0), (4, f32::NAN)] {
+            let (query, lengths) = (query.narrow(2, position, 1)?, device.tensor(&[1], &[2])?);
+            assert_rows(&ops::decode_attention(stream, &query, &key, &value, &lengths, None, None, None)?, &[expected]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_recording_decodes_every_token() {
+    on_each_device(|device, stream| {
+        let (query, new, out) = (head(device, &[0.0])?, head(device, &[0.0])?, head(device, &[0.0])?);
+        let (keys, values, lengths) = (head(device, &[0.0; 3])?, head(device, &[0.0; 3])?, device.tensor(&[1], &[0])?);
+        let executor = ops::decode_attention_get_workspace_size(
+            device,
+            &query,
+            &keys,
+            &values,
+            &lengths,
+            Some(&new),
+            Some(&new),
+            None,
+            &out,
+        );
+        let mut recording = stream.record(|stream| execute(executor, stream))?;
+        for (length, value, mean) in [(0, 2f32, 2.0), (1, 4.0, 3.0), (2, 9.0, 5.0)] {
+            lengths.write(&[length])?;
+            new.write(&[value; 4])?;
+            recording.replay(stream)?;
+            assert_rows(&out, &[mean]);
+        }
+        assert_rows(&keys, &[2.0, 4.0, 9.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_length_out_of_range_is_reported_and_touches_no_cache() {
+    on_each_device(|device, stream| {
+        let (new, keys, values) = (head(device, &[7.0])?, head(device, &[1.0, 2.0])?, head(device, &[3.0, 4.0])?);
+        for (length, added) in [(-1, Some(&new)), (2, Some(&new)), (3, None), (1 << 32, None), (i64::MAX, Some(&new))] {
+            let out = ops::decode_attention(
+                stream,
+                &new,
+                &keys,
+                &values,
+                &device.tensor(&[1], &[length])?,
+                added,
+                added,
+                None,
+            )?;
+            assert_refused(stream.synchronize(), &["decode_attention", "`lengths`", &format!("found {length}")]);
+            assert_rows(&out, &[0.0]);
+            assert_rows(&keys, &[1.0, 2.0]);
+            assert_rows(&values, &[3.0, 4.0]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_cache_with_few_positions_leaves_splits_empty() {
+    on_each_device(|device, stream| {
+        let (query, cache) =
+            (head(device, &[0.0])?, head(device, &(1..=4096).map(|at| at as f32).collect::<Vec<_>>())?);
+        for (length, mean) in [(0, 0.0), (3, 2.0)] {
+            let lengths = device.tensor(&[1], &[length])?;
+            assert_rows(&ops::decode_attention(stream, &query, &cache, &cache, &lengths, None, None, None)?, &[mean]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn positions_may_lie_past_a_32_bit_offset() {
+    on_first_device_and_gpu(|device, stream| {
+        const STRIDE: usize = 1 << 31;
+        let buffer = device.uninitialized(Geometry::contiguous(BF16, &[2 * STRIDE + 8])?)?;
+        for (position, value) in [1.0, 2.0, 9.0].into_iter().enumerate() {
+            buffer.narrow(0, position * STRIDE, 8)?.write(&[bf16::from_f32(value); 8])?;
+        }
+        let (far, query) =
+            (buffer.as_strided(&[1, 1, 3, 8], &[0, 0, STRIDE, 1], 0)?, device.zeros(BF16, &[1, 1, 1, 8])?);
+        let prefilled = ops::scaled_dot_product_attention(stream, &query, &far, &far, None, false, None)?;
+        let decoded = ops::decode_attention(stream, &query, &far, &far, &device.tensor(&[1], &[3])?, None, None, None)?;
+        for out in [prefilled, decoded] {
+            assert_eq!(out.to_vec::<bf16>()?, [bf16::from_f32(4.0); 8]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn no_queries_give_an_empty_result() {
+    on_first_device_and_gpu(|device, stream| {
+        let (none, some, lengths) = (head(device, &[])?, head(device, &[1.0])?, device.tensor(&[1], &[1])?);
+        assert_eq!(
+            ops::scaled_dot_product_attention(stream, &none, &some, &some, None, true, None)?.dims(),
+            [1, 1, 0, 4]
+        );
+        assert_eq!(
+            ops::decode_attention(stream, &none, &some, &some, &lengths, None, None, None)?.dims(),
+            [1, 1, 0, 4]
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn arguments_that_do_not_fit_are_refused() -> Result<()> {
+    let device = Device::new("host")?;
+    let (stream, floats) = (device.stream()?, |dims: &[usize]| device.zeros(F32, dims).unwrap());
+    let (x, lengths) = (floats(&[1, 2, 3, 4]), device.tensor(&[1], &[0])?);
+    let prefill = |query: &Tensor, key: &Tensor, value: &Tensor, mask: Option<&Tensor>| {
+        ops::scaled_dot_product_attention(&stream, query, key, value, mask, false, None)
+    };
+    assert_refused(prefill(&device.zeros(F64, x.dims())?, &x, &x, None), &["`query`", "f32, f16, bf16", "f64"]);
+    assert_refused(prefill(&x, &device.zeros(F16, x.dims())?, &x, None), &["`key`", "f32", "f16"]);
+    assert_refused(prefill(&floats(&[3, 4]), &x, &x, None), &["`query`", "[batch, heads", "[3, 4]"]);
+    assert_refused(prefill(&floats(&[1, 3, 3, 4]), &x, &x, None), &["multiple", "3 and 2"]);
+    assert_refused(prefill(&x, &x, &floats(&[1, 2, 5, 4]), None), &["`value`", "[1, 2, 3, 4]", "[1, 2, 5, 4]"]);
+    assert_refused(prefill(&x, &x, &floats(&[1, 2, 3, 513]), None), &["`value`", "1 to 512", "513"]);
+    assert_refused(prefill(&x, &x, &x, Some(&floats(&[3, 2]))), &["`attn_mask`", "[3, 2]"]);
+    assert_refused(prefill(&x, &x, &x, Some(&lengths)), &["`attn_mask`", "f32, bool", "i32"]);
+    let headless = floats(&[1, 0, 3, 4]);
+    assert_refused(prefill(&headless, &headless, &headless, None), &["`key`", "at least one head"]);
+
+    let (keys, values) = (floats(&[1, 2, 8, 4]), floats(&[1, 2, 8, 4]));
+    let decode = |lengths: &Tensor, key: Option<&Tensor>, value: Option<&Tensor>| {
+        ops::decode_attention(&stream, &x, &keys, &values, lengths, key, value, None)
+    };
+    assert_refused(decode(&floats(&[1]), None, None), &["`lengths`", "i32, i64", "f32"]);
+    assert_refused(decode(&device.tensor(&[2], &[0, 0])?, None, None), &["`lengths`", "[1]", "[2]"]);
+    assert_refused(decode(&lengths, Some(&x), None), &["together", "only `key`"]);
+    assert_refused(decode(&lengths, Some(&x), Some(&floats(&[1, 2, 1, 4]))), &["`value`", "[1, 2, 3, 4]"]);
+    let by_name = ops::DECODE_ATTENTION.run(&stream, op_input!(x, keys, values, lengths, x, x));
+    assert_refused(by_name, &["`key_cache`", "output 0"]);
+    Ok(())
+}
