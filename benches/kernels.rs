@@ -4,11 +4,12 @@
 
 mod common;
 
-use oparg::{DataType, Device, Executor, Platform, Result, Stream, Tensor, bf16, ops};
+use std::process::ExitCode;
+
+use common::device_time::{Bench, is_wanted};
+use oparg::{DataType, Device, Executor, Result, Tensor, ops};
 
 const SHAPES: [[usize; 2]; 4] = [[16384, 4096], [4096, 1023], [64, 131_072], [1_048_576, 16]];
-/// Buffers take turns until this much has moved, so that no cache holds them.
-const ROTATION_BYTES: usize = 512 << 20;
 
 /// A row's name, how many tensors of the shape it must move, and one call on fresh tensors.
 type Row = (&'static str, usize, fn(&Maker) -> Result<Executor>);
@@ -70,21 +71,16 @@ const ROWS: &[Row] = &[
     }),
 ];
 
-struct Maker {
+struct Maker<'b> {
+    bench: &'b Bench,
     device: Device,
-    stream: Stream,
     rows: usize,
     columns: usize,
-    noise: Tensor,
 }
 
-impl Maker {
-    /// Random values in -2..2, which repeat after a large prime number of them.
+impl Maker<'_> {
     fn random(&self, dims: &[usize]) -> Result<Tensor> {
-        let (len, period) = (dims.iter().product::<usize>(), self.noise.len());
-        let repeated =
-            ops::copy(&self.stream, &self.noise.broadcast_to(&[len.div_ceil(period), period])?, DataType::BF16)?;
-        repeated.reshape(&[repeated.len()])?.narrow(0, 0, len)?.reshape(dims)
+        self.bench.random(DataType::BF16, dims)
     }
 
     fn full(&self) -> Result<Tensor> {
@@ -95,80 +91,40 @@ impl Maker {
         self.random(&[self.columns])
     }
 
-    /// How many sets of buffers take turns, for a call that moves this many tensors.
-    fn sets(&self, tensors: usize) -> usize {
-        if self.device.info().platform == Platform::Host {
-            2
-        } else {
-            ROTATION_BYTES.div_ceil(self.bytes(tensors)).max(2)
-        }
-    }
-
     fn bytes(&self, tensors: usize) -> usize {
         2 * self.rows * self.columns * tensors
     }
 
-    /// The median seconds that the device takes for one of the `calls` that `queue` makes.
-    fn time(&self, calls: usize, mut queue: impl FnMut() -> Result<()>) -> Result<f64> {
-        let mut times = Vec::new();
-        for _ in 0..15 {
-            // The first round keeps the device busy while the timed ones are queued.
-            queue()?;
-            let start = self.stream.event()?;
-            (0..4).try_for_each(|_| queue())?;
-            times.push(self.stream.event()?.elapsed_since(&start)?.as_secs_f64() / (4 * calls) as f64);
-        }
-        Ok(common::median(times))
-    }
-
     fn time_copy(&self) -> Result<f64> {
-        let pairs = (0..self.sets(2)).map(|_| Ok((self.full()?, self.full()?))).collect::<Result<Vec<_>>>()?;
-        self.time(pairs.len(), || pairs.iter().try_for_each(|(from, to)| self.stream.copy(from, to)))
-    }
-
-    /// It replays a recording, as the peer replays a CUDA graph, so that no launch overhead is counted.
-    fn time_op(&self, &(_, tensors, plan): &Row) -> Result<f64> {
-        let executors = (0..self.sets(tensors)).map(|_| plan(self)).collect::<Result<Vec<_>>>()?;
-        let workspace = self.device.alloc(executors[0].workspace_size())?;
-        let mut recording = self
-            .stream
-            .record(|stream| executors.iter().try_for_each(|executor| executor.execute(&workspace, stream)))?;
-        self.time(executors.len(), || recording.replay(&self.stream))
+        let sets = self.bench.sets(self.bytes(2));
+        let pairs = (0..sets).map(|_| Ok((self.full()?, self.full()?))).collect::<Result<Vec<_>>>()?;
+        self.bench.time(sets, || pairs.iter().try_for_each(|(from, to)| self.bench.stream.copy(from, to)))
     }
 }
 
-fn main() -> Result<()> {
-    let filters: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let device = Device::from_env()?;
-    let noise: Vec<_> = (1..=65_521u32)
-        .map(|i| bf16::from_f32((i.wrapping_mul(i).wrapping_mul(2_654_435_761) >> 8) as f32 / 4_194_304.0 - 2.0))
-        .collect();
-    println!(
-        "{device}: {}\n{:<16} {:>14} {:>10} {:>7} {:>8}",
-        device.info().model,
-        "op",
-        "shape",
-        "µs",
-        "TB/s",
-        "of copy"
-    );
+fn main() -> Result<ExitCode> {
+    let bench = Bench::from_env()?;
+    let (device, mut status) = (bench.device, ExitCode::SUCCESS);
+    println!("{device}: {}", device.info().model);
+    println!("{:<16} {:>14} {:>10} {:>7} {:>8}", "op", "shape", "µs", "TB/s", "of copy");
     for [rows, columns] in SHAPES {
-        let maker =
-            Maker { device, stream: device.stream()?, rows, columns, noise: device.tensor(&[noise.len()], &noise)? };
+        let (maker, shape) = (Maker { bench: &bench, device, rows, columns }, format!("{rows}x{columns}"));
         let copy = maker.time_copy()?;
         let print = |name: &str, tensors: usize, seconds: f64| {
-            let (rate, shape) = (maker.bytes(tensors) as f64 / seconds, format!("{rows}x{columns}"));
-            println!(
-                "{name:<16} {shape:>14} {:>10.2} {:>7.3} {:>8.2}",
-                seconds * 1e6,
-                rate / 1e12,
-                rate * copy / maker.bytes(2) as f64
-            );
+            let rate = maker.bytes(tensors) as f64 / seconds;
+            let of_copy = rate * copy / maker.bytes(2) as f64;
+            println!("{name:<16} {shape:>14} {:>10.2} {:>7.3} {of_copy:>8.3}", seconds * 1e6, rate / 1e12);
         };
         print("device_copy", 2, copy);
-        for row in ROWS.iter().filter(|row| filters.is_empty() || filters.iter().any(|filter| filter == row.0)) {
-            print(row.0, row.1, maker.time_op(row)?);
+        for &(name, tensors, plan) in ROWS.iter().filter(|row| is_wanted(row.0)) {
+            match bench.time_call(maker.bytes(tensors), || plan(&maker)) {
+                Ok(seconds) => print(name, tensors, seconds),
+                Err(error) => {
+                    eprintln!("{name} on {shape} failed: {error}");
+                    status = ExitCode::FAILURE;
+                }
+            }
         }
     }
-    Ok(())
+    Ok(status)
 }

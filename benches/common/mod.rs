@@ -2,6 +2,7 @@
 #![allow(dead_code, unreachable_pub, reason = "each benchmark uses its own part")]
 
 pub mod calls;
+pub mod device_time;
 pub mod packing;
 
 use std::time::{Duration, Instant};
