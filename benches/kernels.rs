@@ -17,6 +17,7 @@ type Row = (&'static str, usize, fn(&Maker) -> Result<Executor>);
 const ROWS: &[Row] = &[
     ("add", 3, |m| ops::add_get_workspace_size(&m.device, &m.full()?, &m.full()?, 1.into(), &m.full()?)),
     ("add_row", 2, |m| ops::add_get_workspace_size(&m.device, &m.full()?, &m.row()?, 1.into(), &m.full()?)),
+    ("gelu", 2, |m| ops::gelu_get_workspace_size(&m.device, &m.full()?, "none", &m.full()?)),
     ("transpose", 2, |m| {
         ops::copy_get_workspace_size(&m.device, &m.full()?.transpose(0, 1)?, &m.random(&[m.columns, m.rows])?)
     }),

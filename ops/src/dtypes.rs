@@ -6,6 +6,8 @@ use oparg_tensor::TensorRef;
 pub(crate) const FLOATS: &[DataType] = &[F32, F16, BF16, F64];
 /// The dtypes that PyTorch does arithmetic on.
 pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, Bool];
+/// Those, but for bool.
+pub(crate) const NUMBERS: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8];
 
 /// The type that arithmetic on `dtype` is done in.
 pub(crate) fn compute_type(dtype: DataType) -> DataType {
@@ -34,4 +36,18 @@ pub(crate) fn result_type(tensors: &[TensorRef]) -> DataType {
         (Some(ranked), Some(single)) if category(single) > category(ranked) => promote(ranked, single),
         (ranked, single) => ranked.or(single).unwrap_or(F32),
     }
+}
+
+/// The dtype of a tensor of `dtype` met with a scalar: as with a Python number, only its category counts.
+pub(crate) fn promote_with_scalar(dtype: DataType, scalar: DataType) -> DataType {
+    match scalar {
+        _ if can_cast(scalar, dtype) => dtype,
+        _ if scalar.is_float() => F32,
+        _ => I64,
+    }
+}
+
+/// As `torch.can_cast`: a float may not become an integer, nor either a bool.
+pub(crate) fn can_cast(from: DataType, to: DataType) -> bool {
+    category(from) <= category(to)
 }

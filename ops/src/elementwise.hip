@@ -1,4 +1,6 @@
 // Runs the statements in ELEMENT_CODE for each element. Each operand is a role times 256, plus a dtype.
+#include "formulas.h"
+
 using oparg::Vector;
 
 enum Role { input, broadcast, scalar, output };

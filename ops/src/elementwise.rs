@@ -5,7 +5,9 @@ use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
-static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).launch_early();
+pub(crate) const HEADERS: &[(&str, &str)] = &[("formulas.h", include_str!("formulas.h")), ("activations.h", include_str!("activations.h"))];
+
+static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).headers(HEADERS).launch_early();
 
 /// How the kernel reaches an operand. The numbers are those in `elementwise.hip`.
 #[derive(Clone, Copy)]

@@ -7,6 +7,9 @@
 mod dtypes;
 mod elementwise;
 mod reduce_stages;
+mod formula;
+mod lists;
+mod operand;
 mod rows;
 mod words;
 
@@ -14,6 +17,7 @@ use oparg_runtime::Op;
 use oparg_tensor::{Result, Tensor};
 
 pub use self::elementwise::elementwise;
+pub use self::operand::Operand;
 
 macro_rules! ops {
     ($($module:ident: $($op:ident)*;)*) => {
@@ -28,13 +32,21 @@ macro_rules! ops {
 }
 
 ops! {
-    arithmetic: ADD;
+    adamw: ADAMW;
+
+    arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
+
+    comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
+
+    foreach: FOREACH_ADD;
+
+    unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
 
     attention: SCALED_DOT_PRODUCT_ATTENTION DECODE_ATTENTION;
 
     cat: CAT;
 
-    copy: COPY;
+    copy: COPY FILL;
 
     index_select: INDEX_SELECT EMBEDDING;
 

@@ -1,0 +1,45 @@
+// What the built-in ops call in their elementwise code.
+#ifndef OPARG_OPS_FORMULAS_H
+#define OPARG_OPS_FORMULAS_H
+
+#include "activations.h"
+
+// `x` in a type whose arithmetic wraps. A signed integer's is undefined on overflow, and narrow ones promote to int.
+template <class T> OPARG_INLINE auto wrapping(T x) {
+    if constexpr (oparg::traits::integer<T>) return oparg::traits::word<T>(x); else return x;
+}
+
+// Unlike `fmax` and `fmin`, these give NaN if either is NaN.
+template <class T> OPARG_INLINE T larger(T a, T b) { return a != a || a > b ? a : b; }
+template <class T> OPARG_INLINE T smaller(T a, T b) { return a != a || a < b ? a : b; }
+
+template <class T> OPARG_INLINE T magnitude(T x) {
+    if constexpr (oparg::traits::integer<T>) return x > 0 ? x : T(-wrapping(x)); else return fabs(x);
+}
+
+OPARG_INLINE float inverse_sqrt(float x) { return rsqrtf(x); }
+OPARG_INLINE double inverse_sqrt(double x) { return rsqrt(x); }
+
+template <class T> OPARG_INLINE T power(T base, T exponent) {
+    if constexpr (oparg::traits::integer<T>) {
+        auto result = wrapping(T(1)), square = wrapping(base);
+        // A negative power truncates to 0, but for the bases 1 and -1, where only its lowest bit counts.
+        if ((long long)exponent < 0 && base != 1 && base != T(-1)) return 0;
+        for (auto bits = wrapping(exponent); bits != 0; bits >>= 1, square *= square) {
+            if (bits & 1) result *= square;
+        }
+        return T(result);
+    } else {
+        return pow(base, exponent);
+    }
+}
+
+// For an exponent that all threads share, so that a branch to the common ones is nearly free.
+template <class Real> OPARG_INLINE Real uniform_power(Real base, Real exponent) {
+    if (exponent == 2) return base * base;
+    if (exponent == 3) return base * base * base;
+    if (exponent == Real(0.5)) return sqrt(base);
+    return pow(base, exponent);
+}
+
+#endif

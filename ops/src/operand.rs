@@ -1,0 +1,117 @@
+//! Arguments that may be a tensor or a scalar.
+
+use oparg_core::OpArg;
+use oparg_runtime::PlanArgs;
+use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
+
+/// A tensor or a number. Pass a `&Tensor`, a [`Scalar`] or a plain number where one is asked for.
+///
+/// A number promotes as a Python number does in PyTorch, and may change on each call without a new plan.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Operand<'a> {
+    /// It is broadcast with the other tensors.
+    Tensor(&'a Tensor),
+    /// It stands for every element.
+    Scalar(Scalar),
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    #[inline]
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+macro_rules! from_numbers {
+    ($($number:ty),*) => {$(
+        impl From<$number> for Operand<'_> {
+            #[inline]
+            fn from(number: $number) -> Self {
+                Self::Scalar(number.into())
+            }
+        }
+    )*};
+}
+
+from_numbers!(Scalar, bool, i32, i64, f32, f64);
+
+/// Evaluates `call` with each named [`Operand`] as what it holds, since the argument macros pack by static type.
+macro_rules! with_operands {
+    (=> $call:expr) => { $call };
+    ($first:ident $($rest:ident)* => $call:expr) => {
+        match $first.into() {
+            $crate::Operand::Tensor($first) => $crate::operand::with_operands!($($rest)* => $call),
+            $crate::Operand::Scalar($first) => $crate::operand::with_operands!($($rest)* => $call),
+        }
+    };
+    // For an `Option<Operand>`.
+    (?$first:ident $(?$rest:ident)* => $call:expr) => {
+        match $first {
+            Some($crate::Operand::Tensor($first)) => $crate::operand::with_operands!($(?$rest)* => $call),
+            scalar => {
+                let $first = if let Some($crate::Operand::Scalar(scalar)) = scalar { Some(scalar) } else { None };
+                $crate::operand::with_operands!($(?$rest)* => $call)
+            }
+        }
+    };
+}
+
+pub(crate) use with_operands;
+
+/// An operand as a planner sees it.
+#[derive(Clone, Copy)]
+pub(crate) enum OperandRef {
+    Tensor(TensorRef),
+    Scalar(ScalarRef),
+    /// A value that the key decides, such as a default.
+    Constant(Scalar),
+}
+
+impl OperandRef {
+    /// The input at `index`, which must be a tensor of one of `dtypes`.
+    pub(crate) fn tensor(args: &PlanArgs, index: usize, dtypes: &[DataType]) -> Result<Self> {
+        args.input::<TensorRef>(index)?.expect_dtype(dtypes).map(Self::Tensor)
+    }
+
+    /// The input at `index`: a scalar, or a tensor of one of `dtypes`.
+    pub(crate) fn read(args: &PlanArgs, index: usize, dtypes: &[DataType]) -> Result<Self> {
+        match args.input::<TensorRef>(index) {
+            Ok(tensor) => tensor.expect_dtype(dtypes).map(Self::Tensor),
+            Err(error) => args.input(index).map(Self::Scalar).map_err(|_| or_a_scalar(&error)),
+        }
+    }
+
+    /// As [`OperandRef::read`], for an input that may be absent.
+    pub(crate) fn optional(args: &PlanArgs, index: usize, dtypes: &[DataType]) -> Result<Option<Self>> {
+        match args.input::<Option<TensorRef>>(index) {
+            Ok(None) => Ok(None),
+            _ => Self::read(args, index, dtypes).map(Some),
+        }
+    }
+
+    pub(crate) fn as_tensor(&self) -> Option<TensorRef> {
+        if let Self::Tensor(tensor) = self { Some(*tensor) } else { None }
+    }
+
+    pub(crate) fn dtype(&self) -> DataType {
+        match self {
+            Self::Tensor(tensor) => tensor.dtype(),
+            Self::Scalar(scalar) => scalar.dtype(),
+            Self::Constant(scalar) => scalar.dtype(),
+        }
+    }
+
+    pub(crate) fn arg(&self) -> OpArg<'_> {
+        match self {
+            Self::Tensor(tensor) => OpArg::new(tensor),
+            Self::Scalar(scalar) => OpArg::new(scalar),
+            Self::Constant(scalar) => OpArg::new(scalar),
+        }
+    }
+}
+
+/// Adds to the error for an input of the wrong kind that a scalar would also do.
+pub(crate) fn or_a_scalar(error: &Error) -> Error {
+    Error::new(ErrorKind::WrongType, format!("{error}; it may also be a scalar"))
+}
