@@ -28,14 +28,52 @@ pub static ADAMW: Op = Op::new("adamw", plan_adamw)
 
 /// Phase one of [`ADAMW`], in place.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn adamw_get_workspace_size(device: &Device, params: &[Tensor], grads: &[Tensor], exp_avgs: &[Tensor], exp_avg_sqs: &[Tensor], lr: Scalar, step: Scalar, betas: [f64; 2], eps: f64, weight_decay: f64) -> Result<Executor> {
-    ADAMW.get_workspace_size(device, (op_input!(params, grads, exp_avgs, exp_avg_sqs, lr, step), op_attr!(betas, eps, weight_decay), op_output!(params, exp_avgs, exp_avg_sqs)))
+pub fn adamw_get_workspace_size(
+    device: &Device,
+    params: &[&Tensor],
+    grads: &[&Tensor],
+    exp_avgs: &[&Tensor],
+    exp_avg_sqs: &[&Tensor],
+    lr: Scalar,
+    step: Scalar,
+    betas: [f64; 2],
+    eps: f64,
+    weight_decay: f64,
+) -> Result<Executor> {
+    ADAMW.get_workspace_size(
+        device,
+        (
+            op_input!(params, grads, exp_avgs, exp_avg_sqs, lr, step),
+            op_attr!(betas, eps, weight_decay),
+            op_output!(params, exp_avgs, exp_avg_sqs),
+        ),
+    )
 }
 
 /// [`ADAMW`] in one call, in place.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn adamw(stream: &Stream, params: &[Tensor], grads: &[Tensor], exp_avgs: &[Tensor], exp_avg_sqs: &[Tensor], lr: Scalar, step: Scalar, betas: [f64; 2], eps: f64, weight_decay: f64) -> Result<()> {
-    ADAMW.run(stream, (op_input!(params, grads, exp_avgs, exp_avg_sqs, lr, step), op_attr!(betas, eps, weight_decay), op_output!(params, exp_avgs, exp_avg_sqs))).map(drop)
+pub fn adamw(
+    stream: &Stream,
+    params: &[&Tensor],
+    grads: &[&Tensor],
+    exp_avgs: &[&Tensor],
+    exp_avg_sqs: &[&Tensor],
+    lr: Scalar,
+    step: Scalar,
+    betas: [f64; 2],
+    eps: f64,
+    weight_decay: f64,
+) -> Result<()> {
+    ADAMW
+        .run(
+            stream,
+            (
+                op_input!(params, grads, exp_avgs, exp_avg_sqs, lr, step),
+                op_attr!(betas, eps, weight_decay),
+                op_output!(params, exp_avgs, exp_avg_sqs),
+            ),
+        )
+        .map(drop)
 }
 
 fn plan_adamw(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
@@ -71,7 +109,9 @@ impl Settings {
         let betas = match args.attr::<Option<Vec<f64>>>(0)?.as_deref() {
             None => [0.9, 0.999],
             Some(&[first, second]) if [first, second].iter().all(|beta| (0.0..1.0).contains(beta)) => [first, second],
-            Some(betas) => return Err(Error::invalid(format!("`betas` must be two numbers from 0 to under 1, but is {betas:?}"))),
+            Some(betas) => {
+                return Err(Error::invalid(format!("`betas` must be two numbers from 0 to under 1, but is {betas:?}")));
+            }
         };
         let eps = at_least(0.0, "eps", args.attr::<Option<f64>>(1)?.unwrap_or(1e-8))?;
         let weight_decay = at_least(0.0, "weight_decay", args.attr::<Option<f64>>(2)?.unwrap_or(0.01))?;
@@ -81,11 +121,18 @@ impl Settings {
     /// The scalars of [`CODE`]. They are worked out in f64, where `1 - beta` keeps its digits.
     fn scalars(&self, plan: &mut Planner, compute: DataType) -> Result<[OperandRef; 8]> {
         let Self { lr, step, betas: [beta1, beta2], eps, weight_decay } = *self;
-        let decay = plan.derive_scalar(compute, &[lr], move |given| Ok((at_least(0.0, "lr", given[0].to_f64())? * weight_decay).into()))?;
-        let step_size = plan.derive_scalar(compute, &[lr, step], move |given| Ok((given[0].to_f64() / bias_correction(beta1, given[1])?).into()))?;
-        let unbias = plan.derive_scalar(compute, &[step], move |given| Ok(bias_correction(beta2, given[0])?.sqrt().recip().into()))?;
+        let decay = plan.derive_scalar(compute, &[lr], move |given| {
+            Ok((at_least(0.0, "lr", given[0].to_f64())? * weight_decay).into())
+        })?;
+        let step_size = plan.derive_scalar(compute, &[lr, step], move |given| {
+            Ok((given[0].to_f64() / bias_correction(beta1, given[1])?).into())
+        })?;
+        let unbias = plan.derive_scalar(compute, &[step], move |given| {
+            Ok(bias_correction(beta2, given[0])?.sqrt().recip().into())
+        })?;
         let [decay, step_size, unbias] = [decay, step_size, unbias].map(OperandRef::Scalar);
-        let [beta1, rest1, beta2, rest2, eps] = [beta1, 1.0 - beta1, beta2, 1.0 - beta2, eps].map(|value| OperandRef::Constant(value.into()));
+        let [beta1, rest1, beta2, rest2, eps] =
+            [beta1, 1.0 - beta1, beta2, 1.0 - beta2, eps].map(|value| OperandRef::Constant(value.into()));
         Ok([decay, step_size, unbias, beta1, rest1, beta2, rest2, eps])
     }
 }
@@ -95,5 +142,9 @@ fn bias_correction(beta: f64, step: Scalar) -> Result<f64> {
 }
 
 fn at_least(least: f64, name: &str, value: f64) -> Result<f64> {
-    if value >= least { Ok(value) } else { Err(Error::invalid(format!("`{name}` must be at least {least}, but is {value}"))) }
+    if value >= least {
+        Ok(value)
+    } else {
+        Err(Error::invalid(format!("`{name}` must be at least {least}, but is {value}")))
+    }
 }

@@ -13,10 +13,19 @@ pub(crate) const ADD_CODE: &str = "y[0] = wrapping(x[0]) + wrapping(x[2]) * wrap
 const SUB_CODE: &str = "y[0] = wrapping(x[0]) - wrapping(x[2]) * wrapping(x[1]);";
 
 /// `input + alpha * other`, with broadcasting. `alpha` is 1 if absent. Integers wrap.
-pub static ADD: Op = Op::new("add", |args, plan| plan_scaled(args, plan, NUMBERS_AND_BOOL, ADD_CODE)).inputs(&["input", "other", "alpha"]).outputs(&["out"]).in_place(&[("out", "input"), ("out", "other")]);
+pub static ADD: Op = Op::new("add", |args, plan| plan_scaled(args, plan, NUMBERS_AND_BOOL, ADD_CODE))
+    .inputs(&["input", "other", "alpha"])
+    .outputs(&["out"])
+    .in_place(&[("out", "input"), ("out", "other")]);
 
 /// Phase one of [`ADD`].
-pub fn add_get_workspace_size<'a>(device: &Device, input: &Tensor, other: impl Into<Operand<'a>>, alpha: Scalar, out: &Tensor) -> Result<Executor> {
+pub fn add_get_workspace_size<'a>(
+    device: &Device,
+    input: &Tensor,
+    other: impl Into<Operand<'a>>,
+    alpha: Scalar,
+    out: &Tensor,
+) -> Result<Executor> {
     with_operands!(other => ADD.get_workspace_size(device, (op_input!(input, other, alpha), op_output!(out))))
 }
 
@@ -26,10 +35,19 @@ pub fn add<'a>(stream: &Stream, input: &Tensor, other: impl Into<Operand<'a>>, a
 }
 
 /// `input - alpha * other`, as [`ADD`] but not for bool.
-pub static SUB: Op = Op::new("sub", |args, plan| plan_scaled(args, plan, NUMBERS, SUB_CODE)).inputs(&["input", "other", "alpha"]).outputs(&["out"]).in_place(&[("out", "input"), ("out", "other")]);
+pub static SUB: Op = Op::new("sub", |args, plan| plan_scaled(args, plan, NUMBERS, SUB_CODE))
+    .inputs(&["input", "other", "alpha"])
+    .outputs(&["out"])
+    .in_place(&[("out", "input"), ("out", "other")]);
 
 /// Phase one of [`SUB`].
-pub fn sub_get_workspace_size<'a>(device: &Device, input: &Tensor, other: impl Into<Operand<'a>>, alpha: Scalar, out: &Tensor) -> Result<Executor> {
+pub fn sub_get_workspace_size<'a>(
+    device: &Device,
+    input: &Tensor,
+    other: impl Into<Operand<'a>>,
+    alpha: Scalar,
+    out: &Tensor,
+) -> Result<Executor> {
     with_operands!(other => SUB.get_workspace_size(device, (op_input!(input, other, alpha), op_output!(out))))
 }
 
@@ -70,10 +88,18 @@ binary_ops! {
 
 /// `input` to the power of `exponent`. Integers wrap. A negative integer power is refused if the
 /// exponent is a scalar, and truncated if it is a tensor.
-pub static POW: Op = Op::new("pow", plan_pow).inputs(&["input", "exponent"]).outputs(&["out"]).in_place(&[("out", "input"), ("out", "exponent")]);
+pub static POW: Op = Op::new("pow", plan_pow)
+    .inputs(&["input", "exponent"])
+    .outputs(&["out"])
+    .in_place(&[("out", "input"), ("out", "exponent")]);
 
 /// Phase one of [`POW`].
-pub fn pow_get_workspace_size<'a>(device: &Device, input: &Tensor, exponent: impl Into<Operand<'a>>, out: &Tensor) -> Result<Executor> {
+pub fn pow_get_workspace_size<'a>(
+    device: &Device,
+    input: &Tensor,
+    exponent: impl Into<Operand<'a>>,
+    out: &Tensor,
+) -> Result<Executor> {
     with_operands!(exponent => POW.get_workspace_size(device, (op_input!(input, exponent), op_output!(out))))
 }
 
@@ -98,10 +124,20 @@ fn plan_pow(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
 }
 
 /// `minimum(maximum(input, min), max)`. Each bound is a tensor or a scalar, and one may be absent.
-pub static CLAMP: Op = Op::new("clamp", plan_clamp).inputs(&["input", "min", "max"]).outputs(&["out"]).in_place(&[("out", "input"), ("out", "min"), ("out", "max")]);
+pub static CLAMP: Op = Op::new("clamp", plan_clamp).inputs(&["input", "min", "max"]).outputs(&["out"]).in_place(&[
+    ("out", "input"),
+    ("out", "min"),
+    ("out", "max"),
+]);
 
 /// Phase one of [`CLAMP`].
-pub fn clamp_get_workspace_size(device: &Device, input: &Tensor, min: Option<Operand>, max: Option<Operand>, out: &Tensor) -> Result<Executor> {
+pub fn clamp_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    min: Option<Operand>,
+    max: Option<Operand>,
+    out: &Tensor,
+) -> Result<Executor> {
     with_operands!(?min ?max => CLAMP.get_workspace_size(device, (op_input!(input, min, max), op_output!(out))))
 }
 

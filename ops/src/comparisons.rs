@@ -36,17 +36,31 @@ unary_ops! {
 }
 
 /// `input` where the bool tensor `condition` is true, and `other` elsewhere. Either or both may be a scalar.
-pub static WHERE: Op = Op::new("where", plan_where).inputs(&["condition", "input", "other"]).outputs(&["out"]).in_place(&[("out", "condition"), ("out", "input"), ("out", "other")]);
+pub static WHERE: Op = Op::new("where", plan_where)
+    .inputs(&["condition", "input", "other"])
+    .outputs(&["out"])
+    .in_place(&[("out", "condition"), ("out", "input"), ("out", "other")]);
 
 /// Phase one of [`WHERE`].
-pub fn where_get_workspace_size<'a>(device: &Device, condition: &Tensor, input: impl Into<Operand<'a>>, other: impl Into<Operand<'a>>, out: &Tensor) -> Result<Executor> {
+pub fn where_get_workspace_size<'a>(
+    device: &Device,
+    condition: &Tensor,
+    input: impl Into<Operand<'a>>,
+    other: impl Into<Operand<'a>>,
+    out: &Tensor,
+) -> Result<Executor> {
     with_operands!(input other => {
         WHERE.get_workspace_size(device, (op_input!(condition, input, other), op_output!(out)))
     })
 }
 
 /// [`WHERE`] in one call.
-pub fn where_<'a>(stream: &Stream, condition: &Tensor, input: impl Into<Operand<'a>>, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+pub fn where_<'a>(
+    stream: &Stream,
+    condition: &Tensor,
+    input: impl Into<Operand<'a>>,
+    other: impl Into<Operand<'a>>,
+) -> Result<Tensor> {
     only(with_operands!(input other => WHERE.run(stream, op_input!(condition, input, other))))
 }
 

@@ -14,7 +14,8 @@ const CASTABLE: &[DataType] = DataType::ALL.split_at(DataType::F8E8M0 as usize +
 /// Copies `input` to `out`, broadcasting it and casting it to the dtype of `out`.
 ///
 /// Floats round to nearest even. A float becomes an integer by truncating and saturating, with NaN as 0.
-pub static COPY: Op = Op::new("copy", plan_copy).inputs(&["input"]).outputs(&["out"]).attrs(&["dtype"]).in_place(&[("out", "input")]);
+pub static COPY: Op =
+    Op::new("copy", plan_copy).inputs(&["input"]).outputs(&["out"]).attrs(&["dtype"]).in_place(&[("out", "input")]);
 
 /// Phase one of [`COPY`].
 pub fn copy_get_workspace_size(device: &Device, input: &Tensor, out: &Tensor) -> Result<Executor> {
@@ -54,7 +55,8 @@ pub fn fill(stream: &Stream, value: Scalar, size: &[usize], dtype: DataType) -> 
 }
 
 fn plan_fill(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (value, given, size) = (args.input::<ScalarRef>(0)?, args.given_output(0)?, args.attr::<Option<Vec<usize>>>(0)?);
+    let (value, given, size) =
+        (args.input::<ScalarRef>(0)?, args.given_output(0)?, args.attr::<Option<Vec<usize>>>(0)?);
     let dims = size.as_deref().or(given.as_ref().map(|out| out.dims()));
     let dims = dims.ok_or_else(|| Error::new(ErrorKind::WrongType, "it needs `out` or `size`, but has neither"))?;
     let dtype = args.attr::<Option<DataType>>(1)?.or(given.map(|out| out.dtype()));
@@ -62,7 +64,9 @@ fn plan_fill(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     let out = plan.output(0, dims, dtype)?.expect_dtype(NUMBERS_AND_BOOL)?;
     let value = match dtype {
         DataType::Bool => truth_of(plan, value)?,
-        _ if dtype.is_integer() && value.dtype().is_float() => plan.derive_scalar(dtype, &[value], move |given| truncated(given[0], dtype))?,
+        _ if dtype.is_integer() && value.dtype().is_float() => {
+            plan.derive_scalar(dtype, &[value], move |given| truncated(given[0], dtype))?
+        }
         _ => value,
     };
     // SAFETY: the code is one assignment.
@@ -72,5 +76,7 @@ fn plan_fill(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
 fn truncated(value: Scalar, dtype: DataType) -> Result<Scalar> {
     let float = value.to_f64();
     let whole = (i64::MIN as f64..-(i64::MIN as f64)).contains(&float).then_some(Scalar::from(float as i64));
-    whole.and_then(|whole| whole.convert(dtype).ok()).ok_or_else(|| Error::invalid(format!("`value` must fit {dtype}, but is {value}")))
+    whole
+        .and_then(|whole| whole.convert(dtype).ok())
+        .ok_or_else(|| Error::invalid(format!("`value` must fit {dtype}, but is {value}")))
 }

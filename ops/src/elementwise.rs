@@ -5,7 +5,8 @@ use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
-pub(crate) const HEADERS: &[(&str, &str)] = &[("formulas.h", include_str!("formulas.h")), ("activations.h", include_str!("activations.h"))];
+pub(crate) const HEADERS: &[(&str, &str)] =
+    &[("formulas.h", include_str!("formulas.h")), ("activations.h", include_str!("activations.h"))];
 
 static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).headers(HEADERS).launch_early();
 

@@ -14,25 +14,39 @@ use crate::operand::{OperandRef, or_a_scalar};
 
 /// [`ADD`](crate::ADD) for each tensor of the list `input`, in few launches. `other` is a list of the
 /// same length, or a scalar. The list `out` may be `input` or `other`.
-pub static FOREACH_ADD: Op = Op::new("foreach_add", plan_foreach_add).inputs(&["input", "other", "alpha"]).outputs(&["out"]).in_place(&[("out", "input"), ("out", "other")]);
+pub static FOREACH_ADD: Op = Op::new("foreach_add", plan_foreach_add)
+    .inputs(&["input", "other", "alpha"])
+    .outputs(&["out"])
+    .in_place(&[("out", "input"), ("out", "other")]);
 
 /// Phase one of [`FOREACH_ADD`] with a list.
-pub fn foreach_add_get_workspace_size(device: &Device, input: &[Tensor], other: &[Tensor], alpha: Scalar, out: &[Tensor]) -> Result<Executor> {
+pub fn foreach_add_get_workspace_size(
+    device: &Device,
+    input: &[&Tensor],
+    other: &[&Tensor],
+    alpha: Scalar,
+    out: &[&Tensor],
+) -> Result<Executor> {
     FOREACH_ADD.get_workspace_size(device, (op_input!(input, other, alpha), op_output!(out)))
 }
 
 /// [`FOREACH_ADD`] with a list, in one call.
-pub fn foreach_add(stream: &Stream, input: &[Tensor], other: &[Tensor], alpha: Scalar) -> Result<Vec<Tensor>> {
+pub fn foreach_add(stream: &Stream, input: &[&Tensor], other: &[&Tensor], alpha: Scalar) -> Result<Vec<Tensor>> {
     FOREACH_ADD.run(stream, op_input!(input, other, alpha))
 }
 
 /// Phase one of [`FOREACH_ADD`] with a scalar.
-pub fn foreach_add_scalar_get_workspace_size(device: &Device, input: &[Tensor], other: Scalar, out: &[Tensor]) -> Result<Executor> {
+pub fn foreach_add_scalar_get_workspace_size(
+    device: &Device,
+    input: &[&Tensor],
+    other: Scalar,
+    out: &[&Tensor],
+) -> Result<Executor> {
     FOREACH_ADD.get_workspace_size(device, (op_input!(input, other), op_output!(out)))
 }
 
 /// [`FOREACH_ADD`] with a scalar, in one call.
-pub fn foreach_add_scalar(stream: &Stream, input: &[Tensor], other: Scalar) -> Result<Vec<Tensor>> {
+pub fn foreach_add_scalar(stream: &Stream, input: &[&Tensor], other: Scalar) -> Result<Vec<Tensor>> {
     FOREACH_ADD.run(stream, op_input!(input, other))
 }
 

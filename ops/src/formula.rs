@@ -62,14 +62,23 @@ impl Formula {
         let out = plan.output(0, &broadcast_dims(&tensors(&self.operands))?, dtype)?.expect_dtype(NUMBERS_AND_BOOL)?;
         if !can_cast(self.result, dtype) {
             let rule = if self.result.is_float() { "a float" } else { "an integer or a float" };
-            return Err(Error::new(ErrorKind::WrongType, format!("{out} must be {rule} to hold the {} result, but is {dtype}", self.result)));
+            return Err(Error::new(
+                ErrorKind::WrongType,
+                format!("{out} must be {rule} to hold the {} result, but is {dtype}", self.result),
+            ));
         }
         launch_code(plan, code, self.compute, self.operands.iter().map(OperandRef::arg), &[out])
     }
 }
 
 /// [`elementwise`] for a built-in op's code, which must be arithmetic on `x` and `y` alone.
-pub(crate) fn launch_code<'a>(plan: &mut Planner, code: &'static str, compute: DataType, mut inputs: impl Iterator<Item = OpArg<'a>>, outputs: &'a [TensorRef]) -> Result<()> {
+pub(crate) fn launch_code<'a>(
+    plan: &mut Planner,
+    code: &'static str,
+    compute: DataType,
+    mut inputs: impl Iterator<Item = OpArg<'a>>,
+    outputs: &'a [TensorRef],
+) -> Result<()> {
     let mut context = OpArgContext::default();
     inputs.try_for_each(|input| context.push(Group::Input, input))?;
     outputs.iter().try_for_each(|output| context.push(Group::Output, OpArg::new(output)))?;

@@ -59,15 +59,23 @@ impl Lists<'_> {
 
     /// Runs `code` on the entries whose first output is of `dtype`. It is arithmetic as for
     /// [`launch_code`], where `x` holds the entry's inputs and then `scalars`.
-    pub(crate) fn launch(&self, plan: &mut Planner, code: &'static str, dtype: DataType, scalars: &[OperandRef]) -> Result<()> {
-        let (threads, chunk_bytes) = if plan.device().info().warp_size == 1 { (1, HOST_CHUNK_BYTES) } else { (GPU_THREADS, GPU_CHUNK_BYTES) };
+    pub(crate) fn launch(
+        &self,
+        plan: &mut Planner,
+        code: &'static str,
+        dtype: DataType,
+        scalars: &[OperandRef],
+    ) -> Result<()> {
+        let (threads, chunk_bytes) =
+            if plan.device().info().warp_size == 1 { (1, HOST_CHUNK_BYTES) } else { (GPU_THREADS, GPU_CHUNK_BYTES) };
         let (reads, writes, compute) = (self.inputs.len(), self.outputs.len(), compute_type(dtype));
         // An entry takes a pointer for each list, a size and a first block.
         let (chunk, capacity) = (chunk_bytes / dtype.bytes(1), LIST_BYTES / (8 * (reads + writes) + 8));
         let scalar_types = SmallVec::<[_; 8]>::from_elem(compute, scalars.len());
         let flush = |plan: &mut Planner, Batch { inputs, outputs, sizes, first_blocks, blocks }| {
             let kernel = KERNEL.instantiate((dtype, compute, reads, writes, capacity, &scalar_types[..]));
-            let mut context = OpArgContext::new((op_input!(&inputs), op_output!(&outputs), op_attr!(&sizes, &first_blocks, chunk)));
+            let mut context =
+                OpArgContext::new((op_input!(&inputs), op_output!(&outputs), op_attr!(&sizes, &first_blocks, chunk)));
             scalars.iter().try_for_each(|scalar| context.push(Group::Input, scalar.arg()))?;
             // SAFETY: each entry's tensors hold `sizes` neighbouring elements, and it has a block for each
             // chunk of them. `code` is one of this crate's constants, which are plain arithmetic.
@@ -75,7 +83,9 @@ impl Lists<'_> {
         };
 
         let mut batch = Batch::default();
-        for (index, lead) in self.outputs[0].iter().enumerate().filter(|(_, lead)| lead.dtype() == dtype && !lead.is_empty()) {
+        for (index, lead) in
+            self.outputs[0].iter().enumerate().filter(|(_, lead)| lead.dtype() == dtype && !lead.is_empty())
+        {
             let entry: SmallVec<[_; 8]> = self.inputs.iter().chain(self.outputs).map(|list| list[index]).collect();
             let ((inputs, outputs), chunks) = (entry.split_at(reads), lead.len().div_ceil(chunk));
             if chunks > MAX_CHUNKS || !lie_alike(lead, &entry) {

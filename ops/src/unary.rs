@@ -35,7 +35,11 @@ unary_ops! {
 }
 
 /// `input * Φ(input)`, where Φ is the normal distribution function. `approximate` is `"none"`, the default, or `"tanh"`.
-pub static GELU: Op = Op::new("gelu", plan_gelu).inputs(&["input"]).outputs(&["out"]).attrs(&["approximate"]).in_place(&[("out", "input")]);
+pub static GELU: Op = Op::new("gelu", plan_gelu)
+    .inputs(&["input"])
+    .outputs(&["out"])
+    .attrs(&["approximate"])
+    .in_place(&[("out", "input")]);
 
 /// Phase one of [`GELU`].
 pub fn gelu_get_workspace_size(device: &Device, input: &Tensor, approximate: &str, out: &Tensor) -> Result<Executor> {

@@ -8,7 +8,21 @@ mod array;
 mod harness;
 mod trial;
 
+mod adamw;
+
 mod arithmetic;
+
+mod comparisons;
+
+mod elementwise;
+
+mod foreach;
+
+mod formula;
+
+mod fp8;
+
+mod unary;
 
 mod attention;
 mod attention_edges;
