@@ -28,7 +28,8 @@ OPARG_INLINE void read(Vector<T, Width>& values, const Given& given, const Posit
 
 template <int Operand, class T, int Width, class Given, class Position>
 OPARG_INLINE void write(const Vector<T, Width>& values, const Given& given, const Position& at) {
-    if constexpr (Operand / 256 == output) oparg::store(&given[at], oparg::convert<oparg::TypeOf<Operand % 256>>(values));
+    using Stored = oparg::TypeOf<Operand % 256>;
+    if constexpr (Operand / 256 == output) oparg::store(&given[at], oparg::convert<Stored>(values));
 }
 
 // Does the vectors that start at each position. All are read before any is written.

@@ -6,10 +6,10 @@
 
 mod dtypes;
 mod elementwise;
-mod reduce_stages;
 mod formula;
 mod lists;
 mod operand;
+mod reduce_stages;
 mod rows;
 mod words;
 

@@ -26,7 +26,7 @@ OPARG_INLINE void apply(const Stored* (&from)[Reads], Stored* (&to)[Writes], uns
     for (int i = 0; i < Writes; ++i) oparg::store(to[i] + at, oparg::convert<Stored>(written[i]));
 }
 
-// Entry `e` has `sizes[e]` elements in each of its `Reads` inputs and `Writes` outputs, and starts at `first_blocks[e]`.
+// Entry `e` has `sizes[e]` elements in each of its inputs and outputs, and starts at block `first_blocks[e]`.
 template <class Stored, class T, int Reads, int Writes, int Capacity, class... Scalars>
 __global__ void over_lists(const oparg::TensorList<const Stored, Reads * Capacity> inputs,
                            const oparg::TensorList<Stored, Writes * Capacity> outputs,
@@ -52,6 +52,8 @@ __global__ void over_lists(const oparg::TensorList<const Stored, Reads * Capacit
     constexpr int width = 16 / sizeof(Stored);
     const unsigned thread = oparg::warp_size == 1 ? 0 : threadIdx.x, threads = oparg::warp_size == 1 ? 1 : blockDim.x;
     const unsigned in_vectors = address_bits % 16 == 0 ? count / width * width : 0;
-    for (unsigned at = thread * width; at < in_vectors; at += threads * width) apply<T, width>(from, to, at, scalars...);
+    for (unsigned at = thread * width; at < in_vectors; at += threads * width) {
+        apply<T, width>(from, to, at, scalars...);
+    }
     for (unsigned at = in_vectors + thread; at < count; at += threads) apply<T, 1>(from, to, at, scalars...);
 }

@@ -34,7 +34,9 @@ unary_ops! {
     SILU silu silu_get_workspace_size: FLOATS, Common, "y[0] = silu(x[0]);";
 }
 
-/// `input * Φ(input)`, where Φ is the normal distribution function. `approximate` is `"none"`, the default, or `"tanh"`.
+/// `input * Φ(input)`, where Φ is the normal distribution function.
+///
+/// `approximate` is `"none"`, the default, or `"tanh"`.
 pub static GELU: Op = Op::new("gelu", plan_gelu)
     .inputs(&["input"])
     .outputs(&["out"])

@@ -7,7 +7,12 @@ use crate::harness::{Case, NUMBERS_AND_BOOL};
 use crate::trial::{Layout, Trial};
 
 cases! {
-    copy: Case { dtypes: NUMBERS_AND_BOOL, shapes: &[&[1003], &[5, 32], &[3, 1, 7], &[], &[3, 0], &[2, 3, 2, 3, 2]], rounds: 2, call: check_cast };
+    copy: Case {
+        dtypes: NUMBERS_AND_BOOL,
+        shapes: &[&[1003], &[5, 32], &[3, 1, 7], &[], &[3, 0], &[2, 3, 2, 3, 2]],
+        rounds: 2,
+        call: check_cast,
+    };
     fill: case(NUMBERS_AND_BOOL, check_fill);
     transposing_copy: Case {
         dtypes: &[DataType::BF16, DataType::F32, DataType::U8, DataType::F64],
