@@ -50,6 +50,8 @@ ops! {
 
     index_select: INDEX_SELECT EMBEDDING;
 
+    matmul: MATMUL LINEAR;
+
     nonzero: NONZERO MASKED_SELECT;
 
     norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;

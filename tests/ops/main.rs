@@ -33,6 +33,8 @@ mod copy;
 
 mod index_select;
 
+mod matmul;
+
 mod nonzero;
 
 mod norm;

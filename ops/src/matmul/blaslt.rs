@@ -1,0 +1,274 @@
+//! cuBLASLt and hipBLASLt, loaded at run time. They have the same functions, but number things differently.
+//!
+//! Numbers, sizes and signatures follow cuBLASLt 12 and 13, and hipBLASLt 0.6 to 1.2 (ROCm 6.0 to 7.2).
+//! Other major versions are left alone.
+
+use std::env;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use oparg_runtime::{Device, Platform};
+use oparg_tensor::{DataType, Error, ErrorKind, Result};
+
+/// An opaque pointer that the library made.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub(super) struct Handle(usize);
+
+type Status = c_int;
+type Destroy = unsafe extern "C" fn(Handle) -> Status;
+type SetAttribute = unsafe extern "C" fn(Handle, c_int, *const c_void, usize) -> Status;
+
+pub(super) const EPILOGUE_NONE: u32 = 1;
+pub(super) const EPILOGUE_RELU: u32 = 2;
+pub(super) const EPILOGUE_BIAS: u32 = 4;
+pub(super) const EPILOGUE_GELU_TANH: u32 = 32;
+pub(super) const PREFERENCE_MAX_WORKSPACE: c_int = 1;
+pub(super) const REDUCE_IN_COMPUTE_TYPE: u32 = 2;
+
+/// What differs between the two.
+pub(super) struct Vendor {
+    prefix: &'static str,
+    /// An environment variable that names the file, and so ends the search.
+    variable: &'static str,
+    files: [&'static str; 2],
+    /// The toolkit's environment variable, its usual root, and its folder of libraries.
+    toolkit: [&'static str; 3],
+    versions: Range<usize>,
+    /// Not transposed, and transposed.
+    pub operations: [i32; 2],
+    pub compute_f32: c_int,
+    pub compute_tf32: c_int,
+    pub compute_f64: c_int,
+    pub layout_batch_count: c_int,
+    pub layout_batch_stride: c_int,
+    /// For A and B.
+    pub operation_transposes: [c_int; 2],
+    pub operation_epilogue: c_int,
+    pub operation_bias: c_int,
+    pub preference_reductions: Option<c_int>,
+    /// For A, B, C and D.
+    pub preference_alignments: Option<[c_int; 4]>,
+    /// The size of an algorithm, in words of 8 bytes.
+    algorithm_words: usize,
+    pub max_workspace: u64,
+}
+
+static NVIDIA: Vendor = Vendor {
+    prefix: "cublasLt",
+    variable: "OPARG_CUBLASLT_LIBRARY",
+    files: ["libcublasLt.so.13", "libcublasLt.so.12"],
+    toolkit: ["CUDA_PATH", "/usr/local/cuda", "lib64"],
+    versions: 120_000..140_000,
+    operations: [0, 1],
+    compute_f32: 68,
+    compute_tf32: 77,
+    compute_f64: 70,
+    layout_batch_count: 5,
+    layout_batch_stride: 6,
+    operation_transposes: [3, 4],
+    operation_epilogue: 7,
+    operation_bias: 8,
+    preference_reductions: Some(3),
+    preference_alignments: Some([5, 6, 7, 8]),
+    algorithm_words: 8,
+    max_workspace: 32 << 20,
+};
+
+static AMD: Vendor = Vendor {
+    prefix: "hipblasLt",
+    variable: "OPARG_HIPBLASLT_LIBRARY",
+    files: ["libhipblaslt.so.1", "libhipblaslt.so.0"],
+    toolkit: ["ROCM_PATH", "/opt/rocm", "lib"],
+    versions: 600..200_000,
+    operations: [111, 112],
+    compute_f32: 2,
+    compute_tf32: 6,
+    compute_f64: 7,
+    layout_batch_count: 0,
+    layout_batch_stride: 1,
+    operation_transposes: [0, 1],
+    operation_epilogue: 2,
+    operation_bias: 3,
+    preference_reductions: None,
+    preference_alignments: None,
+    algorithm_words: 3,
+    // Algorithms that split k over a workspace keep their counters in the handle, which all streams share.
+    max_workspace: 0,
+};
+
+/// The number of a float dtype, which is the same for both vendors.
+pub(super) fn type_code(dtype: DataType) -> c_int {
+    match dtype {
+        DataType::F64 => 1,
+        DataType::F16 => 2,
+        DataType::BF16 => 14,
+        _ => 0,
+    }
+}
+
+/// Room for either vendor's heuristic result: an algorithm, the workspace that it needs, a status, and more.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Choice([u64; 12]);
+
+impl Choice {
+    /// The bytes of workspace that the algorithm needs, unless its status says that it is unusable.
+    pub(super) fn workspace(&self, vendor: &Vendor) -> Option<usize> {
+        let (bytes, status) = (self.0[vendor.algorithm_words], self.0[vendor.algorithm_words + 1] as u32);
+        (status == 0).then_some(bytes as usize)
+    }
+}
+
+macro_rules! functions {
+    ($($field:ident $name:literal: $signature:ty;)*) => {
+        pub(super) struct Functions {
+            $(pub $field: $signature,)*
+        }
+
+        impl Functions {
+            /// # Safety
+            /// The file must be the vendor's library, and stay loaded while the functions are used.
+            unsafe fn load(file: &libloading::Library, vendor: &Vendor) -> Option<Self> {
+                // SAFETY: the signatures are those in the vendors' headers.
+                unsafe { Some(Self { $($field: symbol(file, vendor, $name)?,)* }) }
+            }
+        }
+    };
+}
+
+functions! {
+    create "Create": unsafe extern "C" fn(&mut Handle) -> Status;
+    create_layout "MatrixLayoutCreate": unsafe extern "C" fn(&mut Handle, c_int, u64, u64, i64) -> Status;
+    set_layout "MatrixLayoutSetAttribute": SetAttribute;
+    destroy_layout "MatrixLayoutDestroy": Destroy;
+    create_operation "MatmulDescCreate": unsafe extern "C" fn(&mut Handle, c_int, c_int) -> Status;
+    set_operation "MatmulDescSetAttribute": SetAttribute;
+    destroy_operation "MatmulDescDestroy": Destroy;
+    create_preference "MatmulPreferenceCreate": unsafe extern "C" fn(&mut Handle) -> Status;
+    set_preference "MatmulPreferenceSetAttribute": SetAttribute;
+    destroy_preference "MatmulPreferenceDestroy": Destroy;
+    choose "MatmulAlgoGetHeuristic": unsafe extern "C" fn(
+        Handle, Handle, // The library and the operation.
+        Handle, Handle, Handle, Handle, Handle, // The layouts of A to D, and the preference.
+        c_int, &mut Choice, &mut c_int, // How many choices are wanted, room for them, and how many there are.
+    ) -> Status;
+    multiply "Matmul": unsafe extern "C" fn(
+        Handle, Handle, // The library and the operation.
+        *const c_void, *const c_void, Handle, *const c_void, Handle, // Alpha, A and B.
+        *const c_void, *const c_void, Handle, *mut c_void, Handle, // Beta, C and D.
+        &Choice, *mut c_void, usize, *mut c_void, // The algorithm, the workspace and the stream.
+    ) -> Status;
+}
+
+/// # Safety
+/// `F` must be the function's type.
+unsafe fn symbol<F: Copy>(file: &libloading::Library, vendor: &Vendor, name: &str) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe { file.get::<F>(format!("{}{name}", vendor.prefix).as_str()) }.ok().map(|function| *function)
+}
+
+/// A vendor's library with a handle for one device. It lasts until the process ends.
+pub(super) struct Library {
+    pub vendor: &'static Vendor,
+    pub functions: Functions,
+    pub handle: Handle,
+}
+
+impl Library {
+    /// The library for a real GPU, if one is installed and works.
+    pub(super) fn of(device: &Device) -> Result<Option<&'static Self>> {
+        static OPENED: Mutex<Vec<(Device, Option<&'static Library>)>> = Mutex::new(Vec::new());
+        let vendor = match device.info().platform {
+            _ if device.name().starts_with("null") => return Ok(None),
+            Platform::Nvidia => &NVIDIA,
+            Platform::Amd => &AMD,
+            _ => return Ok(None),
+        };
+        let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&(_, library)) = opened.iter().find(|(owner, _)| owner == device) {
+            return Ok(library);
+        }
+        let library = device.enter(|| Self::find(vendor))?.map(|library| &*Box::leak(Box::new(library)));
+        opened.push((*device, library));
+        Ok(library)
+    }
+
+    /// A file that was asked for by name must work; an empty name asks for no library.
+    fn find(vendor: &'static Vendor) -> Result<Option<Self>> {
+        let [root_variable, usual_root, libraries] = vendor.toolkit;
+        let folder = PathBuf::from(env::var_os(root_variable).unwrap_or(usual_root.into())).join(libraries);
+        let usual = vendor.files.map(PathBuf::from).into_iter().chain(vendor.files.map(|file| folder.join(file)));
+        match env::var_os(vendor.variable) {
+            None => Ok(usual.filter_map(|path| Self::open(vendor, path).ok()).next()),
+            Some(path) if path.is_empty() => Ok(None),
+            Some(path) => Self::open(vendor, path.clone().into()).map(Some).map_err(|reason| {
+                Error::new(ErrorKind::Unavailable, format!("{} names {path:?}, but {reason}", vendor.variable))
+            }),
+        }
+    }
+
+    fn open(vendor: &'static Vendor, path: PathBuf) -> Result<Self, &'static str> {
+        let mut handle = Handle::default();
+        // SAFETY: this is a vendor library that the user installed. It is never unloaded, and the calls are as in its
+        // header; nothing that differs between versions is used before the version is known.
+        unsafe {
+            let file = Box::leak(Box::new(libloading::Library::new(path).map_err(|_| "it does not load")?));
+            let functions = Functions::load(file, vendor).ok_or("it lacks a function")?;
+            if (functions.create)(&mut handle) != 0 {
+                return Err("it does not work on this device");
+            }
+            let version = if std::ptr::eq(vendor, &NVIDIA) {
+                symbol::<unsafe extern "C" fn() -> usize>(file, vendor, "GetVersion").map(|get| get())
+            } else {
+                let mut version = 0;
+                symbol::<unsafe extern "C" fn(Handle, &mut c_int) -> Status>(file, vendor, "GetVersion")
+                    .and_then(|get| (get(handle, &mut version) == 0).then_some(version as usize))
+            };
+            version.filter(|version| vendor.versions.contains(version)).ok_or("its version is not supported")?;
+            Ok(Self { vendor, functions, handle })
+        }
+    }
+
+    pub(super) fn check(&self, function: &str, status: Status) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Driver, format!("{}{function} failed with status {status}", self.vendor.prefix)))
+    }
+}
+
+/// A layout, an operation or a preference.
+pub(super) struct Descriptor {
+    pub handle: Handle,
+    set: SetAttribute,
+    destroy: Destroy,
+}
+
+impl Descriptor {
+    /// # Safety
+    /// `set` and `destroy` must be for the kind of descriptor that `create` makes.
+    pub(super) unsafe fn new(
+        create: impl FnOnce(&mut Handle) -> Status,
+        set: SetAttribute,
+        destroy: Destroy,
+    ) -> Option<Self> {
+        let mut handle = Handle::default();
+        (create(&mut handle) == 0).then(|| Self { handle, set, destroy })
+    }
+
+    /// The library refuses a value of the wrong size.
+    pub(super) fn set<T: bytemuck::Pod>(&mut self, attribute: c_int, value: T) -> Option<()> {
+        // SAFETY: the descriptor is alive and not shared, and the library copies the value's bytes.
+        (unsafe { (self.set)(self.handle, attribute, (&raw const value).cast(), size_of::<T>()) } == 0).then_some(())
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is host memory that queued work does not refer to.
+        unsafe { (self.destroy)(self.handle) };
+    }
+}

@@ -1,0 +1,141 @@
+//! The one form that every product is brought to, and the choice of what computes it.
+
+use oparg_core::{ImplMode, op_input, op_output};
+use oparg_runtime::Planner;
+use oparg_tensor::{DataType, Error, Result, TensorRef};
+
+use super::blaslt::Library;
+use super::{cpu, kernels, vendor};
+use crate::dtypes::compute_type;
+use crate::elementwise;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Activation {
+    None,
+    Relu,
+    Gelu,
+    GeluTanh,
+    Silu,
+}
+
+impl Activation {
+    pub(super) fn named(name: Option<&str>) -> Result<Self> {
+        match name {
+            None => Ok(Self::None),
+            Some("relu") => Ok(Self::Relu),
+            Some("gelu") => Ok(Self::Gelu),
+            Some("gelu_tanh") => Ok(Self::GeluTanh),
+            Some("silu") => Ok(Self::Silu),
+            Some(other) => Err(Error::invalid(format!(
+                "`activation` must be one of relu, gelu, gelu_tanh, silu, but is {other:?}"
+            ))),
+        }
+    }
+
+    /// The function in `activations.h`, for a result of this dtype.
+    pub(super) fn function(self, dtype: DataType) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Relu => "relu",
+            Self::Gelu if dtype.bits() == 16 => "gelu_erf<true>",
+            Self::Gelu => "gelu_erf<false>",
+            Self::GeluTanh => "gelu_tanh",
+            Self::Silu => "silu",
+        }
+    }
+}
+
+/// `out[b, i, j] = activation(Σ left[b, i, ..] * right[b, j, ..] + bias[b, i, j])`. `out` is not empty.
+#[derive(Clone, Copy)]
+pub(super) struct Product {
+    /// `[batch, m, k]`
+    pub left: TensorRef,
+    /// `[batch, n, k]`
+    pub right: TensorRef,
+    /// `[batch, m, n]`, by broadcasting.
+    pub bias: Option<TensorRef>,
+    pub activation: Activation,
+    /// `[batch, m, n]`
+    pub out: TensorRef,
+    pub mode: ImplMode,
+}
+
+impl Product {
+    /// The batch, m, n and k.
+    pub(super) fn sizes(&self) -> [usize; 4] {
+        let out = self.out.dims();
+        [out[0], out[1], out[2], self.left.dims()[2]]
+    }
+
+    pub(super) fn plan(self, plan: &mut Planner) -> Result<()> {
+        if self.left.is_empty() {
+            plan.zero(self.out)?;
+            return self.finish(plan, self.out);
+        }
+        let mut product = self.folded().unwrap_or(self);
+        if !kernels::beat_libraries(plan, &product.widest()?)
+            && let Some(library) = Library::of(plan.device())?
+        {
+            product = vendor::describable(plan, &product)?;
+            if vendor::multiply(plan, library, &product)? {
+                return Ok(());
+            }
+        }
+        let widest = product.widest()?;
+        if kernels::suits_few_rows(&widest) {
+            kernels::few_rows(plan, &widest)
+        } else if plan.device().info().warp_size == 1 {
+            cpu::multiply(plan, &widest)
+        } else {
+            kernels::tiled(plan, &product)
+        }
+    }
+
+    /// Itself or its transpose, whichever has m ≤ n.
+    fn widest(&self) -> Result<Self> {
+        let [_, m, n, _] = self.sizes();
+        if n < m { self.transposed() } else { Ok(*self) }
+    }
+
+    /// A batch that shares its right matrix as one tall product, if the strides allow that.
+    fn folded(&self) -> Option<Self> {
+        let [batch, m, n, k] = self.sizes();
+        if batch == 1 || self.right.strides()[0] != 0 || self.bias.is_some() {
+            return None;
+        }
+        let (left, out) = (self.left.reshape(&[1, batch * m, k]).ok()?, self.out.reshape(&[1, batch * m, n]).ok()?);
+        Some(Self { left, right: self.right.narrow(0, 0, 1).ok()?, out, ..*self })
+    }
+
+    /// The same sums, with m and n swapped.
+    pub(super) fn transposed(&self) -> Result<Self> {
+        let bias = self.bias.map(|bias| bias.transpose(1, 2)).transpose()?;
+        Ok(Self { left: self.right, right: self.left, bias, out: self.out.transpose(1, 2)?, ..*self })
+    }
+
+    pub(super) fn has_epilogue(&self) -> bool {
+        self.bias.is_some() || self.activation != Activation::None
+    }
+
+    /// Applies the bias and the activation to `sums`, which is `out` itself or a temporary of a wider dtype.
+    pub(super) fn finish(&self, plan: &mut Planner, sums: TensorRef) -> Result<()> {
+        let Self { bias, activation, out, .. } = *self;
+        if !self.has_epilogue() && sums.dtype() == out.dtype() {
+            return Ok(());
+        }
+        let (function, compute) = (activation.function(out.dtype()), compute_type(out.dtype()));
+        let code = format!("y[0] = {function}(x[0]{});", if bias.is_some() { " + x[1]" } else { "" });
+        // SAFETY: the code is plain arithmetic.
+        unsafe {
+            match bias {
+                Some(bias) => elementwise(plan, &code, compute, (op_input!(sums, bias), op_output!(out))),
+                None => elementwise(plan, &code, compute, (op_input!(sums), op_output!(out))),
+            }
+        }
+    }
+}
+
+/// Whether the elements along `axis` are neighbours.
+pub(super) fn runs_along(matrices: &TensorRef, axis: usize) -> bool {
+    matrices.strides()[axis] == 1 || matrices.dims()[axis] == 1
+}

@@ -1,0 +1,225 @@
+//! Products on a GPU, by its vendor's library.
+//!
+//! The libraries are column-major, so their D is our `out` transposed, their A is `right` and their B is `left`.
+
+use std::ffi::c_void;
+use std::sync::{Mutex, PoisonError};
+
+use oparg_core::{ImplMode, op_input, op_output, op_workspace};
+use oparg_runtime::{LibraryCall, Planner};
+use oparg_tensor::{DataType, Error, ErrorKind, Result, TensorRef};
+
+use super::blaslt::{self, Choice, Descriptor, Library, type_code};
+use super::product::{Activation, Product, runs_along};
+use crate::dtypes::compute_type;
+
+const WORKSPACE_ALIGNMENT: usize = 256;
+/// The most that a planner can know a tensor to be aligned to.
+const KNOWN_ALIGNMENT: usize = 16;
+/// The libraries give each matrix of a batch its own place along z in the grid.
+const MAX_BATCH: usize = 65535;
+
+/// The same product with strides that the libraries can describe, by copies where it needs them.
+pub(super) fn describable(plan: &mut Planner, product: &Product) -> Result<Product> {
+    let is_column_major = leading(&product.out, 2).is_none() && leading(&product.out, 1).is_some();
+    let mut product = if is_column_major && product.bias.is_none() { product.transposed()? } else { *product };
+    for operand in [&mut product.left, &mut product.right] {
+        if inner_axis(operand).is_none() {
+            *operand = plan.contiguous(*operand)?;
+        }
+    }
+    if leading(&product.out, 2).is_none() {
+        product.out = plan.contiguous_target(product.out)?;
+    }
+    if let Some(bias) = product.bias.filter(|bias| !runs_along(bias, 2) || bias.alignment() < KNOWN_ALIGNMENT) {
+        let packed = plan.temporary(bias.dtype(), &bias.dims()[2..])?;
+        plan.copy(bias.select(0, 0)?.select(0, 0)?, packed)?;
+        product.bias = Some(packed.broadcast_to(bias.dims())?);
+    }
+    Ok(product)
+}
+
+/// The distance between runs of neighbours along `axis`, if there are such runs and they do not overlap.
+fn leading(matrices: &TensorRef, axis: usize) -> Option<usize> {
+    let (run, outer) = (matrices.dims()[axis], 3 - axis);
+    let distance = if matrices.dims()[outer] == 1 { run } else { matrices.strides()[outer] };
+    (runs_along(matrices, axis) && distance >= run).then_some(distance)
+}
+
+fn inner_axis(matrices: &TensorRef) -> Option<usize> {
+    [2, 1].into_iter().find(|&axis| leading(matrices, axis).is_some())
+}
+
+/// Adds the steps for a product that is [`describable`], unless the library has no algorithm for it.
+pub(super) fn multiply(plan: &mut Planner, library: &'static Library, product: &Product) -> Result<bool> {
+    let Product { left, right, bias, activation, out, mode } = *product;
+    let (dtype, wide) = (out.dtype(), compute_type(out.dtype()));
+    let may_use_tf32 = dtype == DataType::F32 && mode == ImplMode::HighPerformance;
+    let fuses_activation = match activation {
+        _ if mode == ImplMode::HighPrecision || dtype == DataType::F64 => false,
+        Activation::Relu => true,
+        // The libraries' tanh is good for only about 11 bits.
+        Activation::GeluTanh => dtype != wide || may_use_tf32,
+        _ => false,
+    };
+
+    // Each attempt is the bias and the activation that the library would apply. `finish` does the rest.
+    let attempts = [
+        fuses_activation.then_some((bias, activation)),
+        bias.map(|bias| (Some(bias), Activation::None)),
+        Some((None, Activation::None)),
+    ];
+    for tf32 in [true, false].into_iter().filter(|&tf32| may_use_tf32 || !tf32) {
+        for (fused_bias, fused_activation) in attempts.into_iter().flatten() {
+            let rest = Product {
+                bias: bias.filter(|_| fused_bias.is_none()),
+                activation: if fused_activation == activation { Activation::None } else { activation },
+                ..*product
+            };
+            let needs_wide_sums = mode == ImplMode::HighPrecision && dtype != wide && rest.has_epilogue();
+            // A fused bias must have the dtype of the sums.
+            if needs_wide_sums && fused_bias.is_some() {
+                continue;
+            }
+            let sums = if needs_wide_sums { plan.temporary(wide, out.dims())? } else { out };
+            let fused = Product { bias: fused_bias, activation: fused_activation, out: sums, ..*product };
+            let Some(call) = plan.device().enter(|| Ok(Call::new(library, &fused, tf32)))? else { continue };
+
+            let padded = (call.workspace > 0).then(|| call.workspace + WORKSPACE_ALIGNMENT - KNOWN_ALIGNMENT);
+            let workspace = padded.map(|bytes| plan.temporary(DataType::U8, &[bytes])).transpose()?;
+            let arguments = (op_input!(right, left, fused_bias), op_output!(sums), op_workspace!(workspace));
+            // SAFETY: the call was made for these views and this workspace, and only queues kernels on the stream.
+            unsafe { plan.library_call("matmul", arguments, move |arguments| call.run(arguments)) }?;
+            return rest.finish(plan, sums).map(|()| true);
+        }
+    }
+    Ok(false)
+}
+
+/// All that the library needs but the addresses.
+struct Call {
+    library: &'static Library,
+    /// Each call changes it: it holds the bias's address, and hipBLASLt keeps its scratch state there.
+    operation: Mutex<Descriptor>,
+    /// A, B, and both C and D.
+    layouts: [Descriptor; 3],
+    choice: Choice,
+    workspace: usize,
+    is_f64: bool,
+}
+
+impl Call {
+    fn new(library: &'static Library, product: &Product, tf32: bool) -> Option<Self> {
+        let Product { left, right, out, .. } = product;
+        let (a_axis, b_axis) = (inner_axis(right)?, inner_axis(left)?);
+        let operation = operation(library, product, [a_axis == 2, b_axis == 1], tf32)?;
+        let layouts = [layout(library, right, a_axis)?, layout(library, left, b_axis)?, layout(library, out, 2)?];
+        let preference = preference(library, product)?;
+        let ([a, b, d], mut choice, mut count) = (layouts.each_ref().map(|layout| layout.handle), Choice::default(), 0);
+        let choose = library.functions.choose;
+        // SAFETY: the descriptors are alive, and there is room for one result.
+        let status = unsafe {
+            choose(library.handle, operation.handle, a, b, d, d, preference.handle, 1, &mut choice, &mut count)
+        };
+        let workspace = choice.workspace(library.vendor).filter(|_| status == 0 && count > 0)?;
+        let is_f64 = out.dtype() == DataType::F64;
+        Some(Self { library, operation: Mutex::new(operation), layouts, choice, workspace, is_f64 })
+    }
+
+    /// # Safety
+    /// The arguments must be the `right`, `left`, `bias` and `out` that it was made for, and a workspace with room for
+    /// its own after aligning.
+    unsafe fn run(&self, arguments: &LibraryCall) -> Result<()> {
+        let (a, b, bias, d) =
+            (arguments.address(0)?, arguments.address(1)?, arguments.address(2)?, arguments.address(3)?);
+        let workspace = arguments.address(4)?.map_addr(|address| address.next_multiple_of(WORKSPACE_ALIGNMENT));
+        let [a_layout, b_layout, d_layout] = self.layouts.each_ref().map(|layout| layout.handle);
+        let (one_f32, one_f64, zero) = (1f32, 1f64, 0u64);
+        let alpha: *const c_void = if self.is_f64 { (&raw const one_f64).cast() } else { (&raw const one_f32).cast() };
+
+        let mut operation = self.operation.lock().unwrap_or_else(PoisonError::into_inner);
+        if !bias.is_null() {
+            let set = operation.set(self.library.vendor.operation_bias, bias.expose_provenance());
+            set.ok_or_else(|| Error::new(ErrorKind::Driver, "the library refused the address of `bias`"))?;
+        }
+        // SAFETY: the caller's promise. With a beta of zero, C is not read.
+        #[rustfmt::skip]
+        let status = unsafe {
+            (self.library.functions.multiply)(
+                self.library.handle, operation.handle,
+                alpha, a, a_layout, b, b_layout,
+                (&raw const zero).cast(), d, d_layout, d, d_layout,
+                &self.choice, workspace, self.workspace, arguments.stream(),
+            )
+        };
+        self.library.check("Matmul", status)
+    }
+}
+
+fn operation(library: &Library, product: &Product, transposed: [bool; 2], tf32: bool) -> Option<Descriptor> {
+    let (Library { vendor, functions, .. }, wide) = (library, compute_type(product.left.dtype()));
+    let compute = match wide {
+        DataType::F64 => vendor.compute_f64,
+        _ if tf32 => vendor.compute_tf32,
+        _ => vendor.compute_f32,
+    };
+    // SAFETY: all three functions are for operations.
+    let mut operation = unsafe {
+        let create = |handle: &mut _| (functions.create_operation)(handle, compute, type_code(wide));
+        Descriptor::new(create, functions.set_operation, functions.destroy_operation)
+    }?;
+    for (attribute, transposed) in vendor.operation_transposes.into_iter().zip(transposed) {
+        operation.set(attribute, vendor.operations[usize::from(transposed)])?;
+    }
+    let mut epilogue = match product.activation {
+        Activation::Relu => blaslt::EPILOGUE_RELU,
+        Activation::GeluTanh => blaslt::EPILOGUE_GELU_TANH,
+        _ => 0,
+    };
+    if product.bias.is_some() {
+        epilogue |= blaslt::EPILOGUE_BIAS;
+        // The heuristic reads only the alignment from this address.
+        operation.set(vendor.operation_bias, 4096 + KNOWN_ALIGNMENT)?;
+    }
+    operation.set(vendor.operation_epilogue, if epilogue == 0 { blaslt::EPILOGUE_NONE } else { epilogue })?;
+    Some(operation)
+}
+
+/// Column-major matrices whose columns are the runs along `axis`.
+fn layout(library: &Library, matrices: &TensorRef, axis: usize) -> Option<Descriptor> {
+    let (Library { vendor, functions, .. }, dims) = (library, matrices.dims());
+    let narrow = |size: usize| i32::try_from(size).ok();
+    let (rows, columns, leading) = (narrow(dims[axis])?, narrow(dims[3 - axis])?, narrow(leading(matrices, axis)?)?);
+    let dtype = type_code(matrices.dtype());
+    // SAFETY: all three functions are for layouts.
+    let mut layout = unsafe {
+        let create =
+            |handle: &mut _| (functions.create_layout)(handle, dtype, rows as u64, columns as u64, leading.into());
+        Descriptor::new(create, functions.set_layout, functions.destroy_layout)
+    }?;
+    if dims[0] > 1 {
+        layout.set(vendor.layout_batch_count, narrow(dims[0]).filter(|_| dims[0] <= MAX_BATCH)?)?;
+        layout.set(vendor.layout_batch_stride, matrices.strides()[0] as i64)?;
+    }
+    Some(layout)
+}
+
+fn preference(library: &Library, product: &Product) -> Option<Descriptor> {
+    let Library { vendor, functions, .. } = library;
+    // SAFETY: all three functions are for preferences.
+    let mut preference = unsafe {
+        let create = |handle: &mut _| (functions.create_preference)(handle);
+        Descriptor::new(create, functions.set_preference, functions.destroy_preference)
+    }?;
+    preference.set(blaslt::PREFERENCE_MAX_WORKSPACE, vendor.max_workspace)?;
+    if let Some(attribute) = vendor.preference_reductions.filter(|_| product.mode == ImplMode::HighPrecision) {
+        preference.set(attribute, blaslt::REDUCE_IN_COMPUTE_TYPE)?;
+    }
+    let matrices = [&product.right, &product.left, &product.out, &product.out];
+    for (&attribute, matrices) in vendor.preference_alignments.iter().flatten().zip(matrices) {
+        // Every matrix of the batch must have it.
+        let step = if matrices.dims()[0] > 1 { matrices.dtype().bytes(matrices.strides()[0]) } else { 0 };
+        preference.set(attribute, 1u32 << (matrices.alignment() | step).trailing_zeros())?;
+    }
+    Some(preference)
+}
