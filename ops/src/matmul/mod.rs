@@ -37,6 +37,7 @@ pub fn matmul(stream: &Stream, input: &Tensor, other: &Tensor) -> Result<Tensor>
 /// `activation(input × weightᵀ + bias)`, for `input` `[.., in]`, `weight` `[out, in]` and an optional `bias` `[out]`.
 ///
 /// The optional `activation` is `relu`, `gelu`, `gelu_tanh` or `silu`. Impl modes are as for [`MATMUL`].
+/// A GPU's library may apply `relu` itself and turn NaN into 0; `ImplMode::HighPrecision` rules that out.
 pub static LINEAR: Op =
     Op::new("linear", plan_linear).inputs(&["input", "weight", "bias"]).outputs(&["out"]).attrs(&["activation"]);
 
