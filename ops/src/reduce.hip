@@ -107,22 +107,21 @@ OPARG_INLINE void finish(const State* states, const Part& part, Size stride, con
     if (out.data) scatter(out.data + part.out, out.strides[last - 1], results);
 }
 
-// Calls `visit(i, vector)` with the vector at `from + i * stride`, for i = first, first + step, ... below `count`.
-template <int Width, int Batch, class T, class Visit>
-OPARG_INLINE void for_each_vector(const T* from, Size stride, Size first, unsigned step, Size count, Visit visit) {
-    const Size jump = step * stride;
-    from += first * stride;
-    for (Size at = first; at < count; at += Batch * step, from += Batch * jump) {
+// Calls `visit(i, load(i))` for i = first, first + step, ... below `count`, with Batch loads in flight.
+template <int Batch, class Load, class Visit>
+OPARG_INLINE void for_each_loaded(unsigned first, unsigned step, Size count, Load load, Visit visit) {
+    for (Size at = first; at < count; at += Batch * step) {
         const unsigned left = unsigned(min(count - at, Size(Batch * step)));
-        oparg::Vector<T, Width> vectors[Batch];
+        decltype(load(0)) loaded[Batch];
 #pragma unroll
         for (int item = 0; item < Batch; ++item) {
-            // Past the end it loads the first vector again, so that no load waits for a branch.
-            vectors[item] = oparg::load<Width>(item * step < left ? from + item * jump : from);
+            // Past the end it loads the last again, so that no load waits for a branch. Were it the first, NVRTC would
+            // copy that one's result instead, and so wait for it.
+            loaded[item] = load(at + min(item * step, left - 1));
         }
 #pragma unroll
         for (int item = 0; item < Batch; ++item) {
-            if (item * step < left) visit(at + item * step, vectors[item]);
+            if (item * step < left) visit(at + item * step, loaded[item]);
         }
     }
 }
@@ -165,13 +164,14 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
                 for (int lane = 1; lane < Width; ++lane) own = R()(own, state(values[lane], head + at * Width + lane));
                 total = R()(total, own);
             };
-            for_each_vector<Width, Batch>(from + head, Width, threadIdx.x, blockDim.x, vectors, add);
+            const auto load = [&](Size at) { return oparg::load<Width>(from + head + at * Width); };
+            for_each_loaded<Batch>(threadIdx.x, blockDim.x, vectors, load, add);
         }
-#pragma unroll 4
-        for (Size single = threadIdx.x; single < length - vectors * Width; single += blockDim.x) {
-            const Size at = single < head ? single : single + vectors * Width;
-            total = R()(total, state(from[at * stride], at));
-        }
+        const auto place = [&](Size single) { return single < head ? single : single + vectors * Width; };
+        for_each_loaded<Batch>(
+            threadIdx.x, blockDim.x, length - vectors * Width,
+            [&](Size single) { return from[place(single) * stride]; },
+            [&](Size single, T value) { total = R()(total, state(value, place(single))); });
 
         if constexpr (oparg::warp_size > 1) total = oparg::block_reduce(total, R());
         if (active && threadIdx.x == 0) finish<1>(&total, part, stride, origins, out, partials, divisor);
@@ -200,7 +200,8 @@ reduce_columns(Strided<const T> input, const long long* origins, Strided<Out> ou
             }
         };
         const T* from = input.data + part.row + part.first * stride;
-        for_each_vector<Width, Batch>(from, stride, threadIdx.y, blockDim.y, active ? part.length : 0, add);
+        const auto load = [&](Size at) { return oparg::load<Width>(from + at * stride); };
+        for_each_loaded<Batch>(threadIdx.y, blockDim.y, active ? part.length : 0, load, add);
 
         if constexpr (oparg::warp_size > 1) {
             __shared__ typename R::State shared[Width][max_threads];

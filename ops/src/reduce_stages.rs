@@ -96,7 +96,7 @@ impl Share {
         let each = if stride == 1 { width } else { 1 };
         if info.warp_size == 1 {
             let blocks = host_blocks(count, length.min(LONGEST_RUN * each));
-            return Self { kernel, width, batch, count, blocks, threads: [1; 3], step: each };
+            return Self { kernel, width, batch: 1, count, blocks, threads: [1; 3], step: each };
         }
         let across = length.div_ceil(each * batch).next_power_of_two().min(THREADS);
         let down = count.next_power_of_two().clamp(info.warp_size.div_ceil(across), THREADS / across);
