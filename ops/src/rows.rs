@@ -59,11 +59,12 @@ pub(crate) struct RowShare {
 impl RowShare {
     /// For views of equally long rows, of which the first has them all.
     pub(crate) fn new(plan: &Planner, views: &[TensorRef]) -> Self {
-        Self::in_parts(plan, views, views[0].dims()[1])
+        Self::in_parts(plan, views, views[0].dims()[1], false)
     }
 
     /// For rows that are cut into parts of `columns`, one for each `blockIdx.y`. A cut must not split a vector.
-    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize) -> Self {
+    /// A kernel `is_light` if its registers have room for 32 elements that are loaded one by one.
+    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize, is_light: bool) -> Self {
         let (rows, parts) = (views[0].dims()[0], views[0].dims()[1].div_ceil(columns));
         let warp = plan.device().info().warp_size;
         let widest = 16 / views[0].dtype().bytes(1);
@@ -76,6 +77,7 @@ impl RowShare {
         let is_busy = rows * parts >= 2 * plan.device().info().multiprocessors;
         let items = match vectors {
             _ if vectors <= warp || !is_busy && vectors <= MAX_HOLDING_THREADS => 1,
+            _ if width == 1 && is_light && is_busy && vectors > 16 * warp => 32,
             _ if width == 1 && vectors >= 8 * warp => 8,
             _ if vectors >= 8 * warp => 4,
             _ => 2,

@@ -2,7 +2,7 @@
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Device, Executor, Kernel, Op, PlanArgs, Planner, Stream};
-use oparg_tensor::{Result, Tensor, TensorRef};
+use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
 use crate::dtypes::{FLOATS, compute_type};
 use crate::only;
@@ -54,7 +54,8 @@ fn plan_softmax(args: &PlanArgs, plan: &mut Planner, log: bool) -> Result<()> {
     let columns = input.dims().get(axis).copied().unwrap_or(1);
     let input = input_rows(plan, move_to_end(input, axis)?, columns)?;
     let out = output_rows(plan, move_to_end(out, axis)?, columns)?;
-    let whole = RowShare::new(plan, &[input, out]);
+    let share_parts = |span| RowShare::in_parts(plan, &[input, out], span, wide == DataType::F32);
+    let whole = share_parts(columns);
     if plan.device().info().warp_size == 1 {
         let kernel = BY_THREAD_KERNEL.instantiate((dtype, wide, log));
         // SAFETY: both views have rows of `columns` neighbouring elements.
@@ -62,7 +63,7 @@ fn plan_softmax(args: &PlanArgs, plan: &mut Planner, log: bool) -> Result<()> {
     }
 
     let span = if whole.items > 0 { columns } else { columns.div_ceil(MAX_PARTS).next_multiple_of(PART_COLUMNS) };
-    let share = RowShare::in_parts(plan, &[input, out], span);
+    let share = share_parts(span);
     let summaries = (span < columns).then(|| plan.temporary(wide, &[input.dims()[0], columns.div_ceil(span), 2])).transpose()?;
     let mut launch = |parts: Option<TensorRef>, out: Option<TensorRef>, summaries: Option<TensorRef>| {
         let kernel = KERNEL.instantiate((dtype, wide, share.width, share.items, log));

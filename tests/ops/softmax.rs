@@ -5,7 +5,7 @@ use crate::common::{assert_refused, execute, on_each_device, on_first_device_and
 use crate::harness::{Case, FLOATS};
 use crate::trial::Trial;
 
-const SHAPES: &[&[usize]] = &[&[5, 768], &[37, 16], &[3, 1023], &[2, 3, 5], &[2, 16400], &[270, 264], &[0, 8], &[]];
+const SHAPES: &[&[usize]] = &[&[5, 768], &[37, 16], &[3, 1023], &[2, 3, 5], &[2, 16400], &[270, 521], &[0, 8], &[]];
 
 cases! {
     softmax: Case { dtypes: FLOATS, shapes: SHAPES, rounds: 1, call: |trial| check(trial, false) };
