@@ -20,7 +20,13 @@ const fn reduction(name: &'static str, planner: fn(&PlanArgs, &mut Planner) -> R
 pub static SUM: Op = reduction("sum", |args, plan| plan_reduction(args, plan, Form::Sum));
 
 /// Phase one of [`SUM`].
-pub fn sum_get_workspace_size(device: &Device, input: &Tensor, dim: &[i64], keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn sum_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: &[i64],
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     SUM.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -33,7 +39,13 @@ pub fn sum(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Resul
 pub static MEAN: Op = reduction("mean", |args, plan| plan_reduction(args, plan, Form::Mean));
 
 /// Phase one of [`MEAN`].
-pub fn mean_get_workspace_size(device: &Device, input: &Tensor, dim: &[i64], keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn mean_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: &[i64],
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     MEAN.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -46,7 +58,13 @@ pub fn mean(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Resu
 pub static PROD: Op = reduction("prod", |args, plan| plan_reduction(args, plan, Form::Product));
 
 /// Phase one of [`PROD`].
-pub fn prod_get_workspace_size(device: &Device, input: &Tensor, dim: &[i64], keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn prod_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: &[i64],
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     PROD.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -59,7 +77,13 @@ pub fn prod(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Resu
 pub static AMAX: Op = reduction("amax", |args, plan| plan_reduction(args, plan, Form::Largest));
 
 /// Phase one of [`AMAX`].
-pub fn amax_get_workspace_size(device: &Device, input: &Tensor, dim: &[i64], keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn amax_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: &[i64],
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     AMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -72,7 +96,13 @@ pub fn amax(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Resu
 pub static AMIN: Op = reduction("amin", |args, plan| plan_reduction(args, plan, Form::Smallest));
 
 /// Phase one of [`AMIN`].
-pub fn amin_get_workspace_size(device: &Device, input: &Tensor, dim: &[i64], keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn amin_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: &[i64],
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     AMIN.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -85,7 +115,13 @@ pub fn amin(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Resu
 pub static ARGMAX: Op = reduction("argmax", |args, plan| plan_reduction(args, plan, Form::FirstLargest));
 
 /// Phase one of [`ARGMAX`].
-pub fn argmax_get_workspace_size(device: &Device, input: &Tensor, dim: Option<i64>, keepdim: bool, out: &Tensor) -> Result<Executor> {
+pub fn argmax_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    dim: Option<i64>,
+    keepdim: bool,
+    out: &Tensor,
+) -> Result<Executor> {
     ARGMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
 }
 
@@ -130,14 +166,18 @@ fn plan_reduction(args: &PlanArgs, plan: &mut Planner, form: Form) -> Result<()>
         Form::FirstLargest => ("FirstLargest", None),
     };
     if of_nothing.is_none() && dims_with(Some(1)).iter().zip(input.dims()).any(|pair| pair == (&1, &0)) {
-        return Err(Error::invalid(format!("{input} must have no empty dim among those reduced, but has dims {:?}", input.dims())));
+        return Err(Error::invalid(format!(
+            "{input} must have no empty dim among those reduced, but has dims {:?}",
+            input.dims()
+        )));
     }
     let widens = matches!(form, Form::Sum | Form::Product) && !input.dtype().is_float();
     let dtype = if widens { DataType::I64 } else { input.dtype() };
     let out = plan.output(0, &dims_with(keepdim.then_some(1)), if finds_index { DataType::I64 } else { dtype })?;
     if input.is_empty() {
         // SAFETY: the code is one assignment.
-        return of_nothing.map_or(Ok(()), |code| unsafe { elementwise(plan, code, compute_type(dtype), op_output!(out)) });
+        return of_nothing
+            .map_or(Ok(()), |code| unsafe { elementwise(plan, code, compute_type(dtype), op_output!(out)) });
     }
 
     let divisor = if form == Form::Mean { (input.len() / out.len()) as f64 } else { 1.0 };

@@ -18,7 +18,11 @@ const PART_COLUMNS: usize = 4096;
 const MAX_PARTS: usize = 512;
 
 /// `exp(input) / sum(exp(input))` along `dim`. A row that has a NaN, +inf, or only -inf gives NaNs.
-pub static SOFTMAX: Op = Op::new("softmax", |args, plan| plan_softmax(args, plan, false)).inputs(&["input"]).outputs(&["out"]).attrs(&["dim"]).in_place(&[("out", "input")]);
+pub static SOFTMAX: Op = Op::new("softmax", |args, plan| plan_softmax(args, plan, false))
+    .inputs(&["input"])
+    .outputs(&["out"])
+    .attrs(&["dim"])
+    .in_place(&[("out", "input")]);
 
 /// Phase one of [`SOFTMAX`].
 pub fn softmax_get_workspace_size(device: &Device, input: &Tensor, dim: i64, out: &Tensor) -> Result<Executor> {
@@ -31,7 +35,11 @@ pub fn softmax(stream: &Stream, input: &Tensor, dim: i64) -> Result<Tensor> {
 }
 
 /// The logarithm of [`SOFTMAX`], which stays finite where that rounds to 0.
-pub static LOG_SOFTMAX: Op = Op::new("log_softmax", |args, plan| plan_softmax(args, plan, true)).inputs(&["input"]).outputs(&["out"]).attrs(&["dim"]).in_place(&[("out", "input")]);
+pub static LOG_SOFTMAX: Op = Op::new("log_softmax", |args, plan| plan_softmax(args, plan, true))
+    .inputs(&["input"])
+    .outputs(&["out"])
+    .attrs(&["dim"])
+    .in_place(&[("out", "input")]);
 
 /// Phase one of [`LOG_SOFTMAX`].
 pub fn log_softmax_get_workspace_size(device: &Device, input: &Tensor, dim: i64, out: &Tensor) -> Result<Executor> {
@@ -64,12 +72,15 @@ fn plan_softmax(args: &PlanArgs, plan: &mut Planner, log: bool) -> Result<()> {
 
     let span = if whole.items > 0 { columns } else { columns.div_ceil(MAX_PARTS).next_multiple_of(PART_COLUMNS) };
     let share = share_parts(span);
-    let summaries = (span < columns).then(|| plan.temporary(wide, &[input.dims()[0], columns.div_ceil(span), 2])).transpose()?;
+    let summaries =
+        (span < columns).then(|| plan.temporary(wide, &[input.dims()[0], columns.div_ceil(span), 2])).transpose()?;
     let mut launch = |parts: Option<TensorRef>, out: Option<TensorRef>, summaries: Option<TensorRef>| {
         let kernel = KERNEL.instantiate((dtype, wide, share.width, share.items, log));
         // SAFETY: both views have rows of `columns` neighbouring elements. They and `span` suit `share.width`, and
         // there are two values in `parts` or `summaries` for each part of each row.
-        unsafe { plan.launch(kernel, share.grid, (op_input!(input, parts), op_output!(out, summaries), op_attr!(span))) }
+        unsafe {
+            plan.launch(kernel, share.grid, (op_input!(input, parts), op_output!(out, summaries), op_attr!(span)))
+        }
     };
     if summaries.is_some() {
         launch(None, None, summaries)?;

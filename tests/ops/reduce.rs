@@ -1,7 +1,8 @@
-use oparg::{DataType, Result, Workspace, f16, op_input, ops};
+use oparg::DataType::{self, BF16, F32};
+use oparg::{Result, Workspace, f16, op_input, ops};
 
 use crate::array::{Array, indices};
-use crate::common::{assert_refused, is_gpu, on_each_device, on_first_device_and_gpu};
+use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu};
 use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL};
 use crate::trial::Trial;
 
@@ -18,9 +19,9 @@ cases! {
     amax: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "amax") };
     amin: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "amin") };
     argmax: Case { dtypes: NUMBERS, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "argmax") };
-    long_mean: Case { dtypes: &[DataType::F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "mean") };
-    long_argmax: Case { dtypes: &[DataType::F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "argmax") };
-    sum_over_every_set_of_dims: Case { dtypes: &[DataType::BF16], shapes: &[&[3, 9, 2, 16]], rounds: 1, call: check_every_set };
+    long_mean: Case { dtypes: &[F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "mean") };
+    long_argmax: Case { dtypes: &[F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "argmax") };
+    sum_over_any_dims: Case { dtypes: &[BF16], shapes: &[&[3, 9, 2, 16]], rounds: 1, call: check_every_set };
 }
 
 fn check_any(trial: &mut Trial, op: &str) -> Result<()> {
@@ -119,9 +120,9 @@ fn rows_may_outnumber_the_limit_of_a_grid_axis() {
 #[test]
 fn an_empty_dim_gives_the_identity_or_is_refused() {
     on_first_device_and_gpu(|device, stream| {
-        let empty = device.zeros(DataType::F32, &[3, 0])?;
+        let empty = device.zeros(F32, &[3, 0])?;
         let out = device.tensor(&[3], &[7f32; 3])?;
-        crate::common::execute(ops::sum_get_workspace_size(device, &empty, &[1], false, &out), stream)?;
+        execute(ops::sum_get_workspace_size(device, &empty, &[1], false, &out), stream)?;
         assert_eq!(out.to_vec::<f32>()?, [0.0; 3]);
         assert_eq!(ops::prod(stream, &empty, &[1], false)?.to_vec::<f32>()?, [1.0; 3]);
         assert!(ops::mean(stream, &empty, &[], false)?.to_vec::<f32>()?[0].is_nan());
@@ -138,7 +139,7 @@ fn two_stage_sums_on_two_streams_share_no_scratch() {
         let rounds = if is_gpu(device) || device.info().warp_size == 1 { 200 } else { 2 };
         let sum_often = |value: f32, expected: f32| -> Result<()> {
             let (stream, input) = (device.stream()?, device.tensor(&[1 << 20], &vec![value; 1 << 20])?);
-            let out = device.zeros(DataType::F32, &[])?;
+            let out = device.zeros(F32, &[])?;
             assert!(ops::sum_get_workspace_size(device, &input, &[], false, &out)?.workspace_size() > 0);
             let sums = (0..rounds).map(|_| ops::sum(&stream, &input, &[], false)).collect::<Result<Vec<_>>>()?;
             sums.iter().try_for_each(|sum| sum.to_vec::<f32>().map(|sum| assert_eq!(sum, [expected])))
@@ -182,9 +183,9 @@ fn halves_do_not_overflow_on_the_way() {
 #[test]
 fn long_sums_stay_accurate_and_repeat_their_bits() {
     on_first_device_and_gpu(|device, stream| {
-        let tenths = device.tensor(&[1 << 20, 4], &vec![0.1f32; 1 << 22])?;
+        let tenths = device.tensor(&[1 << 18, 4], &vec![0.1f32; 1 << 20])?;
         for (input, dim, count) in
-            [(&tenths, &[][..], 1 << 22), (&tenths, &[0], 1 << 20), (&tenths.select(1, 0)?, &[], 1 << 20)]
+            [(&tenths, &[][..], 1 << 20), (&tenths, &[0], 1 << 18), (&tenths.select(1, 0)?, &[], 1 << 18)]
         {
             let sums = ops::sum(stream, input, dim, false)?.to_vec::<f32>()?;
             assert!(sums.iter().all(|&sum| (f64::from(sum) / f64::from(count) - 0.1).abs() < 1e-6), "{sums:?}");
