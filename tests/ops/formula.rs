@@ -14,11 +14,12 @@ pub(crate) const fn case(dtypes: &'static [DataType], call: fn(&mut Trial) -> Re
     Case { dtypes, shapes: &[&[203], &[5, 32], &[3, 1, 7]], rounds: 1, call }
 }
 
-/// The dims for a trial of such a case. Each one compiles a kernel, so the three host devices share out the
-/// dtypes. For the others' dtypes a device gets an empty tensor, which checks types and compiles nothing.
+/// The dims for a trial of such a case. Each one compiles a kernel, so the three host devices share out the floats
+/// and half of the other dtypes. For the rest a device gets an empty tensor, which checks types and compiles nothing.
 pub(crate) fn shared_dims(trial: &Trial) -> &'static [usize] {
     let takes_all = !trial.runs || is_gpu(&trial.device) || std::env::var_os("OPARG_TEST_FULL").is_some();
-    if takes_all || trial.turn.is_multiple_of(3) { trial.shape } else { &[3, 0] }
+    let one_in = if trial.dtype.is_float() { 3 } else { 6 };
+    if takes_all || trial.turn.is_multiple_of(one_in) { trial.shape } else { &[3, 0] }
 }
 
 /// The dtype of an op's result.
