@@ -1,0 +1,124 @@
+//! Continues a text with GPT-2, greedily. `--help` lists the options, and `OPARG_DEVICE` chooses the device.
+//!
+//! Start reading at `model.rs`: it is the whole forward pass, in oparg's ops.
+
+mod bench;
+mod checks;
+mod hub;
+mod model;
+mod tokenizer;
+mod weights;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{ArgGroup, ArgMatches, Command, arg, value_parser};
+use oparg::{DataType, Device};
+
+use crate::model::Sequence;
+use crate::tokenizer::Tokenizer;
+use crate::weights::{Config, Weights};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn command() -> Command {
+    let path = || value_parser!(PathBuf);
+    Command::new("gpt2")
+        .about("Continues a text with GPT-2, greedily. OPARG_DEVICE chooses the device.")
+        .args([
+            arg!(--prompt <TEXT> "The text to continue").allow_hyphen_values(true),
+            arg!(--tokens <N> "How many tokens to add, unless the text ends first")
+                .value_parser(value_parser!(u32).range(1..))
+                .default_value("32")
+                .conflicts_with_all(["check", "self-test", "bench"]),
+            arg!(--model <DIR> "A folder with the model's files, in place of openai-community/gpt2 from the hub")
+                .value_parser(path())
+                .conflicts_with_all(["self-test", "bench"]),
+            arg!(--dtype <DTYPE> "The type of weights and activations [default: f32, or bf16 with --bench]")
+                .value_parser(["f32", "bf16", "f16"]),
+            arg!(--check <FILE> "Compare with a JSON file of prompt, prompt_ids, new_ids, new_text and top_logits")
+                .value_parser(path()),
+            arg!(--"self-test" "Compare the device's logits with the host's, using random weights"),
+            arg!(--bench "Print the microseconds that a decode step takes, using random weights"),
+        ])
+        .group(ArgGroup::new("task").args(["prompt", "check", "self-test", "bench"]).required(true))
+}
+
+fn main() -> ExitCode {
+    match run(&command().get_matches()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &ArgMatches) -> Result<()> {
+    let dtype = options.get_one::<String>("dtype");
+    let dtype = dtype.and_then(|name| DataType::ALL.iter().copied().find(|dtype| dtype.name() == name));
+    let (device, files) = (Device::from_env()?, Files(options.get_one("model").cloned()));
+    if options.get_flag("bench") {
+        return bench::time_decode_step(&device, dtype.unwrap_or(DataType::BF16));
+    }
+    let dtype = dtype.unwrap_or(DataType::F32);
+    if let Some(prompt) = options.get_one::<String>("prompt") {
+        let count = *options.get_one::<u32>("tokens").expect("it has a default");
+        continue_text(&device, dtype, &files, prompt, count as usize)
+    } else if let Some(path) = options.get_one::<PathBuf>("check") {
+        checks::match_file(&device, dtype, &files, path)
+    } else {
+        checks::match_host(&device, dtype)
+    }
+}
+
+fn continue_text(device: &Device, dtype: DataType, files: &Files, prompt: &str, count: usize) -> Result<()> {
+    let (config, tokenizer) = (files.parse("config.json", Config::parse)?, Tokenizer::load(files)?);
+    let prompt = tokenizer.encode(prompt)?;
+    config.check_room(prompt.len(), count)?;
+    let (weights, stream) = (Weights::load(device, dtype, config, files)?, device.stream()?);
+    let sequence = Sequence::start(&weights, &stream, &prompt)?;
+    let mut step = stream.record(|stream| sequence.step(stream))?;
+
+    // A token may end inside a character, so its bytes wait here for the rest.
+    let (mut stdout, mut pending) = (std::io::stdout().lock(), Vec::new());
+    let (mut token, mut steps, start) = (sequence.token()?, 0, Instant::now());
+    while !tokenizer.is_end_of_text(token) {
+        pending.extend(tokenizer.decode(&[token])?);
+        if !str::from_utf8(&pending).is_err_and(|error| error.error_len().is_none()) {
+            write!(stdout, "{}", String::from_utf8_lossy(&std::mem::take(&mut pending)))?;
+            stdout.flush()?;
+        }
+        if steps + 1 == count {
+            break;
+        }
+        step.replay(&stream)?;
+        (token, steps) = (sequence.token()?, steps + 1);
+    }
+    writeln!(stdout, "{}", String::from_utf8_lossy(&pending))?;
+    if steps > 0 {
+        let rate = steps as f64 / start.elapsed().as_secs_f64();
+        eprintln!("{rate:.1} tokens a second after the first, in {dtype} on {device}");
+    }
+    Ok(())
+}
+
+/// The model's files: in a folder that the user chose, or else from the hub.
+struct Files(Option<PathBuf>);
+
+impl Files {
+    fn parse<T>(&self, name: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        match &self.0 {
+            Some(folder) => parse_file(&folder.join(name), parse),
+            None => parse_file(&hub::fetch(name)?, parse)
+                .map_err(|error| format!("{error}\nIf the file is damaged, delete it to download it again.").into()),
+        }
+    }
+}
+
+fn parse_file<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    parse(&bytes).map_err(|error| format!("cannot use {}: {error}", path.display()).into())
+}
