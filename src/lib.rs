@@ -4,6 +4,9 @@ pub use oparg_core::{
     ArgValue, Arguments, ByValue, FromArg, Group, Groups, ImplMode, Kind, OpArg, OpArgContext, TensorList, Zeroed,
     op_attr, op_input, op_memset, op_option, op_output, op_outshape, op_workspace,
 };
+#[cfg(feature = "graph")]
+#[doc(inline)]
+pub use oparg_graph as graph;
 #[doc(inline)]
 pub use oparg_ops as ops;
 pub use oparg_runtime::{
