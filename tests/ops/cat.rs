@@ -6,7 +6,12 @@ use crate::harness::{Case, NUMBERS_AND_BOOL};
 use crate::trial::Trial;
 
 cases! {
-    cat: Case { dtypes: NUMBERS_AND_BOOL, shapes: &[&[37], &[5, 16], &[3, 2, 7], &[3, 0], &[2, 3, 2, 16], &[70, 131]], rounds: 2, call: check };
+    cat: Case {
+        dtypes: NUMBERS_AND_BOOL,
+        shapes: &[&[37], &[5, 16], &[3, 2, 7], &[3, 0], &[2, 3, 2, 16], &[70, 131]],
+        rounds: 2,
+        call: check,
+    };
 }
 
 fn check(trial: &mut Trial) -> Result<()> {

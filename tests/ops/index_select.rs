@@ -6,8 +6,18 @@ use crate::harness::{Case, NUMBERS_AND_BOOL};
 use crate::trial::{Data, Trial};
 
 cases! {
-    index_select: Case { dtypes: NUMBERS_AND_BOOL, shapes: &[&[37], &[5, 32], &[3, 4, 7], &[2, 3, 2, 16], &[300, 9]], rounds: 1, call: check_index_select };
-    embedding: Case { dtypes: NUMBERS_AND_BOOL, shapes: &[&[11, 64, 5], &[7, 3, 2, 3], &[4, 16], &[4, 8, 0], &[3, 0, 2]], rounds: 1, call: check_embedding };
+    index_select: Case {
+        dtypes: NUMBERS_AND_BOOL,
+        shapes: &[&[37], &[5, 32], &[3, 4, 7], &[2, 3, 2, 16], &[300, 9]],
+        rounds: 1,
+        call: check_index_select,
+    };
+    embedding: Case {
+        dtypes: NUMBERS_AND_BOOL,
+        shapes: &[&[11, 64, 5], &[7, 3, 2, 3], &[4, 16], &[4, 8, 0], &[3, 0, 2]],
+        rounds: 1,
+        call: check_embedding,
+    };
 }
 
 fn random_indices(trial: &mut Trial, dims: &[usize], limit: usize) -> Data {
