@@ -46,20 +46,24 @@ __global__ void cat(const oparg::TensorList<const Word, Capacity> parts, Word* o
                    sizeof(Word) * Width * run);
         }
     } else {
-        const Index share = (count + Items - 1) / Items;
+        // A thread's items are `share` apart. Stepping by that costs far less than dividing for each.
+        const Index share = (count + Items - 1) / Items, row_step = share / columns, column_step = share % columns;
         for (Index first : oparg::indices(share)) {
             oparg::Vector<Word, Width> values[Items];
-            Index places[Items];
+            Index places[Items], row = first / columns, column = first - row * columns;
 #pragma unroll
             for (int item = 0; item < Items; ++item) {
-                // Past the end it moves the first item again, so that no load waits for a branch.
-                const Index at = first + item * share < count ? first + item * share : first;
-                const Index row = at / columns, column = at - row * columns;
-                values[item] = oparg::load<Width>(address(part_at(column), row, column));
+                // Past the end it reads the last row, so that no load waits for a branch.
+                values[item] = oparg::load<Width>(address(part_at(column), row < rows ? row : rows - 1, column));
                 places[item] = row * out_stride + column;
+                row += row_step;
+                column += column_step;
+                if (column >= columns) column -= columns, ++row;
             }
 #pragma unroll
-            for (int item = 0; item < Items; ++item) oparg::store(out + size_t(places[item]) * Width, values[item]);
+            for (int item = 0; item < Items; ++item) {
+                if (first + item * share < count) oparg::store(out + size_t(places[item]) * Width, values[item]);
+            }
         }
     }
 }

@@ -111,8 +111,9 @@ fn join_rows(plan: &mut Planner, views: &mut [TensorRef]) -> Result<()> {
     }
 
     // Without whole vectors, a GPU thread takes several words, to keep enough loads in flight.
-    let items = if width == 1 && plan.device().info().warp_size > 1 { 4 } else { 1 };
-    let kernel = KERNEL.instantiate((out.dtype(), width, items, if parts.len() <= FEW { FEW } else { MANY }, index));
+    let items = if width == 1 && plan.device().info().warp_size > 1 { 8 } else { 1 };
+    let capacity = [2, FEW].into_iter().find(|&capacity| parts.len() <= capacity).unwrap_or(MANY);
+    let kernel = KERNEL.instantiate((out.dtype(), width, items, capacity, index));
     let rows = out.dims()[0];
     // SAFETY: all views have `rows` rows of neighbouring words, aligned for `width`, and `out` has the columns of all.
     unsafe {

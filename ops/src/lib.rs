@@ -4,13 +4,28 @@
 //! and runs at once, and the static `X` is for planners and for calls by name. Names, broadcasting,
 //! type promotion and edge cases follow PyTorch.
 
+mod adamw;
+mod arithmetic;
+mod attention;
+mod cat;
+mod comparisons;
+mod copy;
 mod dtypes;
 mod elementwise;
+mod foreach;
 mod formula;
+mod index_select;
 mod lists;
+mod matmul;
+mod nonzero;
+mod norm;
 mod operand;
+mod reduce;
 mod reduce_stages;
+mod rotary;
 mod rows;
+mod softmax;
+mod unary;
 mod words;
 
 use oparg_runtime::Op;
@@ -21,10 +36,7 @@ pub use self::operand::Operand;
 
 macro_rules! ops {
     ($($module:ident: $($op:ident)*;)*) => {
-        $(
-            mod $module;
-            pub use self::$module::*;
-        )*
+        $(pub use self::$module::*;)*
 
         /// Every built-in op.
         pub static ALL: &[&Op] = &[$($(&$op,)*)*];
@@ -33,34 +45,20 @@ macro_rules! ops {
 
 ops! {
     adamw: ADAMW;
-
     arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
-
-    comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
-
-    foreach: FOREACH_ADD;
-
-    unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
-
     attention: SCALED_DOT_PRODUCT_ATTENTION DECODE_ATTENTION;
-
     cat: CAT;
-
+    comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
     copy: COPY FILL;
-
+    foreach: FOREACH_ADD;
     index_select: INDEX_SELECT EMBEDDING;
-
     matmul: MATMUL LINEAR;
-
     nonzero: NONZERO MASKED_SELECT;
-
     norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
-
     reduce: SUM MEAN PROD AMAX AMIN ARGMAX;
-
     rotary: ROTARY_EMBEDDING;
-
     softmax: SOFTMAX LOG_SOFTMAX;
+    unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
 }
 
 /// The built-in op of this name.

@@ -16,56 +16,145 @@ const IN_PLACE: &[(&str, &str)] = &[("out", "input"), ("out", "residual"), ("sum
 /// `(input - mean) / sqrt(variance + eps) * weight + bias` over the last dims, which `normalized_shape` gives.
 ///
 /// `weight` and `bias` are optional, have that shape, and share one dtype: that of `input`, or f32.
-pub static LAYER_NORM: Op = Op::new("layer_norm", |args, plan| plan_norm(args, plan, Form { centered: true, residual: false })).inputs(&["input", "weight", "bias"]).outputs(&["out"]).attrs(&["normalized_shape", "eps"]).in_place(&[("out", "input")]);
+pub static LAYER_NORM: Op =
+    Op::new("layer_norm", |args, plan| plan_norm(args, plan, Form { centered: true, residual: false }))
+        .inputs(&["input", "weight", "bias"])
+        .outputs(&["out"])
+        .attrs(&["normalized_shape", "eps"])
+        .in_place(&[("out", "input")]);
 
 /// Phase one of [`LAYER_NORM`].
-pub fn layer_norm_get_workspace_size(device: &Device, input: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, bias: Option<&Tensor>, eps: f64, out: &Tensor) -> Result<Executor> {
-    LAYER_NORM.get_workspace_size(device, (op_input!(input, weight, bias), op_attr!(normalized_shape, eps), op_output!(out)))
+pub fn layer_norm_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    eps: f64,
+    out: &Tensor,
+) -> Result<Executor> {
+    LAYER_NORM
+        .get_workspace_size(device, (op_input!(input, weight, bias), op_attr!(normalized_shape, eps), op_output!(out)))
 }
 
 /// [`LAYER_NORM`] in one call.
-pub fn layer_norm(stream: &Stream, input: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, bias: Option<&Tensor>, eps: f64) -> Result<Tensor> {
+pub fn layer_norm(
+    stream: &Stream,
+    input: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    eps: f64,
+) -> Result<Tensor> {
     only(LAYER_NORM.run(stream, (op_input!(input, weight, bias), op_attr!(normalized_shape, eps))))
 }
 
 /// `input / sqrt(mean(input²) + eps) * weight`, with arguments as for [`LAYER_NORM`].
-pub static RMS_NORM: Op = Op::new("rms_norm", |args, plan| plan_norm(args, plan, Form { centered: false, residual: false })).inputs(&["input", "weight"]).outputs(&["out"]).attrs(&["normalized_shape", "eps"]).in_place(&[("out", "input")]);
+pub static RMS_NORM: Op =
+    Op::new("rms_norm", |args, plan| plan_norm(args, plan, Form { centered: false, residual: false }))
+        .inputs(&["input", "weight"])
+        .outputs(&["out"])
+        .attrs(&["normalized_shape", "eps"])
+        .in_place(&[("out", "input")]);
 
 /// Phase one of [`RMS_NORM`].
-pub fn rms_norm_get_workspace_size(device: &Device, input: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, eps: f64, out: &Tensor) -> Result<Executor> {
+pub fn rms_norm_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    eps: f64,
+    out: &Tensor,
+) -> Result<Executor> {
     RMS_NORM.get_workspace_size(device, (op_input!(input, weight), op_attr!(normalized_shape, eps), op_output!(out)))
 }
 
 /// [`RMS_NORM`] in one call.
-pub fn rms_norm(stream: &Stream, input: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, eps: f64) -> Result<Tensor> {
+pub fn rms_norm(
+    stream: &Stream,
+    input: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    eps: f64,
+) -> Result<Tensor> {
     only(RMS_NORM.run(stream, (op_input!(input, weight), op_attr!(normalized_shape, eps))))
 }
 
 /// [`LAYER_NORM`] of `input + residual`, in one pass. The optional output `sum` receives that sum.
-pub static ADD_LAYER_NORM: Op = Op::new("add_layer_norm", |args, plan| plan_norm(args, plan, Form { centered: true, residual: true })).inputs(&["input", "residual", "weight", "bias"]).outputs(&["out", "sum"]).attrs(&["normalized_shape", "eps"]).in_place(IN_PLACE);
+pub static ADD_LAYER_NORM: Op =
+    Op::new("add_layer_norm", |args, plan| plan_norm(args, plan, Form { centered: true, residual: true }))
+        .inputs(&["input", "residual", "weight", "bias"])
+        .outputs(&["out", "sum"])
+        .attrs(&["normalized_shape", "eps"])
+        .in_place(IN_PLACE);
 
 /// Phase one of [`ADD_LAYER_NORM`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn add_layer_norm_get_workspace_size(device: &Device, input: &Tensor, residual: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, bias: Option<&Tensor>, eps: f64, out: &Tensor, sum: Option<&Tensor>) -> Result<Executor> {
-    ADD_LAYER_NORM.get_workspace_size(device, (op_input!(input, residual, weight, bias), op_attr!(normalized_shape, eps), op_output!(out, sum)))
+pub fn add_layer_norm_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    residual: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    eps: f64,
+    out: &Tensor,
+    sum: Option<&Tensor>,
+) -> Result<Executor> {
+    ADD_LAYER_NORM.get_workspace_size(
+        device,
+        (op_input!(input, residual, weight, bias), op_attr!(normalized_shape, eps), op_output!(out, sum)),
+    )
 }
 
 /// [`ADD_LAYER_NORM`] in one call. It returns `out` and `sum`.
-pub fn add_layer_norm(stream: &Stream, input: &Tensor, residual: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, bias: Option<&Tensor>, eps: f64) -> Result<(Tensor, Tensor)> {
+pub fn add_layer_norm(
+    stream: &Stream,
+    input: &Tensor,
+    residual: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    eps: f64,
+) -> Result<(Tensor, Tensor)> {
     both(ADD_LAYER_NORM.run(stream, (op_input!(input, residual, weight, bias), op_attr!(normalized_shape, eps))))
 }
 
 /// [`RMS_NORM`] of `input + residual`, in one pass. The optional output `sum` receives that sum.
-pub static ADD_RMS_NORM: Op = Op::new("add_rms_norm", |args, plan| plan_norm(args, plan, Form { centered: false, residual: true })).inputs(&["input", "residual", "weight"]).outputs(&["out", "sum"]).attrs(&["normalized_shape", "eps"]).in_place(IN_PLACE);
+pub static ADD_RMS_NORM: Op =
+    Op::new("add_rms_norm", |args, plan| plan_norm(args, plan, Form { centered: false, residual: true }))
+        .inputs(&["input", "residual", "weight"])
+        .outputs(&["out", "sum"])
+        .attrs(&["normalized_shape", "eps"])
+        .in_place(IN_PLACE);
 
 /// Phase one of [`ADD_RMS_NORM`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn add_rms_norm_get_workspace_size(device: &Device, input: &Tensor, residual: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, eps: f64, out: &Tensor, sum: Option<&Tensor>) -> Result<Executor> {
-    ADD_RMS_NORM.get_workspace_size(device, (op_input!(input, residual, weight), op_attr!(normalized_shape, eps), op_output!(out, sum)))
+pub fn add_rms_norm_get_workspace_size(
+    device: &Device,
+    input: &Tensor,
+    residual: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    eps: f64,
+    out: &Tensor,
+    sum: Option<&Tensor>,
+) -> Result<Executor> {
+    ADD_RMS_NORM.get_workspace_size(
+        device,
+        (op_input!(input, residual, weight), op_attr!(normalized_shape, eps), op_output!(out, sum)),
+    )
 }
 
 /// [`ADD_RMS_NORM`] in one call. It returns `out` and `sum`.
-pub fn add_rms_norm(stream: &Stream, input: &Tensor, residual: &Tensor, normalized_shape: &[usize], weight: Option<&Tensor>, eps: f64) -> Result<(Tensor, Tensor)> {
+pub fn add_rms_norm(
+    stream: &Stream,
+    input: &Tensor,
+    residual: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    eps: f64,
+) -> Result<(Tensor, Tensor)> {
     both(ADD_RMS_NORM.run(stream, (op_input!(input, residual, weight), op_attr!(normalized_shape, eps))))
 }
 
@@ -86,7 +175,10 @@ fn plan_norm(args: &PlanArgs, plan: &mut Planner, form: Form) -> Result<()> {
     let bias: Option<TensorRef> = args.input(2 + usize::from(form.residual))?;
     let (shape, eps) = (args.attr::<Vec<usize>>(0)?, args.attr::<Option<f64>>(1)?);
     if shape.is_empty() || !input.dims().ends_with(&shape) {
-        return Err(Error::invalid(format!("`normalized_shape` must be the last dims of {input} {:?}, but is {shape:?}", input.dims())));
+        return Err(Error::invalid(format!(
+            "`normalized_shape` must be the last dims of {input} {:?}, but is {shape:?}",
+            input.dims()
+        )));
     }
     let (dtype, wide) = (input.dtype(), compute_type(input.dtype()));
     let weight_dtype = weight.or(bias).map(|first| first.dtype()).filter(|&own| own == DataType::F32).unwrap_or(dtype);
@@ -107,8 +199,21 @@ fn plan_norm(args: &PlanArgs, plan: &mut Planner, form: Form) -> Result<()> {
     let share = RowShare::new(plan, &views);
 
     // PyTorch's defaults.
-    let eps = eps.unwrap_or(if form.centered { 1e-5 } else if wide == DataType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
-    let kernel = KERNEL.instantiate((dtype, weight_dtype, wide, share.width, share.items, form.centered, form.residual));
+    let eps = eps.unwrap_or(if form.centered {
+        1e-5
+    } else if wide == DataType::F64 {
+        f64::EPSILON
+    } else {
+        f32::EPSILON.into()
+    });
+    let kernel =
+        KERNEL.instantiate((dtype, weight_dtype, wide, share.width, share.items, form.centered, form.residual));
     // SAFETY: every view has rows of `columns` neighbouring elements, aligned for `share.width`.
-    unsafe { plan.launch(kernel, share.grid, (op_input!(input, residual, weight, bias), op_output!(out, sum), op_attr!(eps, 1.0 / columns as f64))) }
+    unsafe {
+        plan.launch(
+            kernel,
+            share.grid,
+            (op_input!(input, residual, weight, bias), op_output!(out, sum), op_attr!(eps, 1.0 / columns as f64)),
+        )
+    }
 }

@@ -1,6 +1,6 @@
 //! Arguments that may be a tensor or a scalar.
 
-use oparg_core::OpArg;
+use oparg_core::{Kind, OpArg};
 use oparg_runtime::PlanArgs;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
 
@@ -76,18 +76,15 @@ impl OperandRef {
 
     /// The input at `index`: a scalar, or a tensor of one of `dtypes`.
     pub(crate) fn read(args: &PlanArgs, index: usize, dtypes: &[DataType]) -> Result<Self> {
-        match args.input::<TensorRef>(index) {
-            Ok(tensor) => tensor.expect_dtype(dtypes).map(Self::Tensor),
-            Err(error) => args.input(index).map(Self::Scalar).map_err(|_| or_a_scalar(&error)),
+        if args.input_kind(index) == Some(Kind::Scalar) {
+            return args.input(index).map(Self::Scalar);
         }
+        args.input::<TensorRef>(index).map_err(|error| or_a_scalar(&error))?.expect_dtype(dtypes).map(Self::Tensor)
     }
 
     /// As [`OperandRef::read`], for an input that may be absent.
     pub(crate) fn optional(args: &PlanArgs, index: usize, dtypes: &[DataType]) -> Result<Option<Self>> {
-        match args.input::<Option<TensorRef>>(index) {
-            Ok(None) => Ok(None),
-            _ => Self::read(args, index, dtypes).map(Some),
-        }
+        args.input_kind(index).map(|_| Self::read(args, index, dtypes)).transpose()
     }
 
     pub(crate) fn as_tensor(&self) -> Option<TensorRef> {

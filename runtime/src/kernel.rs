@@ -54,7 +54,7 @@ impl Kernel {
     }
 
     /// Lets the kernel start before the one ahead of it has ended, on GPUs that can. Every thread
-    /// must call `oparg::await_prior_kernels()` before anything else; a planner's launch promises that.
+    /// must call `oparg::await_prior_kernels()` before any load or store; a planner's launch promises that.
     #[must_use]
     pub const fn launch_early(self) -> Self {
         Self { early: true, ..self }

@@ -11,36 +11,20 @@ mod trial;
 mod adamw;
 
 mod arithmetic;
-
-mod comparisons;
-
-mod elementwise;
-
-mod foreach;
-
-mod formula;
-
-mod fp8;
-
-mod unary;
-
 mod attention;
 mod attention_edges;
-
 mod cat;
-
+mod comparisons;
 mod copy;
-
+mod elementwise;
+mod foreach;
+mod formula;
+mod fp8;
 mod index_select;
-
 mod matmul;
-
 mod nonzero;
-
 mod norm;
-
 mod reduce;
-
 mod rotary;
-
 mod softmax;
+mod unary;

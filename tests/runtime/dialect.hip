@@ -162,7 +162,7 @@ extern "C" __global__ void geometry(float* out) {
     atomicAdd(&out[2], (float)((at.z * blockDim.y + at.y) * blockDim.x + at.x));
 }
 
-// out = 8, 27, 5, 15, 2, 4, 1, 12, 7, 3, 5, 2, 4
+// With `out` zeroed: out = 8, 27, 5, 15, 2, 4, 1, 12, 7, 3, 5, 2, 4
 __global__ void integers(float* out) {
     if (threadIdx.x != 0) return;
     assert(blockDim.x == 128);
@@ -189,7 +189,7 @@ __global__ void integers(float* out) {
     std::swap(low, high);
     out[9] = min(low, max(high, 4));
     out[10] = std::clamp(9, std::min(low, high), std::max(low, high));
-    out[11] = __ldg(&out[4]);
+    out[11] = 2 + __ldg(&out[31]);
     out[12] = weights[blockIdx.x + 1];
 }
 

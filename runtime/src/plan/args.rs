@@ -41,6 +41,12 @@ impl<'a> PlanArgs<'a> {
         self.get(Group::Input, index)
     }
 
+    /// What the input at `index` is, for one that may be of several kinds. `None` if it is absent.
+    #[inline]
+    pub fn input_kind(&self, index: usize) -> Option<Kind> {
+        self.group(Group::Input).get(index).filter(|arg| !arg.is_absent()).map(OpArg::kind)
+    }
+
     /// The attribute at `index`.
     #[inline]
     pub fn attr<T: FromArg<'a>>(&self, index: usize) -> Result<T> {
