@@ -1,1 +1,17 @@
 //! hipDNN-style graphs, their files, descriptors and signatures. Use them through `oparg::graph`.
+
+mod attributes;
+mod builder;
+mod graph;
+pub mod limits;
+pub mod node;
+mod tensor;
+mod text;
+mod validate;
+
+pub use attributes::GraphAttributes;
+pub use builder::GraphBuilder;
+pub use graph::Graph;
+pub use node::{Node, Operation};
+pub use tensor::{TensorAttributes, TensorValue, Uid};
+pub use validate::ValidGraph;
