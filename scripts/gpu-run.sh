@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs a bundle on a GPU host. Usage: run.sh [quickstart] [test] [memcheck] [racecheck] [bench]; all by default.
+# Runs a bundle on a GPU host. Usage: run.sh [quickstart] [test] [gpt2] [memcheck] [racecheck] [bench] [peer].
+# With no stage named, it runs them all.
 set -uo pipefail
 cd "$(dirname "$0")" || exit 1
 
@@ -14,25 +15,38 @@ step() {
     "$@" || failed+=("$*")
 }
 
+# A sanitizer lets one process do one thing at a time, so the tests are dealt out to many.
+in_shards() {
+    local program=$1
+    "$program" --list --format terse --skip compiles_for | sed -n 's/: test$//p' | shuf --random-source="$program" |
+        xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --quiet --exact --test-threads 1
+}
+
 sanitize() {
     if [[ $OPARG_DEVICE != cuda:* ]] || ! command -v compute-sanitizer >/dev/null; then
         echo "SKIPPED $1: it needs compute-sanitizer and an NVIDIA GPU"
         return
     fi
-    # Some tests provoke driver errors on purpose, and check how they are reported.
-    local tool=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no)
+    # Some tests provoke driver errors on purpose, and some never touch the GPU.
+    local tool=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --require-cuda-init no)
     step "${tool[@]}" example/quickstart
-    for program in test/*; do step "${tool[@]}" "$program" --quiet --skip compiles_for_gpus; done
+    # The other test programs use only the host and stand-in libraries.
+    for program in test/{allocations,ops,runtime}; do
+        OPARG_TEST_SEQUENCES=4 step in_shards "$program" "${tool[@]}"
+    done
 }
 
 stages=("$@")
-((${#stages[@]})) || stages=(quickstart test memcheck racecheck bench)
+((${#stages[@]})) || stages=(quickstart test gpt2 memcheck racecheck bench peer)
 for stage in "${stages[@]}"; do
     case $stage in
     quickstart) step example/quickstart ;;
-    test) for program in test/*; do step "$program" --quiet --skip compiles_for_gpus; done ;;
+    test) for program in test/*; do step "$program" --quiet --skip compiles_for; done ;;
+    gpt2) for dtype in f32 bf16; do step example/gpt2 --self-test --dtype $dtype; done ;;
     memcheck | racecheck) sanitize "$stage" ;;
-    bench) step bench/launch --bench 'interleaved tables only'; step bench/kernels ;;
+    # A filter that matches nothing leaves only the interleaved tables.
+    bench) step bench/launch --bench none; step bench/kernels ;;
+    peer) if python3 -c 'import torch' 2>/dev/null; then step python3 torch-peer.py; else echo "SKIPPED peer: it needs PyTorch"; fi ;;
     *) failed+=("unknown stage $stage") ;;
     esac
 done

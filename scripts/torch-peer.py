@@ -317,6 +317,16 @@ def attention_time(*dims: int) -> float:
     return device_time(2 * 4 * math.prod(dims), make_call)
 
 
+def measure_matmul() -> Measurement:
+    """A product runs at the GPU's power limit, where the clock drifts, so the two take turns."""
+    pairs = []
+    for turn in range(5):
+        # The extra filter matches nothing, and makes each turn a run of its own.
+        pairs.append((ours(f"bench/models matmul turn{turn}", "matmul")[0], matmul_time()))
+    own, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
+    return own, peer, [Ratio("speed", peer / own, at_least=0.95)]
+
+
 def model_rows() -> Iterator[Row]:
     def row(name: str, peer_time: Callable[[], float], target: float | None) -> Row:
         def measure() -> Measurement:
@@ -325,7 +335,7 @@ def model_rows() -> Iterator[Row]:
 
         return name, measure
 
-    yield row("matmul", matmul_time, 0.95)
+    yield "matmul", measure_matmul
     yield row("adamw", adamw_time, 0.95)
     yield row("attention", lambda: attention_time(4, 32, 2048, 128), None)
     yield row("attention_gpt2", lambda: attention_time(1, 12, 1024, 64), None)

@@ -17,3 +17,10 @@ pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,
     bf16, f16,
 };
+
+/// Runs the code in the manual as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arguments.md")]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/running.md")]
+mod manual {}

@@ -60,6 +60,21 @@ impl RawLaunch {
         status.result().unwrap();
     }
 
+    /// A graph of one launch, as a function that gives it the parameters of another and replays it.
+    pub(crate) fn patched_graph(&self) -> impl Fn(&Self) {
+        let (graph, mut node, mut executable) = (capture(self.stream, || self.launch()), null_mut(), null_mut());
+        // SAFETY: the graph was just made, and has one node.
+        unsafe {
+            sys::cuGraphGetNodes(graph, &mut node, &mut 1).result().unwrap();
+            sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result().unwrap();
+        }
+        // SAFETY: the executable is never destroyed, and every `RawLaunch` here is of the same kernel.
+        move |other| unsafe {
+            sys::cuGraphExecKernelNodeSetParams_v2(executable, node, &other.node).result().unwrap();
+            sys::cuGraphLaunch(executable, self.stream).result().unwrap();
+        }
+    }
+
     /// A graph of `count` launches, as a function that replays it.
     pub(crate) fn graph(&self, count: usize) -> impl Fn() {
         let graph = capture(self.stream, || (0..count).for_each(|_| self.launch()));

@@ -112,6 +112,11 @@ fn main() {
         bench.repeatable(&ops::ADD),
         bench.new_shapes(),
     ]);
+    one.extend(raw.map(|raw| {
+        let others: Vec<_> = bench.sets.iter().map(|set| RawLaunch::of(stream, || bench.add(set, stream))).collect();
+        let (replay, mut turns) = (raw.patched_graph(), (0..others.len()).cycle());
+        bench.queued("hand-made graph, new addresses each call", move || replay(&others[turns.next().unwrap()]))
+    }));
     for (name, tracks_events) in
         [("cudarc", true), ("cudarc without event tracking", false)].into_iter().filter(|_| raw.is_some())
     {

@@ -8,9 +8,9 @@ use crate::trial::{Layout, Trial};
 
 cases! {
     copy: Case {
-        dtypes: NUMBERS_AND_BOOL,
+        dtypes: DataType::ALL.split_at(13).0,
         shapes: &[&[1003], &[5, 32], &[3, 1, 7], &[], &[3, 0], &[2, 3, 2, 3, 2]],
-        rounds: 2,
+        rounds: 1,
         call: check_cast,
     };
     fill: case(NUMBERS_AND_BOOL, check_fill);

@@ -70,7 +70,17 @@ impl Case {
     }
 
     fn try_one(&self, device: Device, turn: usize, [dtype, layout, shape]: Choice) -> Result<()> {
-        let (dtype, layout, shape) = (self.dtypes[dtype], Layout::ALL[layout], self.shapes[shape]);
+        self.try_with(device, turn, self.dtypes[dtype], Layout::ALL[layout], self.shapes[shape])
+    }
+
+    pub(crate) fn try_with(
+        &self,
+        device: Device,
+        turn: usize,
+        dtype: DataType,
+        layout: Layout,
+        shape: &'static [usize],
+    ) -> Result<()> {
         println!("trial {turn} on {device}: {dtype}, {layout:?}, shape {shape:?}");
         let (random, stream, runs) = (Random(turn as u64), device.stream()?, !device.name().starts_with("null"));
         let mut trial = Trial { device, dtype, layout, shape, turn, random, stream, runs, comparisons: 0 };
@@ -80,6 +90,7 @@ impl Case {
     }
 
     pub(crate) fn check(&self, name: &str) {
+        self.check_listing(name);
         for device in devices() {
             let seed = seed(name) + device.info().warp_size / 32 + usize::from(crate::common::is_gpu(device)) * 2;
             for (turn, choice) in self.choices(seed).into_iter().enumerate() {

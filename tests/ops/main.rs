@@ -9,7 +9,6 @@ mod harness;
 mod trial;
 
 mod adamw;
-
 mod arithmetic;
 mod attention;
 mod attention_edges;
@@ -21,6 +20,7 @@ mod foreach;
 mod formula;
 mod fp8;
 mod index_select;
+mod listing;
 mod matmul;
 mod nonzero;
 mod norm;

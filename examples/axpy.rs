@@ -1,0 +1,39 @@
+//! A whole op: a kernel, a planner, and its two phases.
+
+use oparg::{Device, Executor, Kernel, Op, PlanArgs, Planner, Result, Scalar, ScalarRef, Tensor, TensorRef};
+use oparg::{op_attr, op_input, op_output};
+
+const SOURCE: &str = "
+template <class T>
+__global__ void axpy(const T* x, const T* y, float alpha, T* out, long long n) {
+    for (long long i : oparg::indices(n)) out[i] = alpha * x[i] + y[i];
+}";
+static KERNEL: Kernel = Kernel::hip("axpy", SOURCE);
+static AXPY: Op = Op::new("axpy", plan_axpy).inputs(&["x", "y", "alpha"]).outputs(&["out"]).in_place(&[("out", "y")]);
+
+fn axpy_get_workspace_size(device: &Device, x: &Tensor, y: &Tensor, alpha: Scalar, out: &Tensor) -> Result<Executor> {
+    AXPY.get_workspace_size(device, (op_input!(x, y, alpha), op_output!(out)))
+}
+
+fn plan_axpy(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+    let x = plan.contiguous(args.input(0)?)?; // itself, or a copy in the workspace
+    let y = plan.contiguous(args.input::<TensorRef>(1)?.expect_like(x)?)?;
+    let alpha: ScalarRef = args.input(2)?; // no value here: it is patched on each call
+    let out = plan.contiguous_output(0, x.dims(), x.dtype())?; // checked, and copied back if strided
+    let arguments = (op_input!(x, y, alpha), op_output!(out), op_attr!(x.len()));
+    // SAFETY: all three hold `x.len()` contiguous elements, and the kernel touches no more.
+    unsafe { plan.launch(KERNEL.instantiate(x.dtype()), plan.grid_for(x.len()), arguments) }
+}
+
+fn main() -> Result<()> {
+    let device = Device::from_env()?;
+    let stream = device.stream()?;
+    let x = device.tensor(&[2, 2], &[1f32, 2.0, 3.0, 4.0])?;
+    let y = device.tensor(&[2, 2], &[10f32, 20.0, 30.0, 40.0])?;
+
+    let executor = axpy_get_workspace_size(&device, &x.transpose(0, 1)?, &y, 2.0.into(), &y)?; // plans
+    let workspace = device.alloc(executor.workspace_size())?;
+    executor.execute(&workspace, &stream)?; // only launches
+    assert_eq!(y.to_vec::<f32>()?, [12.0, 26.0, 34.0, 48.0]);
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! `docs/ops.md` lists every op, with its real arguments and dtypes.
+
+use std::process::Command;
+
+use oparg::{DataType, Device, ErrorKind, Group, ops};
+
+use crate::harness::{Case, FLOATS};
+
+const PLAIN: &[DataType] = DataType::ALL.split_at(13).0;
+
+fn words(cell: &'static str) -> Vec<&'static str> {
+    cell.split(',').map(str::trim).filter(|word| !word.is_empty()).collect()
+}
+
+/// Each row's ops, inputs, attributes and dtypes.
+fn rows() -> impl Iterator<Item = [Vec<&'static str>; 4]> {
+    let lines = include_str!("../../docs/ops.md").lines().skip_while(|line| !line.starts_with("| ops |"));
+    lines.skip(2).take_while(|line| !line.is_empty()).map(|line| {
+        let mut cells = line.split('|').skip(1).map(words);
+        std::array::from_fn(|_| cells.next().unwrap())
+    })
+}
+
+fn dtypes(word: &str) -> Vec<DataType> {
+    use DataType::*;
+    match word {
+        "floats" => FLOATS.into(),
+        "integers" => vec![I8, I16, I32, I64, U8],
+        "any" => PLAIN.into(),
+        name => vec![*PLAIN.iter().find(|dtype| dtype.name() == name).unwrap()],
+    }
+}
+
+impl Case {
+    /// For a case named after an op: it covers the listed dtypes, and the op refuses the other plain ones.
+    pub(crate) fn check_listing(&self, name: &str) {
+        let Some([.., listed]) = rows().find(|[names, ..]| names.contains(&name.trim_start_matches("r#"))) else {
+            return;
+        };
+        let listed: Vec<_> = listed.into_iter().flat_map(dtypes).collect();
+        for &dtype in PLAIN {
+            assert_eq!(listed.contains(&dtype), self.dtypes.contains(&dtype), "{dtype} in the manual and in the case");
+            if !listed.contains(&dtype) {
+                let error = self
+                    .try_with(Device::new("null").unwrap(), 0, dtype, crate::trial::Layout::Contiguous, self.shapes[0])
+                    .unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::WrongType, "{error}");
+                assert!(listed.iter().all(|supported| error.to_string().contains(supported.name())), "{error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_manual_lists_every_op_with_its_arguments() {
+    let mut listed = Vec::new();
+    for [names, inputs, attrs, _] in rows() {
+        for op in names.into_iter().map(|name| ops::find(name).unwrap_or_else(|| panic!("there is no op {name}"))) {
+            assert_eq!(
+                (op.argument_names(Group::Input), op.argument_names(Group::Attr)),
+                (&inputs[..], &attrs[..]),
+                "{}",
+                op.name()
+            );
+            listed.push(op.name());
+        }
+    }
+    let mut all: Vec<_> = ops::ALL.iter().map(|op| op.name()).collect();
+    listed.sort_unstable();
+    all.sort_unstable();
+    assert_eq!(listed, all);
+}
+
+#[test]
+fn every_op_has_a_case() {
+    let tests = Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap().stdout;
+    let tests = String::from_utf8(tests).unwrap().replace("r#", "");
+    for op in ops::ALL {
+        assert!(tests.contains(&format!("::{}::matches_reference", op.name())), "{} has no case", op.name());
+    }
+}
