@@ -38,16 +38,6 @@ fn main() {
             let mut turns = all.iter().cycle();
             count(repeats, || calls.call(turns.next().unwrap()));
         }
-        "new_shape" => {
-            let (stream, mut len) = (calls.device.stream().unwrap(), 1000);
-            let whole = [(); 3].map(|()| calls.device.zeros(oparg::DataType::F32, &[1 << 20]).unwrap());
-            count(repeats, || {
-                len += 1;
-                let [a, b, out] = whole.each_ref().map(|tensor| tensor.narrow(0, 0, len).unwrap());
-                let executor = oparg::ops::add_get_workspace_size(&calls.device, &a, &b, 2f32.into(), &out).unwrap();
-                executor.execute(&Default::default(), &stream).unwrap();
-            });
-        }
         "list_call_per_tensor" => {
             let lists = calls.lists();
             count(repeats / common::calls::LIST_TENSORS, || calls.list_call(&lists));

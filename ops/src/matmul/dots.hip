@@ -58,10 +58,10 @@ OPARG_INLINE void sum_together(const T* const (&rows)[Height], const T* column, 
         }
 #pragma unroll
         for (int item = 0; item < Items; ++item) {
-            const auto weight = widen<Wide>(weights[item]);
+            const auto weight = oparg::convert<Wide>(weights[item]);
 #pragma unroll
             for (int row = 0; row < Height; ++row) {
-                const auto value = widen<Wide>(values[item][row]);
+                const auto value = oparg::convert<Wide>(values[item][row]);
                 Wide part = 0;
 #pragma unroll
                 for (int lane = 0; lane < Width; ++lane) part += value[lane] * weight[lane];

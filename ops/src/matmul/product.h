@@ -24,20 +24,3 @@ template <class T> OPARG_INLINE Index row_or_first(const Matrices<T>& matrices, 
 
 // Most products have one batch, and a 64-bit division is slow.
 OPARG_INLINE Index batch_of(Index index, Index per_batch) { return index < per_batch ? 0 : index / per_batch; }
-
-// As `oparg::convert`, but with one instruction for each bf16: the upper half of a word is already in place.
-template <class Wide, class T, int Width>
-OPARG_INLINE oparg::Vector<Wide, Width> widen(const oparg::Vector<T, Width>& narrow) {
-    if constexpr (oparg::traits::same<T, oparg::bf16> && Width > 1) {
-        unsigned words[Width / 2];
-        memcpy(words, &narrow, sizeof(words));
-        oparg::Vector<Wide, Width> wide;
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane) {
-            wide[lane] = __uint_as_float(lane % 2 ? words[lane / 2] & 0xffff0000 : words[lane / 2] << 16);
-        }
-        return wide;
-    } else {
-        return oparg::convert<Wide>(narrow);
-    }
-}

@@ -50,7 +50,7 @@ __global__ void FEW_ROWS_BOUNDS
                 }
 #pragma unroll
                 for (int item = 0; item < items; ++item) {
-                    const auto weight = widen<Wide>(weights[item]);
+                    const auto weight = oparg::convert<Wide>(weights[item]);
 #pragma unroll
                     for (int row = 0; row < Height; ++row) {
                         const Wide value = oparg::cast<Wide>(values[item][row]);

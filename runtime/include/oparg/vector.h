@@ -28,6 +28,12 @@ template <class To, class From, int Width> OPARG_INLINE Vector<To, Width> conver
     if constexpr (traits::same<From, float> && Width % 2 == 0) {
 #pragma unroll
         for (int i = 0; i < Width; i += 2) cast2(from[i], from[i + 1], &to[i]);
+    } else if constexpr (traits::same<From, bf16> && traits::same<To, float> && Width > 1) {
+        // One instruction for each, as the upper half of a word is already in place.
+        unsigned words[Width / 2];
+        memcpy(words, &from, sizeof(words));
+#pragma unroll
+        for (int i = 0; i < Width; ++i) to[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
     } else {
 #pragma unroll
         for (int i = 0; i < Width; ++i) to[i] = cast<To>(from[i]);
