@@ -2,7 +2,9 @@
 
 mod attributes;
 mod builder;
+mod format;
 mod graph;
+pub mod knob;
 pub mod limits;
 pub mod node;
 mod tensor;

@@ -3,6 +3,7 @@
 use oparg_tensor::DataType;
 
 use crate::Uid;
+use crate::format::Stored;
 use crate::text::quoted;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +100,7 @@ pub(crate) trait Described {
 }
 
 /// The type of a field.
-pub(crate) trait Value {
+pub(crate) trait Value: Stored {
     /// Whether it differs from its type's default.
     fn is_set(&self) -> bool;
     fn show(&self) -> String;

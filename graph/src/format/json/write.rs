@@ -1,0 +1,105 @@
+use serde_json::{Map, Value};
+
+use super::{Json, VERSION_PARTS};
+use crate::format::names::{self, VALUE_TYPES};
+use crate::format::{Parsed, Within, check_size};
+use crate::node::describe::Presence;
+use crate::{Graph, Node, TensorAttributes, TensorValue};
+
+/// Writes each tensor and node on a line of its own, so that only one at a time is held as a tree.
+pub(crate) fn write(graph: &Graph) -> Parsed<String> {
+    let mut header = Object::default();
+    header.put("name", &graph.attributes.name)?;
+    header.put("compute_data_type", &graph.attributes.compute_dtype)?;
+    header.put("intermediate_data_type", &graph.attributes.intermediate_dtype)?;
+    header.put("io_data_type", &graph.attributes.io_dtype)?;
+    header.put("is_override_shape_enabled", &graph.is_override_shape_enabled)?;
+    header.put_if_set("preferred_engine_id", graph.preferred_engine_id)?;
+    if let Some(version) = graph.min_required_engine_api_version {
+        header.insert("min_required_engine_api_version", VERSION_PARTS.into_iter().zip(version).collect());
+    }
+
+    let mut text = String::from("{\n");
+    for (key, value) in header.0 {
+        text += &format!("  \"{key}\": {value},\n");
+    }
+    list(&mut text, "nodes", &graph.nodes, node)?;
+    text += ",\n";
+    list(&mut text, "tensors", &graph.tensors, tensor)?;
+    text += "\n}\n";
+    check_size(text.len())?;
+    Ok(text)
+}
+
+fn list<T>(text: &mut String, key: &str, items: &[T], object: fn(&T) -> Parsed<Object>) -> Parsed<()> {
+    text.extend(["  \"", key, "\": ["]);
+    for (index, item) in items.iter().enumerate() {
+        let line = Value::Object(object(item).at_index(index).at_key(key)?.0).to_string();
+        text.extend([if index == 0 { "\n    " } else { ",\n    " }, &line]);
+        check_size(text.len())?;
+    }
+    text.push_str(if items.is_empty() { "]" } else { "\n  ]" });
+    Ok(())
+}
+
+fn tensor(tensor: &TensorAttributes) -> Parsed<Object> {
+    let mut object = Object::default();
+    object.put("uid", &tensor.uid)?;
+    object.put("name", &tensor.name)?;
+    object.put("data_type", &tensor.dtype)?;
+    object.put("dims", &tensor.dims)?;
+    object.put("strides", &tensor.strides)?;
+    object.put("virtual", &tensor.is_virtual)?;
+    object.put("alignment", &tensor.alignment)?;
+    object.put("is_runtime_pass_by_value", &tensor.is_runtime_pass_by_value)?;
+    object.put_if_set("ragged_offset_tensor_uid", tensor.ragged_offset)?;
+    if let Some(value) = &tensor.value {
+        object.insert("value_type", VALUE_TYPES[names::value_type(*value)].1[0].into());
+        match value {
+            TensorValue::F32(value) | TensorValue::F16(value) | TensorValue::BF16(value) => object.put("value", value),
+            TensorValue::Byte(value) => object.put("value", value),
+            TensorValue::I32(value) => object.put("value", value),
+            TensorValue::F64(value) => object.put("value", value),
+            TensorValue::I64(value) => object.put("value", value),
+            TensorValue::Bool(value) => object.put("value", value),
+        }?;
+    }
+    Ok(object)
+}
+
+fn node(node: &Node) -> Parsed<Object> {
+    let description = node.operation.description();
+    let mut object = Object::default();
+    object.put("name", &node.name)?;
+    object.put("compute_data_type", &node.compute_dtype)?;
+    object.insert("type", description.table.into());
+    for (field, value) in node.operation.fields() {
+        if field.presence != Presence::Omitted || value.is_set() {
+            let value = value.store_json(field.numbered).at_key(field.key)?;
+            match description.nesting.object_for(field.role) {
+                // Indexing a null makes it an object.
+                Some(group) => object.0.entry(group).or_insert(Value::Null)[field.key] = value,
+                None => object.insert(field.key, value),
+            }
+        }
+    }
+    Ok(object)
+}
+
+#[derive(Default)]
+struct Object(Map<String, Value>);
+
+impl Object {
+    fn insert(&mut self, key: &str, value: Value) {
+        self.0.insert(key.into(), value);
+    }
+
+    fn put(&mut self, key: &str, value: &impl Json) -> Parsed<()> {
+        value.to_json().at_key(key).map(|value| self.insert(key, value))
+    }
+
+    /// For keys that hipDNN's reader allows to be missing, but not to be null.
+    fn put_if_set(&mut self, key: &str, value: Option<impl Json>) -> Parsed<()> {
+        value.map_or(Ok(()), |value| self.put(key, &value))
+    }
+}

@@ -1,0 +1,4 @@
+//! Graphs and their files.
+
+mod real_files;
+mod support;
