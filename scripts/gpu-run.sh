@@ -36,6 +36,14 @@ sanitize() {
     done
 }
 
+peer() {
+    if python3 -c 'import torch' 2>/dev/null; then
+        step python3 torch-peer.py
+    else
+        echo "SKIPPED peer: it needs PyTorch"
+    fi
+}
+
 stages=("$@")
 ((${#stages[@]})) || stages=(quickstart test gpt2 memcheck racecheck bench peer)
 for stage in "${stages[@]}"; do
@@ -46,7 +54,7 @@ for stage in "${stages[@]}"; do
     memcheck | racecheck) sanitize "$stage" ;;
     # A filter that matches nothing leaves only the interleaved tables.
     bench) step bench/launch --bench none; step bench/kernels ;;
-    peer) if python3 -c 'import torch' 2>/dev/null; then step python3 torch-peer.py; else echo "SKIPPED peer: it needs PyTorch"; fi ;;
+    peer) peer ;;
     *) failed+=("unknown stage $stage") ;;
     esac
 done

@@ -69,7 +69,9 @@ readers! {
     TensorRef, "tensor (as a stand-in)" { Value::TensorRef(tensor) => Ok(*tensor) }
     TensorList<'a>, "tensor list" { Value::Tensors(list) => Ok(TensorList(list)) }
     Vec<TensorRef>, "tensor list (as stand-ins)" { Value::TensorRefs(list) => without_holes(list.iter()) }
-    Vec<Option<TensorRef>>, "tensor list (as stand-ins)" { Value::TensorRefs(list) => Ok(list.iter().map(Option::<&_>::copied).collect()) }
+    Vec<Option<TensorRef>>, "tensor list (as stand-ins)" {
+        Value::TensorRefs(list) => Ok(list.iter().map(Option::<&_>::copied).collect())
+    }
     Zeroed<TensorList<'a>>, "memset workspace" { Value::ZeroedTensors(list) => Ok(Zeroed(TensorList(list))) }
     Scalar, "scalar" { Value::Scalar(scalar) => Ok(scalar) }
     ScalarRef, "scalar input" { Value::ScalarRef(scalar) => Ok(scalar) }
@@ -80,16 +82,24 @@ readers! {
     DataType, "dtype" { Value::DataType(dtype) => Ok(dtype) }
     ImplMode, "impl mode" { Value::ImplMode(mode) => Ok(mode) }
     &'a [u8], "bytes" { Value::Bytes(bytes) => Ok(bytes) }
-    Vec<bool>, "bool list" { Value::Numbers(Kind::BoolList, dtype, list) => list.iter(dtype).map(Scalar::get).collect() }
-    Vec<f32>, "list of f32" { Value::Numbers(Kind::FloatList, dtype @ DataType::F32, list) => list.iter(dtype).map(Scalar::get).collect() }
-    Vec<f64>, "float list" { Value::Numbers(Kind::FloatList, dtype, list) => list.iter(dtype).map(Scalar::get).collect() }
+    Vec<bool>, "bool list" {
+        Value::Numbers(Kind::BoolList, dtype, list) => list.iter(dtype).map(Scalar::get).collect()
+    }
+    Vec<f32>, "list of f32" {
+        Value::Numbers(Kind::FloatList, dtype @ DataType::F32, list) => list.iter(dtype).map(Scalar::get).collect()
+    }
+    Vec<f64>, "float list" {
+        Value::Numbers(Kind::FloatList, dtype, list) => list.iter(dtype).map(Scalar::get).collect()
+    }
 }
 
 macro_rules! integer_readers {
     ($($rust:ty: $element:ty),*) => {$(
         readers! {
             $rust, "integer" {
-                Value::Number(Kind::Int | Kind::UInt, dtype, bits) => scalar_from_bits(dtype, bits).get::<$element>().map(|value| value as _)
+                Value::Number(Kind::Int | Kind::UInt, dtype, bits) => {
+                    scalar_from_bits(dtype, bits).get::<$element>().map(|value| value as _)
+                }
             }
             Vec<$rust>, "integer list" {
                 Value::Numbers(Kind::IntList | Kind::UIntList, dtype, list) => {

@@ -1,9 +1,11 @@
 #include "rows.h"
 
-// Layer norm if Centered, else RMS norm, of `input` or of `input + residual`. Any of `weight`, `bias` and `sum` may be absent.
+// Layer norm if Centered, else RMS norm, of `input` or of `input + residual`.
+// Any of `weight`, `bias` and `sum` may be absent.
 template <class T, class Weight, class Wide, int Width, int Items, bool Centered, bool Residual>
-__global__ void ROWS_BOUNDS(Items) normalize(Rows<const T> input, Rows<const T> residual, const Weight* weight, const Weight* bias,
-                                             Rows<T> out, Rows<T> sum, Wide eps, Wide reciprocal_length) {
+__global__ void ROWS_BOUNDS(Items)
+    normalize(Rows<const T> input, Rows<const T> residual, const Weight* weight, const Weight* bias,
+              Rows<T> out, Rows<T> sum, Wide eps, Wide reciprocal_length) {
     oparg::await_prior_kernels();
     using oparg::convert;
     using oparg::load;

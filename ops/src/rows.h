@@ -24,7 +24,8 @@ template <int Width, int Items, class Load> struct Row {
     unsigned long long columns;
     decltype(load(0)) held[Items ? Items : 1];
 
-    OPARG_INLINE Row(unsigned long long row_length, bool active, Load load) : load(load), columns(active ? row_length : 0) {
+    OPARG_INLINE Row(unsigned long long row_length, bool active, Load load)
+        : load(load), columns(active ? row_length : 0) {
         if (!active) return;
 #pragma unroll
         for (int item = 0; item < Items; ++item) {
@@ -65,7 +66,9 @@ template <int Width, int Items, class Load> struct Row {
         for (int lane = 0; lane < lanes; ++lane) totals[lane] = identity;
         each([&](auto, const auto& values) {
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) totals[lane % lanes] = combine(totals[lane % lanes], map(values[lane]));
+            for (int lane = 0; lane < Width; ++lane) {
+                totals[lane % lanes] = combine(totals[lane % lanes], map(values[lane]));
+            }
         });
 #pragma unroll
         for (int lane = 1; lane < lanes; ++lane) totals[0] = combine(totals[0], totals[lane]);

@@ -92,7 +92,9 @@ fn both_phases_repeatables_and_recordings_work_under_a_capture_and_waits_are_ref
 
 fn cubin(architecture: &str) -> Vec<u8> {
     use cudarc::nvrtc::{result, sys};
-    let source = c"extern \"C\" __global__ void scale(short factor, const float* in, float* out, int n) { for (int i = 0; i < n; ++i) out[i] = factor * in[i]; }";
+    let source = c"extern \"C\" __global__ void scale(short factor, const float* in, float* out, int n) {
+        for (int i = 0; i < n; ++i) out[i] = factor * in[i];
+    }";
     let (program, mut size) = (result::create_program(source, None).unwrap(), 0);
     // SAFETY: the program is live, and the buffer has the size that NVRTC reports.
     unsafe {

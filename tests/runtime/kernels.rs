@@ -39,7 +39,9 @@ fn templates_defines_headers_and_flags_reach_the_compiler() {
 fn a_kernel_without_the_prelude_gets_hips_half_types() {
     const SOURCE: &str = "#include <hip/hip_fp16.h>
     #include <hip/hip_bfloat16.h>
-    template <class T> __global__ void twice(const T* __restrict__ in, __half* out) { *out = __float2half(2 * float(*in)); }";
+    template <class T> __global__ void twice(const T* __restrict__ in, __half* out) {
+        *out = __float2half(2 * float(*in));
+    }";
     static KERNEL: Kernel = Kernel::hip("twice", SOURCE).without_prelude();
     let op = op!(|args, plan| {
         let (input, out) = (args.input::<TensorRef>(0)?, plan.output(0, &[1], F16)?);

@@ -12,7 +12,11 @@ use crate::support::{AXPY_FOUR_TIMES, axpy, counting, floats, read};
 pub(crate) fn stall(stream: &Stream) -> Result<()> {
     let op = op!(|args, plan| {
         let (turns, out) = (args.attr::<i32>(0)?, plan.output(0, &[1], F32)?);
-        const SOURCE: &str = "__global__ void probe(float* out, int turns) { float x = 1; while (turns--) x = x * 0.5f + turns; *out = x; }";
+        const SOURCE: &str = "__global__ void probe(float* out, int turns) {
+            float x = 1;
+            while (turns--) x = x * 0.5f + turns;
+            *out = x;
+        }";
         probe!(plan, SOURCE, (op_output!(out), op_attr!(turns)))
     });
     op.run(stream, op_attr!(if crate::common::is_gpu(stream.device()) { 5_000_000 } else { 1 })).map(drop)

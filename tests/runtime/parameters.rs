@@ -177,7 +177,8 @@ fn a_list_holds_its_pointers_inline() {
 
 #[test]
 fn number_lists_are_inline_arrays() {
-    const SOURCE: &str = "__global__ void probe(float* out, oparg::Array<short, 3> ints, oparg::Array<bool, 2> flags, oparg::Array<double, 1> reals) {
+    const SOURCE: &str = "__global__ void probe(float* out, oparg::Array<short, 3> ints,
+                                                oparg::Array<bool, 2> flags, oparg::Array<double, 1> reals) {
         out[0] = ints.size, out[1] = ints[ints.size - 1], out[2] = flags.size, out[3] = flags[1], out[4] = reals[0];
     }";
     let op = op!(|args, plan| {
@@ -241,7 +242,9 @@ fn scalars_are_converted_and_checked_on_each_call() {
 
 #[test]
 fn memsets_and_zeroed_workspace_are_cleared_before_the_launch() {
-    const SOURCE: &str = "__global__ void probe(oparg::View<float, 1> out, const float* scratch) { out[1] += 1 + scratch[0] + scratch[2]; }";
+    const SOURCE: &str = "__global__ void probe(oparg::View<float, 1> out, const float* scratch) {
+        out[1] += 1 + scratch[0] + scratch[2];
+    }";
     let op = op!(|_, plan| {
         let (out, scratch) = (plan.output(0, &[3], F32)?, plan.temporary(F32, &[3])?);
         probe!(plan, SOURCE, (op_memset!(out), op_output!(out), op_workspace!(Zeroed([scratch]), scratch)))

@@ -131,7 +131,10 @@ fn dynamic_shared_memory(image: &[u8]) -> Result<Option<String>> {
         let _ = writeln!(labels, ".globl {name}\n.hidden {name}\n.type {name}, %object\n{name}:");
     }
     Ok((!labels.is_empty()).then(|| {
-        format!(".section .tbss,\"awT\",%nobits\n.balign 128\n{labels}.zero {MAX_SHARED}\n.section .note.GNU-stack,\"\",%progbits\n")
+        format!(
+            ".section .tbss,\"awT\",%nobits\n.balign 128\n{labels}.zero {MAX_SHARED}\n\
+             .section .note.GNU-stack,\"\",%progbits\n"
+        )
     }))
 }
 

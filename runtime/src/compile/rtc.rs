@@ -16,7 +16,8 @@ function_table! {
     Calls {
         version ["hiprtcVersion", "nvrtcVersion"] (*mut c_int, *mut c_int) -> c_int;
         error_text ["hiprtcGetErrorString", "nvrtcGetErrorString"] (c_int) -> Text;
-        create ["hiprtcCreateProgram", "nvrtcCreateProgram"] (*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
+        create ["hiprtcCreateProgram", "nvrtcCreateProgram"]
+            (*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
         destroy ["hiprtcDestroyProgram", "nvrtcDestroyProgram"] (*mut Handle) -> c_int;
         add_name ["hiprtcAddNameExpression", "nvrtcAddNameExpression"] (Handle, Text) -> c_int;
         compile ["hiprtcCompileProgram", "nvrtcCompileProgram"] (Handle, c_int, *const Text) -> c_int;

@@ -82,6 +82,10 @@ impl Library {
 /// Finds a function by name.
 pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<NonNull<c_void>>;
 
+pub(crate) fn require(resolve: Resolver<'_>, name: &str) -> Result<NonNull<c_void>> {
+    resolve(name).ok_or_else(|| Error::new(ErrorKind::Unavailable, format!("the library is too old: it lacks {name}")))
+}
+
 /// Declares a struct of C function pointers, and a `load` that fills it. Where a function has
 /// several names, `load` takes the one in the given column.
 macro_rules! function_table {
@@ -94,15 +98,16 @@ macro_rules! function_table {
         impl $table {
             /// # Safety
             /// Each symbol that `resolve` finds must have the signature declared here.
-            pub(crate) unsafe fn load(resolve: $crate::driver::library::Resolver<'_>, column: usize) -> oparg_tensor::Result<Self> {
+            pub(crate) unsafe fn load(
+                resolve: $crate::driver::library::Resolver<'_>,
+                column: usize,
+            ) -> oparg_tensor::Result<Self> {
                 Ok(Self {$(
                     $field: {
-                        let name = [$($name),+][column];
-                        let address = resolve(name).ok_or_else(|| {
-                            oparg_tensor::Error::new(oparg_tensor::ErrorKind::Unavailable, format!("the library is too old: it lacks {name}"))
-                        })?;
+                        type Function = unsafe extern "C" fn($($parameter),*) -> $result;
+                        let address = $crate::driver::library::require(resolve, [$($name),+][column])?;
                         // SAFETY: the caller vouches for the signature.
-                        unsafe { std::mem::transmute::<std::ptr::NonNull<std::ffi::c_void>, unsafe extern "C" fn($($parameter),*) -> $result>(address) }
+                        unsafe { std::mem::transmute::<std::ptr::NonNull<std::ffi::c_void>, Function>(address) }
                     },
                 )*})
             }

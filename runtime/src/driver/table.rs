@@ -43,7 +43,8 @@ function_table! {
         module_function ["hipModuleGetFunction", "cuModuleGetFunction"] (*mut Handle, Handle, *const c_char) -> Status;
         function_attribute ["hipFuncGetAttribute", "cuFuncGetAttribute"] (*mut c_int, c_int, Handle) -> Status;
         launch ["hipModuleLaunchKernel", "cuLaunchKernel"]
-            (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const c_void, *const usize) -> Status;
+            (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const c_void, *const usize)
+            -> Status;
     }
 }
 
@@ -54,8 +55,10 @@ function_table! {
         end_capture ["hipStreamEndCapture", "cuStreamEndCapture"] (Handle, *mut Handle) -> Status;
         capture_info ["hipStreamGetCaptureInfo_v2", "cuStreamGetCaptureInfo_v2"]
             (Handle, *mut c_int, *mut u64, *mut Handle, *mut *const Handle, *mut usize) -> Status;
-        instantiate ["hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags"] (*mut Handle, Handle, u64) -> Status;
-        set_kernel ["hipGraphExecKernelNodeSetParams", "cuGraphExecKernelNodeSetParams"] (Handle, Handle, *const c_void) -> Status;
+        instantiate ["hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags"]
+            (*mut Handle, Handle, u64) -> Status;
+        set_kernel ["hipGraphExecKernelNodeSetParams", "cuGraphExecKernelNodeSetParams"]
+            (Handle, Handle, *const c_void) -> Status;
         launch ["hipGraphLaunch", "cuGraphLaunch"] (Handle, Handle) -> Status;
         destroy ["hipGraphDestroy", "cuGraphDestroy"] (Handle) -> Status;
         destroy_executable ["hipGraphExecDestroy", "cuGraphExecDestroy"] (Handle) -> Status;

@@ -23,7 +23,7 @@ impl Workspace {
         let binding = binding(tensor);
         if binding.storage.is_none() || !binding.aligned || !tensor.is_contiguous() {
             return Err(Error::invalid(format!(
-                "a workspace must have storage, be contiguous and be aligned to {VECTOR_ALIGNMENT} bytes, found {tensor:?}"
+                "a workspace must be contiguous memory aligned to {VECTOR_ALIGNMENT} bytes, found {tensor:?}"
             )));
         }
         Ok(Self(Some(tensor.clone()).filter(|tensor| !tensor.is_empty())))

@@ -76,15 +76,18 @@ mod tests {
 
     proptest! {
         #[test]
-        fn temporaries_alive_at_once_share_no_byte(spans in prop::collection::vec((0..2000usize, 0..12usize, 0..5usize), 0..24)) {
-            let temporaries: Vec<_> = spans.iter().map(|&(bytes, first, len)| Lifetime { bytes, steps: Some((first, first + len)) }).collect();
+        fn temporaries_alive_at_once_share_no_byte(
+            spans in prop::collection::vec((0..2000usize, 0..12usize, 0..5usize), 0..24),
+        ) {
+            let lifetime = |&(bytes, first, len)| Lifetime { bytes, steps: Some((first, first + len)) };
+            let temporaries: Vec<_> = spans.iter().map(lifetime).collect();
             let (offsets, size) = place(&temporaries).unwrap();
             for (a, &(bytes, first, len)) in spans.iter().enumerate().filter(|(_, span)| span.0 > 0) {
                 prop_assert!(offsets[a] % ALIGNMENT == 0 && offsets[a] + bytes <= size);
-                for (b, &(other_bytes, other_first, other_len)) in spans[..a].iter().enumerate().filter(|(_, span)| span.0 > 0) {
+                for (b, &(other_bytes, other_first, other_len)) in spans[..a].iter().enumerate() {
                     let meet = first <= other_first + other_len && other_first <= first + len;
                     let apart = offsets[a] + bytes <= offsets[b] || offsets[b] + other_bytes <= offsets[a];
-                    prop_assert!(apart || !meet);
+                    prop_assert!(apart || !meet || other_bytes == 0);
                 }
             }
         }
