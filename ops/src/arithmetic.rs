@@ -5,7 +5,7 @@ use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream};
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor};
 
 use crate::dtypes::{NUMBERS, NUMBERS_AND_BOOL};
-use crate::formula::{Formula, Typing, binary_ops};
+use crate::formula::{Formula, Typing, binary_ops, wrapped};
 use crate::only;
 use crate::operand::{Operand, OperandRef, with_operands};
 
@@ -59,19 +59,19 @@ pub fn sub<'a>(stream: &Stream, input: &Tensor, other: impl Into<Operand<'a>>, a
 fn plan_scaled(args: &PlanArgs, plan: &mut Planner, dtypes: &[DataType], code: &'static str) -> Result<()> {
     let operands = [OperandRef::tensor(args, 0, dtypes)?, OperandRef::read(args, 1, dtypes)?];
     let mut formula = Formula::new(plan, Typing::Wrapping, &operands)?;
-    formula.operands.push(checked_alpha(args.input(2)?, formula.result)?);
+    formula.operands.push(checked_alpha(plan, args.input(2)?, formula.result)?);
     formula.launch(args, plan, code)
 }
 
 /// `alpha` or its default. It takes no part in promotion, so it must suit the dtype of the result.
-pub(crate) fn checked_alpha(alpha: Option<ScalarRef>, result: DataType) -> Result<OperandRef> {
+pub(crate) fn checked_alpha(plan: &mut Planner, alpha: Option<ScalarRef>, result: DataType) -> Result<OperandRef> {
     match alpha {
         None => Ok(OperandRef::Constant(1.into())),
         Some(alpha) if alpha.dtype().is_float() && !result.is_float() => Err(Error::new(
             ErrorKind::WrongType,
             format!("`alpha` must be an integer for {result} tensors, but is {}", alpha.dtype()),
         )),
-        Some(alpha) => Ok(OperandRef::Scalar(alpha)),
+        Some(alpha) => wrapped(plan, alpha, result).map(OperandRef::Scalar),
     }
 }
 

@@ -69,7 +69,7 @@ fn plan_foreach_add(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     let (lists, alpha) = (Lists { inputs: &inputs, outputs: &[&out] }, args.input(2)?);
     for dtype in lists.dtypes() {
         let other = scalar.map(|scalar| wrapped(plan, scalar, dtype).map(OperandRef::Scalar)).transpose()?;
-        let scalars: SmallVec<[_; 2]> = other.into_iter().chain([checked_alpha(alpha, dtype)?]).collect();
+        let scalars: SmallVec<[_; 2]> = other.into_iter().chain([checked_alpha(plan, alpha, dtype)?]).collect();
         lists.launch(plan, ADD_CODE, dtype, &scalars)?;
     }
     Ok(())

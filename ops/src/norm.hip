@@ -5,13 +5,13 @@
 template <class T, class Weight, class Wide, int Width, int Items, bool Centered, bool Residual>
 __global__ void ROWS_BOUNDS(Items)
     normalize(Rows<const T> input, Rows<const T> residual, const Weight* weight, const Weight* bias,
-              Rows<T> out, Rows<T> sum, Wide eps, Wide reciprocal_length) {
+              Rows<T> out, Rows<T> sum, Wide eps, Wide length, Wide reciprocal_length) {
     oparg::await_prior_kernels();
     using oparg::convert;
     using oparg::load;
     for_each_row(input.dims[0], [&](unsigned long long index, bool active) {
         const auto row_of = [&](auto rows) { return rows.data + index * rows.strides[0]; };
-        auto row = load_row<Width, Items>(input.dims[1], active, [&](auto column) {
+        const auto read = [&](auto column) {
             auto values = convert<Wide>(load<Width>(row_of(input) + column));
             if constexpr (Residual) {
                 const auto added = convert<Wide>(load<Width>(row_of(residual) + column));
@@ -21,18 +21,22 @@ __global__ void ROWS_BOUNDS(Items)
                 values = convert<Wide>(convert<T>(values));
             }
             return values;
-        });
+        };
+        auto row = load_row<Width, Items>(input.dims[1], active, read);
 
-        // Squares are taken about the mean, since the difference of two large sums would cancel.
-        Wide mean = 0;
-        if constexpr (Centered) mean = row.reduce(Wide(0), [](Wide x) { return x; }, oparg::Sum()) * reciprocal_length;
-        const Wide squares = row.reduce(Wide(0), [&](Wide x) { return (x - mean) * (x - mean); }, oparg::Sum());
+        // Sums are taken about the first element, and squares about the mean, since large sums would cancel.
+        // Halves have bits to spare in a float, and need no such pivot.
+        Wide pivot = 0, mean = 0;
+        if (Centered && sizeof(T) == sizeof(Wide) && active) pivot = read(0)[0];
+        if constexpr (Centered) mean = row.reduce(Wide(0), [&](Wide x) { return x - pivot; }, oparg::Sum()) / length;
+        const auto centered = [&](Wide x) { return x - pivot - mean; };
+        const Wide squares = row.reduce(Wide(0), [&](Wide x) { return centered(x) * centered(x); }, oparg::Sum());
         const Wide scale = rsqrt(squares * reciprocal_length + eps);
 
         row.each([&](auto column, auto values) {
             if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) values[lane] = (values[lane] - mean) * scale;
+            for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
             if (weight) {
                 const auto factors = convert<Wide>(load<Width>(weight + column));
 #pragma unroll

@@ -213,7 +213,11 @@ fn plan_norm(args: &PlanArgs, plan: &mut Planner, form: Form) -> Result<()> {
         plan.launch(
             kernel,
             share.grid,
-            (op_input!(input, residual, weight, bias), op_output!(out, sum), op_attr!(eps, 1.0 / columns as f64)),
+            (
+                op_input!(input, residual, weight, bias),
+                op_output!(out, sum),
+                op_attr!(eps, columns, 1.0 / columns as f64),
+            ),
         )
     }
 }

@@ -64,12 +64,24 @@ template <int Width, int Items, class Load> struct Row {
         T totals[lanes];
 #pragma unroll
         for (int lane = 0; lane < lanes; ++lane) totals[lane] = identity;
-        each([&](auto, const auto& values) {
+        const auto absorb = [&](T* into, const auto& values) {
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
-                totals[lane % lanes] = combine(totals[lane % lanes], map(values[lane]));
+                into[lane % lanes] = combine(into[lane % lanes], map(values[lane]));
             }
-        });
+        };
+        if constexpr (oparg::warp_size == 1) {
+            // One thread has the whole row, so it sums short runs first: a large total would swallow small terms.
+            for (unsigned long long at = 0; at < columns;) {
+                const unsigned long long end = min(at + 256 * Width, columns);
+                T run[lanes];
+                for (T& total : run) total = identity;
+                for (; at < end; at += Width) absorb(run, load(at));
+                for (int lane = 0; lane < lanes; ++lane) totals[lane] = combine(totals[lane], run[lane]);
+            }
+        } else {
+            each([&](auto, const auto& values) { absorb(totals, values); });
+        }
 #pragma unroll
         for (int lane = 1; lane < lanes; ++lane) totals[0] = combine(totals[0], totals[lane]);
         return oparg::warp_size == 1 ? totals[0] : oparg::block_reduce(totals[0], combine);

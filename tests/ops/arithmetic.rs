@@ -103,6 +103,15 @@ fn integers_wrap() {
 }
 
 #[test]
+fn alpha_wraps_too() {
+    on_first_device_and_gpu(|device, stream| {
+        let (a, b) = (device.tensor(&[2], &[5u8, 1])?, device.tensor(&[2], &[3u8, 2])?);
+        assert_eq!(ops::add(stream, &a, &b, (-1).into())?.to_vec::<u8>()?, [2, 255]);
+        Ok(())
+    });
+}
+
+#[test]
 fn an_output_may_have_any_dtype_that_the_result_casts_to() {
     on_first_device_and_gpu(|device, stream| {
         let (input, out) = (device.tensor(&[2], &[100i8, 3])?, device.zeros(F64, &[2])?);

@@ -86,6 +86,29 @@ fn a_large_mean_does_not_cancel_the_variance() {
 }
 
 #[test]
+fn a_constant_row_normalizes_to_zeros() {
+    on_each_device(|device, stream| {
+        for (len, value) in [(7, 1e6f32), (3584, 1000.0), (4095, 10_001.0)] {
+            let input = device.tensor(&[len], &vec![value; len])?;
+            assert_eq!(ops::layer_norm(stream, &input, &[len], None, None, 1e-5)?.to_vec::<f32>()?, vec![0.0; len]);
+        }
+        let input = device.tensor(&[7], &[f16::from_f32(62_496.0); 7])?;
+        assert_eq!(ops::layer_norm(stream, &input, &[7], None, None, 1e-5)?.to_vec::<f16>()?, [f16::ZERO; 7]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sum_of_squares_keeps_growing_past_2_to_the_24() {
+    on_first_device_and_gpu(|device, stream| {
+        let len = (1 << 25) + 1;
+        let ones = device.tensor(&[1], &[1f32])?.broadcast_to(&[len])?;
+        assert_close(&ops::rms_norm(stream, &ones, &[len], None, 0.0)?.narrow(0, len - 1, 1)?.to_vec()?, &[1.0], 1e-5);
+        Ok(())
+    });
+}
+
+#[test]
 fn squares_of_halves_do_not_overflow() {
     on_each_device(|device, stream| {
         let input = device.tensor(&[2], &[f16::from_f32(300.0); 2])?;

@@ -117,6 +117,28 @@ fn a_recording_runs_only_when_replayed_and_keeps_what_it_uses() {
 }
 
 #[test]
+fn a_recording_outlives_its_executors_and_their_plans() {
+    on_devices(|device, stream| {
+        let (transposed, joined) = (device.zeros(F32, &[3, 2])?, device.zeros(F32, &[600])?);
+        let mut recording = stream.record(|stream| {
+            let cells: Vec<_> = (0..600).map(|index| floats(device, &[index as f32])).collect();
+            stream.copy(&counting(device, &[2, 3]).transpose(0, 1)?, &transposed)?;
+            oparg::ops::CAT.run(stream, (op_input!(cells), op_output!(joined))).map(drop)
+        })?;
+        oparg::PlanCache::clear();
+        for len in 1..=100 {
+            let other = floats(device, &vec![-1.0; len]);
+            axpy(device, &other, &other, 2.0, &floats(device, &vec![0.0; len]))?
+                .execute(&Workspace::default(), stream)?;
+        }
+        recording.replay(stream)?;
+        assert_eq!(read(&transposed), [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]);
+        assert_eq!(read(&joined), read(&counting(device, &[600])));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_recordings_tensors_can_be_rebound_with_the_views_inside_them() {
     on_devices(|device, stream| {
         let (a, b, c) = (counting(device, &[2, 4]), floats(device, &[0.0; 4]), floats(device, &[0.0; 4]));
