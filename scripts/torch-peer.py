@@ -322,7 +322,9 @@ def measure_matmul() -> Measurement:
     pairs = []
     for turn in range(5):
         # The extra filter matches nothing, and makes each turn a run of its own.
-        pairs.append((ours(f"bench/models matmul turn{turn}", "matmul")[0], matmul_time()))
+        pairs.append(
+            (ours(f"bench/models matmul turn{turn}", "matmul")[0], matmul_time())
+        )
     own, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
     return own, peer, [Ratio("speed", peer / own, at_least=0.95)]
 

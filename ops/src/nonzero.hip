@@ -34,8 +34,9 @@ template <class Word> struct Span {
         for (int item = 0; item < items; ++item) set[item] = index(first, item) < stop && (words[item] & bits) != 0;
     }
 
-    // Calls `keep(index, place)` for each flag that is set.
-    template <class Keep> OPARG_INLINE void scatter(const Count* places, Keep keep) const {
+    // Calls `keep(index, place)` for each flag that is set. Places are checked, since another stream may write
+    // the workspace or the flags meanwhile.
+    template <class Keep> OPARG_INLINE void scatter(const Count* places, Count capacity, Keep keep) const {
         if (start >= stop) return;
         Count place = places[number];
         for (Count first = start; first < stop; first += step) {
@@ -44,7 +45,8 @@ template <class Word> struct Span {
 #pragma unroll
             for (int item = 0; item < items; ++item) {
                 const Count lanes = __ballot(set[item]);
-                if (set[item]) keep(index(first, item), place + __popcll(lanes & ((1ull << lane) - 1)));
+                const Count own = place + __popcll(lanes & ((1ull << lane) - 1));
+                if (set[item] && own < capacity) keep(index(first, item), own);
                 place += __popcll(lanes);
             }
         }
@@ -95,7 +97,7 @@ template <class Word, int Rank>
 __global__ void scatter_positions(Line<const Word> flags, const Count* places, oparg::View<long long, 2, Count> out,
                                   Word bits, Count length, const oparg::Array<Count, Rank> dims) {
     oparg::await_prior_kernels();
-    Span<Word>(flags, bits, length).scatter(places, [&](Count index, Count place) {
+    Span<Word>(flags, bits, length).scatter(places, out.dims[0], [&](Count index, Count place) {
 #pragma unroll
         for (int axis = Rank - 1; axis > 0; --axis) {
             out(place, axis) = index % dims[axis];
@@ -109,7 +111,7 @@ template <class Word>
 __global__ void scatter_values(Line<const unsigned char> flags, const Count* places, Line<const Word> input,
                                Line<Word> out, unsigned char bits, Count length) {
     oparg::await_prior_kernels();
-    Span<unsigned char>(flags, bits, length).scatter(places, [&](Count index, Count place) {
+    Span<unsigned char>(flags, bits, length).scatter(places, out.dims[0], [&](Count index, Count place) {
         out(place) = input(index);
     });
 }

@@ -1,9 +1,10 @@
 use std::fmt;
 
-use oparg_core::{Arguments, Group, OpArgContext};
+use oparg_core::{Arguments, Group, OpArgContext, op_input};
 use oparg_tensor::internal::{Label, binding};
 use oparg_tensor::{Error, Geometry, Result, Tensor};
 
+use crate::plan::COPY;
 use crate::stream::Role;
 use crate::{Device, Executor, PlanArgs, Planner, Stream, call};
 
@@ -92,29 +93,28 @@ impl Op {
         let mut tensors = Vec::with_capacity(executor.plan.omitted.len());
         for omitted in &executor.plan.omitted {
             let tensor = stream.device.tensor_for(omitted.geometry, first_use).map_err(in_op)?;
+            if matches!(stream.role, Role::Recorder(_)) {
+                // Nothing writes it before the first replay.
+                stream.device.clear(&tensor)?;
+            }
             executor.bindings.push_tensor(binding(&tensor));
             tensors.push(tensor);
         }
-        executor
-            .execute(&stream.device.workspace_for(executor.plan.workspace_size, first_use).map_err(in_op)?, stream)?;
-        if let [only] = &executor.plan.omitted[..]
-            && only.output.is_some()
-        {
+        let (plan, workspace) = (&executor.plan, stream.device.workspace_for(executor.plan.workspace_size, first_use));
+        executor.execute(&workspace.map_err(in_op)?, stream)?;
+        if tensors.len() <= 1 && plan.dynamic_outputs.is_empty() {
             return Ok(tensors);
         }
-        let mut outputs: Vec<_> = executor
-            .plan
-            .omitted
-            .iter()
-            .zip(tensors)
-            .filter_map(|(omitted, tensor)| Some((omitted.output?, tensor)))
-            .collect();
+        let indexed = plan.omitted.iter().zip(tensors).filter_map(|(omitted, tensor)| Some((omitted.output?, tensor)));
+        let mut outputs: Vec<_> = indexed.collect();
         outputs.sort_by_key(|&(index, _)| index);
-        let is_dynamic = |index| executor.plan.dynamic_outputs.iter().any(|dynamic| dynamic.index == index);
-        outputs
-            .into_iter()
-            .map(|(index, tensor)| if is_dynamic(index) { executor.output_view(index, stream) } else { Ok(tensor) })
-            .collect()
+        for (index, tensor) in &mut outputs {
+            if plan.dynamic_outputs.iter().any(|dynamic| dynamic.index == *index) {
+                // A view would keep the largest size alive, and let the unwritten rest be read.
+                *tensor = COPY.run(stream, op_input!(executor.output_view(*index, stream)?))?.remove(0);
+            }
+        }
+        Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
     }
 
     /// What [`Op::run`] would allocate for the outputs that the arguments leave out.

@@ -46,7 +46,13 @@ impl Device {
     /// the result is dropped. Whoever captures it must keep the tensors and workspaces of the
     /// captured calls, and the result, alive for as long as the graph may run.
     pub unsafe fn wrap_stream(&self, raw: *mut c_void) -> Result<Stream> {
+        const PER_THREAD: Handle = Handle(2);
         let handle = Handle(raw.expose_provenance());
+        if handle == PER_THREAD {
+            return Err(Error::invalid(
+                "the per-thread default stream cannot be wrapped: it is a different queue on each thread",
+            ));
+        }
         Ok(Stream { device: *self, handle, track: self.0.progress.add(self.driver(), handle)?, role: Role::Foreign })
     }
 }
@@ -77,6 +83,7 @@ impl Stream {
         let is_plain = from.geometry() == to.geometry()
             && to.is_contiguous()
             && !to.is_empty()
+            && (to.len() * to.dtype().bits()).is_multiple_of(8)
             && [source.device, target.device] == [self.device.id(); 2]
             && (source.end <= target.start || target.end <= source.start)
             && !matches!(self.role, Role::Recorder(_));

@@ -139,6 +139,9 @@ impl Tensor {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = self.host_buffer(self.dtype.bytes(self.len()))?;
         self.memory()?.read(self, &mut bytes)?;
+        if let Some(last) = bytes.last_mut() {
+            *last &= !self.spare_bits();
+        }
         Ok(bytes)
     }
 
@@ -158,7 +161,23 @@ impl Tensor {
                 bytes.len()
             )));
         }
-        self.memory()?.write(self, bytes)
+        if self.spare_bits() == 0 {
+            return self.memory()?.write(self, bytes);
+        }
+        let mut merged = self.host_buffer(size)?;
+        self.memory()?.read(self, &mut merged)?;
+        let kept = merged[size - 1] & self.spare_bits();
+        merged.copy_from_slice(bytes);
+        merged[size - 1] = bytes[size - 1] & !self.spare_bits() | kept;
+        self.memory()?.write(self, &merged)
+    }
+
+    /// The bits of the last byte that come after the last element, and may be a neighbour's.
+    fn spare_bits(&self) -> u8 {
+        match self.len() * self.dtype.bits() % 8 {
+            0 => 0,
+            used => u8::MAX << used,
+        }
     }
 
     /// A broadcast view can name far more elements than the host can hold.

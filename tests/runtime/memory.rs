@@ -138,6 +138,39 @@ fn strided_tensors_are_read_and_written_in_logical_order() {
 }
 
 #[test]
+fn a_view_that_ends_inside_a_byte_leaves_its_neighbour_alone() {
+    on_devices(|device, stream| {
+        let packed = device.tensor_from_bytes(I4, &[4], &[0x10, 0x32])?;
+        let three = packed.narrow(0, 0, 3)?;
+        three.write_bytes(&[0xBA, 0xDC])?;
+        assert_eq!((three.to_bytes()?, packed.to_bytes()?), (vec![0xBA, 0x0C], vec![0xBA, 0x3C]));
+        assert_refused(stream.copy(&device.zeros(I4, &[3])?, &three), &["whole number"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_recorded_calls_output_is_zeros_until_the_replay() {
+    on_devices(|device, stream| {
+        let (ones, mut out) = (floats(device, &[1.0; 5000]), Vec::new());
+        drop(floats(device, &[7.0; 5000]));
+        stream.record(|stream| {
+            AXPY_FOUR_TIMES.run(stream, op_input!(ones, ones, Scalar::from(1))).map(|made| out = made)
+        })?;
+        assert_eq!(read(&out[0]), [0.0; 5000]);
+        Ok(())
+    });
+}
+
+#[test]
+fn what_would_hang_or_race_is_refused() {
+    let host = Device::new("host").unwrap();
+    assert_refused(host.enter(|| host.zeros(F32, &[1])), &["inside `Device::enter`"]);
+    // SAFETY: the handle is refused before any use.
+    assert_refused(unsafe { host.wrap_stream(std::ptr::without_provenance_mut(2)) }, &["per-thread"]);
+}
+
+#[test]
 fn bad_sizes_and_types_are_errors() {
     on_devices(|device, _| {
         assert_refused(device.tensor(&[2, 2], &[1f32; 3]), &["has 4 elements, but 3 were given"]);

@@ -108,6 +108,30 @@ fn a_planners_own_mistakes_are_errors() {
 }
 
 #[test]
+fn a_failed_call_leaves_no_steps_behind() {
+    static GIVES_UP: &Op = op!(|args, plan| {
+        let input: TensorRef = args.input(0)?;
+        let out = plan.output(0, input.dims(), F32)?;
+        plan.derive_scalar(F32, &[], |_| Err(Error::invalid("a check that must not remain")))?;
+        plan.zero(out).and(Err(Error::invalid("not this way")))
+    });
+    let op = op!(|args, plan| {
+        let input: TensorRef = args.input(0)?;
+        let (out, temporary) = (plan.output(0, input.dims(), F32)?, plan.temporary(F32, input.dims())?);
+        plan.call(GIVES_UP, (op_input!(input), op_output!(temporary)))
+            .map(drop)
+            .or_else(|_| plan.copy(input, temporary))?;
+        plan.copy(temporary, out)
+    });
+    on_devices(|device, stream| {
+        let input = floats(device, &[1.0, 2.0]);
+        assert_eq!(steps(&op.get_workspace_size(device, op_input!(input))?), 2);
+        assert_eq!(read(&op.run(stream, op_input!(input))?[0]), [1.0, 2.0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn derived_scalars_are_worked_out_on_each_call() {
     let op = op!(|args, plan| {
         let (x, step): (TensorRef, ScalarRef) = (args.input(0)?, args.input(1)?);
@@ -158,6 +182,8 @@ fn a_data_dependent_shape_is_checked_against_the_outputs_size() {
         assert_refused(view(5), &["[5, 2]", "[4, 2]"]);
         assert_refused(view(-1), &["[-1, 2]"]);
         assert_eq!(op.run(stream, op_input!(Scalar::from(3)))?[0].dims(), [3, 2]);
+        assert_eq!(op.run(stream, (op_input!(Scalar::from(1)), op_outshape!(shape, 0)))?[0].dims(), [1, 2]);
+        assert!(op.run(stream, op_input!(Scalar::from(1)))?[0].as_strided(&[8], &[1], 0).is_err());
         assert_refused(op.run(stream, (op_input!(Scalar::from(3)), op_output!(out))), &["op_outshape!(shape, 0)"]);
         Ok(())
     });

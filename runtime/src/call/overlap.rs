@@ -143,23 +143,72 @@ fn gcd(a: u64, b: u64) -> u64 {
 }
 
 /// Whether two views whose ranges intersect surely share no byte, as two column slices do.
-///
-/// The outer strides of both are multiples of some period. If, within one period, what the inner
-/// dims of each cover is apart, then so are the views.
 #[cold]
 pub(crate) fn interleave(a_start: u64, a: &Geometry, b_start: u64, b: &Geometry) -> bool {
     if a_start > b_start {
-        return interleave(b_start, b, a_start, a);
+        interleave(b_start, b, a_start, a)
+    } else {
+        inner_dims_interleave(a, b, (b_start - a_start) * 8, u64::MAX)
     }
-    let strides = moving_axes(a).chain(moving_axes(b)).map(|(_, stride)| stride);
+}
+
+/// The same for the dims with strides under `limit`, where `b` starts `distance` bits after `a`.
+///
+/// The outermost strides of both are multiples of some period. If what the other dims cover stays
+/// within one period, then the views are apart if those dims are.
+fn inner_dims_interleave(a: &Geometry, b: &Geometry, distance: u64, limit: u64) -> bool {
+    let strides = moving_axes(a).chain(moving_axes(b)).map(|(_, stride)| stride).filter(|&stride| stride < limit);
     strides.clone().any(|smallest_outer| {
         let period = strides.clone().filter(|&stride| stride >= smallest_outer).fold(0, gcd);
         let covered = |view: &Geometry| {
             let inner = moving_axes(view).filter(|&(_, stride)| stride < smallest_outer);
-            (inner.map(|(dim, stride)| (dim - 1) * stride).sum::<u64>() + view.dtype().bits() as u64)
-                .next_multiple_of(8)
+            let reach: u64 = inner.map(|(dim, stride)| (dim - 1) * stride).sum();
+            (reach + view.dtype().bits() as u64).next_multiple_of(8)
         };
-        let gap = (b_start - a_start) * 8 % period;
-        period.is_multiple_of(8) && covered(a) <= gap && gap + covered(b) <= period
+        let gap = distance % period;
+        period.is_multiple_of(8)
+            && covered(a).max(gap + covered(b)) <= period
+            && (covered(a) <= gap || inner_dims_interleave(a, b, gap, smallest_outer))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use oparg_tensor::DataType::{F32, U8};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn views() -> impl Strategy<Value = (u64, Geometry)> {
+        let strides = prop::sample::select(&[0, 1, 2, 3, 5, 8, 10, 16, 40][..]);
+        (0..24u64, prop::sample::select(&[U8, F32][..]), prop::collection::vec((1..4usize, strides), 1..4)).prop_map(
+            |(offset, dtype, axes)| {
+                let (dims, strides): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
+                (offset * dtype.bytes(1) as u64, Geometry::strided(dtype, &dims, &strides).unwrap())
+            },
+        )
+    }
+
+    fn bytes(&(start, view): &(u64, Geometry)) -> HashSet<usize> {
+        let size = view.dtype().bytes(1);
+        view.dims().iter().zip(view.strides()).fold((start as usize..).take(size).collect(), |bytes, (&dim, stride)| {
+            bytes.iter().flat_map(|byte| (0..dim).map(move |index| byte + index * stride * size)).collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(20_000))]
+        #[test]
+        fn views_that_interleave_share_no_byte(a in views(), b in views()) {
+            prop_assert!(!interleave(a.0, &a.1, b.0, &b.1) || bytes(&a).is_disjoint(&bytes(&b)));
+        }
+    }
+
+    #[test]
+    fn even_and_odd_columns_of_an_odd_width_interleave() {
+        let [even, odd] = [3, 2].map(|columns| Geometry::strided(F32, &[4, columns], &[5, 2]).unwrap());
+        assert!(interleave(0, &even, 4, &odd) && interleave(4, &odd, 0, &even) && !interleave(0, &even, 8, &odd));
+    }
 }

@@ -29,8 +29,12 @@ struct Dropped<T> {
 }
 
 impl<T> Dropped<T> {
-    fn is_idle(&self, device: &State) -> bool {
-        device.progress.have_passed(device.driver.as_ref(), self.streams, self.tick)
+    /// `busy` collects the streams found busy, so that a long queue does not cost a query for each entry.
+    fn is_idle(&self, device: &State, busy: &mut u64) -> bool {
+        let idle =
+            self.streams & *busy == 0 && device.progress.have_passed(device.driver.as_ref(), self.streams, self.tick);
+        *busy |= if idle { 0 } else { self.streams };
+        idle
     }
 }
 
@@ -106,28 +110,32 @@ impl Allocator {
         pool.stats.in_use -= size;
         pool.stats.cached += size;
         if pool.stats.cached > self.cache_limit {
-            pool.shrink_to(device, self.cache_limit / 2);
+            drop(pool);
+            self.shrink_to(device, self.cache_limit / 2);
         }
     }
 
     /// Drops the owners of foreign memory that no stream uses any more.
     pub(crate) fn drop_owners(&self, device: &State) {
-        // Once a stream is found busy it is not asked again, or many pending owners would cost a query each.
         let mut busy = 0;
-        let is_idle = |owner: &mut Dropped<_>| {
-            let idle = owner.streams & busy == 0 && owner.is_idle(device);
-            busy |= if idle { 0 } else { owner.streams };
-            idle
-        };
         // An owner's `Drop` may do anything, so it runs after the lock is gone.
-        let idle: Vec<_> = lock(&self.owners).extract_if(.., is_idle).collect();
+        let idle: Vec<_> = lock(&self.owners).extract_if(.., |owner| owner.is_idle(device, &mut busy)).collect();
         drop(idle);
     }
 
     pub(crate) fn release_all(&self, device: &State) {
         device.progress.drain(device.driver.as_ref(), u64::MAX);
         self.drop_owners(device);
-        lock(&self.pool).shrink_to(device, 0);
+        self.shrink_to(device, 0);
+    }
+
+    fn shrink_to(&self, device: &State, limit: usize) {
+        // Freeing stalls a GPU, so it happens after the lock is gone.
+        let surplus = lock(&self.pool).take_surplus(device, limit);
+        for (address, size) in surplus {
+            // SAFETY: the block came from this driver at this size, and no stream uses it.
+            unsafe { device.driver.free(address, size) };
+        }
     }
 }
 
@@ -137,24 +145,27 @@ impl Pool {
         const TRIES: usize = 8;
         let blocks = self.blocks.get_mut(&size)?;
         let in_order = (0..blocks.len()).rev().take(TRIES).find(|&index| blocks[index].streams & !stream == 0);
-        let index = in_order.or_else(|| blocks.iter().take(TRIES).position(|block| block.is_idle(device)))?;
+        let index = in_order.or_else(|| blocks.iter().take(TRIES).position(|block| block.is_idle(device, &mut 0)))?;
         self.stats.cached -= size;
         self.stats.in_use += size;
         blocks.remove(index).map(|block| block.item)
     }
 
-    /// Frees idle blocks, the largest first.
-    fn shrink_to(&mut self, device: &State, limit: usize) {
+    /// Removes idle blocks, the largest first, until `limit` bytes are left. Gives their addresses and sizes.
+    fn take_surplus(&mut self, device: &State, limit: usize) -> Vec<(u64, usize)> {
+        let mut surplus = Vec::new();
         for (&size, blocks) in self.blocks.iter_mut().rev() {
+            // Within a size, blocks are in the order that they were dropped.
+            let mut busy = 0;
             blocks.retain(|block| {
-                let unwanted = self.stats.cached > limit && block.is_idle(device);
+                let unwanted = self.stats.cached > limit && block.is_idle(device, &mut busy);
                 if unwanted {
-                    // SAFETY: the block came from this driver at this size, and no stream uses it.
-                    unsafe { device.driver.free(block.item, size) };
+                    surplus.push((block.item, size));
                     self.stats.cached -= size;
                 }
                 !unwanted
             });
         }
+        surplus
     }
 }

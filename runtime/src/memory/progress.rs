@@ -99,10 +99,11 @@ impl Progress {
         if streams == 0 {
             return Ok(());
         }
-        for track in self.tracks(streams) {
-            self.finish(driver, &track)?;
-            track.faults.take()?;
-        }
+        // All are waited for, even if one fails.
+        let tracks = self.tracks(streams);
+        let finished: SmallVec<[_; 4]> = tracks.iter().map(|track| self.finish(driver, track)).collect();
+        finished.into_iter().collect::<Result<()>>()?;
+        tracks.iter().try_for_each(|track| track.faults.take())?;
         let mut unreported = lock(&self.unreported);
         unreported
             .iter()

@@ -17,7 +17,7 @@ impl Device {
     }
 
     /// Zeroes a fresh contiguous tensor, and waits.
-    pub(super) fn clear(&self, tensor: &Tensor) -> Result<()> {
+    pub(crate) fn clear(&self, tensor: &Tensor) -> Result<()> {
         let (binding, stream) = (binding(tensor), self.transfers()?);
         if !tensor.is_empty() {
             // SAFETY: the range is the tensor's, which outlives the wait below.

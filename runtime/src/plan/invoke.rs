@@ -77,7 +77,7 @@ impl Planner {
     pub fn call<'a>(&mut self, op: &'static Op, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
         arguments.with_context(|context| {
             let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
-            let planned = self.call_context(context);
+            let planned = self.atomically(|planner| planner.call_context(context));
             let callee = std::mem::replace(&mut self.frame, caller);
             planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
         })

@@ -18,7 +18,8 @@ impl Planner {
     ///
     /// # Safety
     /// For every call with this key and any contents of its tensors, the kernel must stay inside the
-    /// views that it is given, write only to outputs and workspace, and have no data race.
+    /// views that it is given, write only to outputs and workspace, and have no data race. That holds
+    /// for temporaries too, even once a step has written them: a caller may share a workspace between streams.
     #[inline]
     pub unsafe fn launch<'a>(
         &mut self,
@@ -26,7 +27,7 @@ impl Planner {
         grid: Grid,
         arguments: impl Arguments<'a>,
     ) -> Result<()> {
-        arguments.with_context(|context| self.launch_context(kernel.into(), grid, context))
+        arguments.with_context(|context| self.atomically(|plan| plan.launch_context(kernel.into(), grid, context)))
     }
 
     fn launch_context(&mut self, instance: Instance, grid: Grid, context: &OpArgContext<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use oparg_core::internal::{Value, value};
-use oparg_core::{Arguments, Kind};
+use oparg_core::{Arguments, Kind, OpArgContext};
 use oparg_tensor::internal::scalar_from_bits;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar};
 
@@ -64,7 +64,7 @@ impl LibraryCall<'_> {
 
     /// Calls `work` once for each of `0..count`, on the cores that run host kernels. It must not panic.
     pub fn parallel_for(&self, count: usize, work: impl Fn(usize) + Sync) {
-        pool::run(count as u64, &|range| range.for_each(|index| work(index as usize)));
+        pool::run(count as u64, usize::MAX, &|range| range.for_each(|index| work(index as usize)));
     }
 }
 
@@ -82,8 +82,8 @@ impl Planner {
         arguments: impl Arguments<'a>,
         callback: impl Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        let added = arguments.with_context(|context| {
-            let passed = self.clear_and_collect(context)?;
+        let add = |planner: &mut Self, context: &OpArgContext<'_>| {
+            let passed = planner.clear_and_collect(context)?;
             if 8 * passed.len() > MAX_PARAMETER_BYTES {
                 return Err(Error::invalid(format!(
                     "it has {} arguments, over the limit of {}",
@@ -91,7 +91,7 @@ impl Planner {
                     MAX_PARAMETER_BYTES / 8
                 )));
             }
-            let (mut packer, mut dtypes) = (Packer::new(self, 8 * passed.len()), Vec::new());
+            let (mut packer, mut dtypes) = (Packer::new(planner, 8 * passed.len()), Vec::new());
             for (index, &(group, arg)) in passed.iter().enumerate() {
                 let dtype = match *value(arg) {
                     _ if arg.kind() == Kind::Tensor => None,
@@ -116,7 +116,8 @@ impl Planner {
             }
             packer.finish(Action::Library(Box::new(Library { name, dtypes, callback: Box::new(callback) })));
             Ok(())
-        });
+        };
+        let added = arguments.with_context(|context| self.atomically(|planner| add(planner, context)));
         added.map_err(|error| error.context(format_args!("library call `{name}`")))
     }
 }

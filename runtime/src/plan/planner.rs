@@ -136,9 +136,22 @@ impl Planner {
 
     pub(super) fn scalar_index(&self, scalar: ScalarRef) -> Result<usize> {
         match scalar_origin(scalar) {
-            (plan, index) if plan == self.id => Ok(index as usize),
+            (plan, index) if plan == self.id && (index as usize) < self.scalar_names.len() => Ok(index as usize),
             _ => Err(Error::invalid("a scalar is a stand-in from another plan")),
         }
+    }
+
+    /// Runs `add`, and takes back its steps if it fails, so that a planner can try another way.
+    pub(super) fn atomically<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (steps, derived, scalars) = (self.steps.len(), self.derived.len(), self.scalar_names.len());
+        add(self).inspect_err(|_| {
+            self.steps.truncate(steps);
+            self.derived.truncate(derived);
+            self.scalar_names.truncate(scalars);
+            for temporary in &mut self.temporaries {
+                temporary.steps = temporary.steps.filter(|&(first, _)| first < steps);
+            }
+        })
     }
 
     pub(super) fn finish(mut self, key: Key) -> Result<Plan> {

@@ -10,6 +10,8 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use super::module::{Dims, RunThread};
 
 const STACK_BYTES: usize = 256 << 10;
+/// Each core keeps up to 1,024 stacks of two memory mappings, and Linux allows a process 65,530.
+pub(super) const MAX_CORES: usize = 16;
 
 const BARRIER: u32 = 0;
 const SHUFFLE: u32 = 1;
@@ -63,14 +65,14 @@ pub(super) unsafe fn run_blocks(
 ) -> Result<()> {
     let threads: u32 = dims.block.iter().product();
     let (parameters, dims) = (parameters.as_ptr(), std::ptr::from_ref(dims));
-    BLOCK.with_borrow_mut(|block| {
+    let run = |block: &mut Block| {
         while block.stacks.len() < threads as usize {
             let stack = DefaultStack::new(STACK_BYTES);
             block.stacks.push(stack.map_err(|error| {
                 Error::new(ErrorKind::OutOfMemory, format!("no stack for a kernel's thread: {error}"))
             })?);
         }
-        for index in blocks {
+        for index in blocks.clone() {
             for (thread, stack) in (0..threads).zip(block.stacks.drain(block.stacks.len() - threads as usize..)) {
                 block.fibers.push(Coroutine::with_stack(stack, move |yielder: &Yielder<u64, Request>, _| {
                     // SAFETY: `Fiber` is transparent, and every fiber ends before this function
@@ -84,7 +86,9 @@ pub(super) unsafe fn run_blocks(
             block.stacks.extend(block.fibers.drain(..).map(Coroutine::into_stack));
         }
         Ok(())
-    })
+    };
+    // The kept stacks are gone if the thread is ending.
+    BLOCK.try_with(|block| run(&mut block.borrow_mut())).unwrap_or_else(|_| run(&mut Block::default()))
 }
 
 impl Block {

@@ -5,8 +5,9 @@ mod module;
 pub(crate) mod pool;
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use oparg_tensor::{Error, ErrorKind, Result};
@@ -22,6 +23,7 @@ pub(crate) const MAX_SHARED: usize = 227 << 10;
 const ALIGNMENT: usize = 256;
 
 pub(crate) fn open(warp_size: usize) -> Opened {
+    pool::start();
     Opened {
         info: info(warp_size),
         driver: Box::new(Host::default()),
@@ -61,6 +63,27 @@ struct Host {
     running: Mutex<()>,
 }
 
+thread_local! {
+    static HOLDS_LOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Running<'h>(#[expect(dead_code, reason = "it is held for its drop")] MutexGuard<'h, ()>);
+
+impl Host {
+    fn lock(&self) -> Result<Running<'_>> {
+        if HOLDS_LOCK.replace(true) {
+            return Err(Error::invalid("a host device cannot be used inside `Device::enter` or a library call"));
+        }
+        Ok(Running(lock(&self.running)))
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        HOLDS_LOCK.set(false);
+    }
+}
+
 type Timestamp = Mutex<Instant>;
 
 fn timestamp<'e>(event: Handle) -> &'e Timestamp {
@@ -98,7 +121,7 @@ impl Driver for Host {
     }
 
     unsafe fn copy(&self, to: u64, from: u64, bytes: usize, _: Direction, _: Handle) -> Result<()> {
-        let _running = lock(&self.running);
+        let _running = self.lock()?;
         // SAFETY: the caller vouches for both ranges.
         unsafe {
             with_exposed_provenance_mut::<u8>(to as usize).copy_from(with_exposed_provenance(from as usize), bytes)
@@ -107,7 +130,7 @@ impl Driver for Host {
     }
 
     unsafe fn zero(&self, address: u64, bytes: usize, _: Handle) -> Result<()> {
-        let _running = lock(&self.running);
+        let _running = self.lock()?;
         // SAFETY: the caller vouches for the range.
         unsafe { with_exposed_provenance_mut::<u8>(address as usize).write_bytes(0, bytes) };
         Ok(())
@@ -164,13 +187,13 @@ impl Driver for Host {
     }
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], _: Handle) -> Result<()> {
-        let _running = lock(&self.running);
+        let _running = self.lock()?;
         // SAFETY: the handle is the module that `load` leaked, and the caller vouches for the rest.
         unsafe { (*with_exposed_provenance::<Module>(launch.function.0)).run(launch, parameters) }
     }
 
     fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let _running = lock(&self.running);
+        let _running = self.lock()?;
         work()
     }
 }

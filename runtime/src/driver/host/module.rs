@@ -60,20 +60,17 @@ impl Module {
         let blocks = dims.grid.iter().map(|&dim| u64::from(dim)).product();
         if !self.waits || dims.block == [1; 3] {
             // SAFETY: the caller vouches for the parameters, and the blocks are within the grid.
-            pool::run(blocks, &|blocks| unsafe {
+            pool::run(blocks, usize::MAX, &|blocks| unsafe {
                 (self.run_blocks)(parameters.as_ptr(), &dims, blocks.start, blocks.end)
             });
             return Ok(());
         }
+        // SAFETY: as above.
+        let run = |blocks| unsafe { fibers::run_blocks(self.run_thread, parameters, &dims, blocks, self.warp_size) };
+        // This thread gets its stacks now, whether or not any block falls to it this time.
+        run(0..0)?;
         let failure = OnceLock::new();
-        pool::run(blocks, &|blocks| {
-            if let Err(error) =
-                // SAFETY: as above.
-                unsafe { fibers::run_blocks(self.run_thread, parameters, &dims, blocks, self.warp_size) }
-            {
-                let _ = failure.set(error);
-            }
-        });
+        pool::run(blocks, fibers::MAX_CORES, &|blocks| run(blocks).unwrap_or_else(|error| drop(failure.set(error))));
         failure.into_inner().map_or(Ok(()), Err)
     }
 }

@@ -19,10 +19,11 @@ struct Board {
     job: Option<Job>,
     /// Counts jobs, so that a worker takes each once.
     serial: u64,
+    max_threads: usize,
     working: usize,
 }
 
-static BOARD: Mutex<Board> = Mutex::new(Board { job: None, serial: 0, working: 0 });
+static BOARD: Mutex<Board> = Mutex::new(Board { job: None, serial: 0, max_threads: 0, working: 0 });
 static POSTED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
 
@@ -35,8 +36,18 @@ pub(crate) fn threads() -> usize {
     *THREADS
 }
 
-/// Calls `work` on ranges that together cover `0..count` once.
-pub(crate) fn run(count: u64, work: &(dyn Fn(Range<u64>) + Sync)) {
+/// Starts the workers, so that no launch has to. One that cannot start only costs speed.
+pub(super) fn start() {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        for number in 1..threads() {
+            drop(std::thread::Builder::new().name("oparg-host".into()).spawn(move || serve(number)));
+        }
+    });
+}
+
+/// Calls `work` on ranges that together cover `0..count` once, on the first `max_threads` threads.
+pub(crate) fn run(count: u64, max_threads: usize, work: &(dyn Fn(Range<u64>) + Sync)) {
     if count <= 1 || threads() == 1 {
         return work(0..count);
     }
@@ -52,7 +63,7 @@ pub(crate) fn run(count: u64, work: &(dyn Fn(Range<u64>) + Sync)) {
     }
     let chunk = (count - done).div_ceil(8 * threads() as u64);
     let next = AtomicU64::new(done);
-    share(&|| {
+    share(max_threads, &|| {
         loop {
             let start = next.fetch_add(chunk, Ordering::Relaxed);
             if start >= count {
@@ -75,17 +86,13 @@ impl Drop for Posted {
 }
 
 /// Runs `job` here, and on every worker that is free in time.
-fn share(job: &(dyn Fn() + Sync)) {
-    static START: Once = Once::new();
-    START.call_once(|| {
-        // A worker that cannot start only costs speed.
-        (1..threads()).for_each(|_| drop(std::thread::Builder::new().name("oparg-host".into()).spawn(serve)));
-    });
+fn share(max_threads: usize, job: &(dyn Fn() + Sync)) {
     let mut board = lock(&BOARD);
     let _posted = (board.job.is_none() && board.working == 0).then(|| {
         // SAFETY: `Posted` keeps this function from returning while a worker can reach the job.
         board.job = Some(unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Job>(job) });
         board.serial += 1;
+        board.max_threads = max_threads;
         POSTED.notify_all();
         Posted
     });
@@ -93,12 +100,12 @@ fn share(job: &(dyn Fn() + Sync)) {
     job();
 }
 
-fn serve() {
+fn serve(number: usize) {
     let mut served = 0;
     let mut board = lock(&BOARD);
     loop {
         match board.job {
-            Some(job) if board.serial != served => {
+            Some(job) if board.serial != served && number < board.max_threads => {
                 served = board.serial;
                 board.working += 1;
                 drop(board);
