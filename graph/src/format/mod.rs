@@ -75,7 +75,7 @@ fn is_text(bytes: &[u8]) -> bool {
 pub(crate) trait Stored {
     fn is_nullable(&self) -> bool;
     fn load_json(&mut self, raw: &RawValue) -> Parsed<()>;
-    fn store_json(&self, numbered: bool) -> Parsed<serde_json::Value>;
+    fn store_json(&self, numbered: bool) -> Parsed<String>;
     fn load_flat(&mut self, reader: &mut Reader, at: usize) -> Parsed<()>;
     fn store_flat(&self, writer: &mut Writer) -> Parsed<Slot>;
 }
@@ -89,7 +89,7 @@ impl<T: Json + Flat> Stored for T {
         json::parse(raw).map(|value| *self = value)
     }
 
-    fn store_json(&self, numbered: bool) -> Parsed<serde_json::Value> {
+    fn store_json(&self, numbered: bool) -> Parsed<String> {
         if numbered { self.to_numbered_json() } else { self.to_json() }
     }
 

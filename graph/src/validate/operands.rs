@@ -183,7 +183,8 @@ impl Operands<'_> {
     }
 
     pub(crate) fn elements(&self, tensors: impl Uids, count: i64) -> Result<()> {
-        match tensors.uids().find(|&uid| self.get(uid).dims.iter().product::<i64>() != count) {
+        let elements = |uid| self.get(uid).dims.iter().copied().fold(1, i64::saturating_mul);
+        match tensors.uids().find(|&uid| elements(uid) != count) {
             Some(uid) if count == 1 => Err(self.misfit(uid, "have one element")),
             Some(uid) => Err(self.misfit(uid, format!("have {count} elements"))),
             None => Ok(()),

@@ -1,4 +1,13 @@
 //! Graphs and their files.
 
+mod builder;
+mod flatc;
+mod hostile;
+mod json;
+mod knobs;
 mod real_files;
+mod round_trip;
+mod samples;
+mod schema;
 mod support;
+mod validation;

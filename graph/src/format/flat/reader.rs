@@ -30,6 +30,8 @@ fn too_shared() -> Fault {
 pub(crate) struct Reader<'a> {
     bytes: &'a [u8],
     verifier: Verifier<'a, 'a>,
+    /// The memory left for lists and nodes, which can take far more than the bytes that the verifier counts.
+    room: usize,
 }
 
 /// Where each of a table's first slots is, if it is there.
@@ -45,10 +47,15 @@ impl<'a> Reader<'a> {
     /// Runs `read`, which finds the root table's offset at position 0.
     pub(crate) fn run<T>(bytes: &[u8], read: impl FnOnce(&mut Reader, usize) -> Parsed<T>) -> Parsed<T> {
         check_size(bytes.len())?;
-        // The verifier counts bytes each time they are visited, which bounds both time and memory.
+        // The verifier counts bytes each time they are visited, which bounds the time and the strings.
         let max_apparent_size = (bytes.len() * MAX_EXPANSION + FREE_EXPANSION).min(4 * MAX_FILE_BYTES);
         let options = VerifierOptions { max_apparent_size, max_tables: usize::MAX, ..VerifierOptions::default() };
-        read(&mut Reader { bytes, verifier: Verifier::new(&options, bytes) }, 0)
+        read(&mut Reader { bytes, verifier: Verifier::new(&options, bytes), room: max_apparent_size }, 0)
+    }
+
+    pub(crate) fn reserve(&mut self, bytes: usize) -> Parsed<()> {
+        self.room = self.room.checked_sub(bytes).ok_or_else(too_shared)?;
+        Ok(())
     }
 
     pub(crate) fn scalar<T: Pod>(&mut self, at: usize) -> Parsed<T> {
@@ -118,7 +125,8 @@ impl<'a> Reader<'a> {
     pub(crate) fn vector<T: Flat>(&mut self, at: usize) -> Parsed<Vec<T>> {
         let (start, length) = self.extent(at, T::SIZE)?;
         limits::check(length, T::MAX_COUNT, "entries")?;
-        let mut elements = Vec::new();
+        self.reserve(length * size_of::<T>())?;
+        let mut elements = Vec::with_capacity(length);
         for index in 0..length {
             elements.push(T::read(self, start + index * T::SIZE).at_index(index)?);
         }

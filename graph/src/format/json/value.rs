@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::syntax::{array, mismatch, string};
 use crate::Uid;
 use crate::format::names::{self, DTYPES};
-use crate::format::{Fault, Parsed};
+use crate::format::{Fault, Parsed, check_size};
 use crate::limits::{self, MAX_FILE_BYTES, MAX_TENSORS};
 use crate::node::modes::Mode;
 use crate::text::quoted;
@@ -20,10 +20,10 @@ pub(crate) trait Json: Sized {
 
     /// Reads a value that is not null.
     fn from_json(raw: &RawValue) -> Parsed<Self>;
-    fn to_json(&self) -> Parsed<Value>;
+    fn to_json(&self) -> Parsed<String>;
 
     /// As [`to_json`](Self::to_json), but an enum gives its number.
-    fn to_numbered_json(&self) -> Parsed<Value> {
+    fn to_numbered_json(&self) -> Parsed<String> {
         self.to_json()
     }
 }
@@ -36,6 +36,11 @@ pub(crate) fn parse<T: Json>(raw: &RawValue) -> Parsed<T> {
         }
         _ => fault,
     })
+}
+
+/// A string that needs no escapes.
+pub(super) fn word(text: &str) -> String {
+    ["\"", text, "\""].concat()
 }
 
 /// Some writers put `.0` after every number. Past 2^53 such a number may have been rounded, so it is refused.
@@ -54,8 +59,8 @@ macro_rules! integers {
                 integer(raw.get()).and_then(|number| Self::try_from(number).ok()).ok_or_else(wrong)
             }
 
-            fn to_json(&self) -> Parsed<Value> {
-                Ok((*self).into())
+            fn to_json(&self) -> Parsed<String> {
+                Ok(self.to_string())
             }
         }
     )*};
@@ -73,26 +78,25 @@ macro_rules! floats {
     ($($type:ident, $bits:ty;)*) => {$(
         impl Json for $type {
             fn from_json(raw: &RawValue) -> Parsed<Self> {
-                let number = match string(raw) {
-                    Err(_) => raw.get().parse::<f64>().ok().map(|wide| wide as Self).filter(|number| number.is_finite()),
-                    Ok(text) => match text.strip_prefix("NaN(0x").and_then(|rest| rest.strip_suffix(')')) {
-                        Some(hex) => <$bits>::from_str_radix(hex, 16).ok().map(Self::from_bits),
-                        None if text.contains(|c: char| c.is_ascii_digit()) => None,
-                        None => text.parse().ok(),
-                    }
-                    .filter(|number| !number.is_finite()),
+                let finite = || raw.get().parse::<f64>().ok().map(|wide| wide as Self).filter(|n| n.is_finite());
+                let spelled = |text: &str| match text.strip_prefix("NaN(0x").and_then(|rest| rest.strip_suffix(')')) {
+                    Some(hex) => <$bits>::from_str_radix(hex, 16).ok().map(Self::from_bits),
+                    None if text.contains(|c: char| c.is_ascii_digit()) => None,
+                    None => text.parse().ok(),
                 };
+                let number = string(raw).map_or_else(|_| finite(), |text| spelled(&text).filter(|n| !n.is_finite()));
                 number.ok_or_else(|| mismatch(concat!("a number that fits ", stringify!($type)), raw))
             }
 
-            fn to_json(&self) -> Parsed<Value> {
-                Ok(match *self {
+            fn to_json(&self) -> Parsed<String> {
+                let value: Value = match *self {
                     Self::INFINITY => "Infinity".into(),
                     Self::NEG_INFINITY => "-Infinity".into(),
                     nan if nan.to_bits() == Self::NAN.to_bits() => "NaN".into(),
                     nan if nan.is_nan() => format!("NaN({:#x})", nan.to_bits()).into(),
                     number => f64::from(number).into(),
-                })
+                };
+                Ok(value.to_string())
             }
         }
     )*};
@@ -108,8 +112,8 @@ impl Json for bool {
         raw.get().parse().map_err(|_| mismatch("true or false", raw))
     }
 
-    fn to_json(&self) -> Parsed<Value> {
-        Ok((*self).into())
+    fn to_json(&self) -> Parsed<String> {
+        Ok(self.to_string())
     }
 }
 
@@ -118,8 +122,8 @@ impl Json for String {
         string(raw).map(Into::into)
     }
 
-    fn to_json(&self) -> Parsed<Value> {
-        Ok(self.as_str().into())
+    fn to_json(&self) -> Parsed<String> {
+        Ok(Value::from(self.as_str()).to_string())
     }
 }
 
@@ -128,7 +132,7 @@ impl Json for Uid {
         i64::from_json(raw).map(Self)
     }
 
-    fn to_json(&self) -> Parsed<Value> {
+    fn to_json(&self) -> Parsed<String> {
         self.0.to_json()
     }
 }
@@ -141,12 +145,12 @@ impl<T: Mode> Json for T {
         }
     }
 
-    fn to_json(&self) -> Parsed<Value> {
-        Ok(self.spelling().into())
+    fn to_json(&self) -> Parsed<String> {
+        Ok(word(self.spelling()))
     }
 
-    fn to_numbered_json(&self) -> Parsed<Value> {
-        Ok(self.number().into())
+    fn to_numbered_json(&self) -> Parsed<String> {
+        self.number().to_json()
     }
 }
 
@@ -157,8 +161,8 @@ impl Json for Option<DataType> {
         names::by_name(DTYPES, &string(raw)?)
     }
 
-    fn to_json(&self) -> Parsed<Value> {
-        Ok(DTYPES[names::dtype_number(*self)?].1[0].into())
+    fn to_json(&self) -> Parsed<String> {
+        Ok(word(DTYPES[names::dtype_number(*self)?].1[0]))
     }
 }
 
@@ -169,8 +173,8 @@ impl<T: Json> Json for Option<T> {
         T::from_json(raw).map(Some)
     }
 
-    fn to_json(&self) -> Parsed<Value> {
-        self.as_ref().map_or(Ok(Value::Null), T::to_json)
+    fn to_json(&self) -> Parsed<String> {
+        self.as_ref().map_or_else(|| Ok("null".into()), T::to_json)
     }
 }
 
@@ -179,8 +183,13 @@ impl<T: Json> Json for Vec<T> {
         array(raw, T::MAX_COUNT, parse)
     }
 
-    fn to_json(&self) -> Parsed<Value> {
+    fn to_json(&self) -> Parsed<String> {
         limits::check(self.len(), T::MAX_COUNT, "entries")?;
-        self.iter().map(T::to_json).collect()
+        let mut text = String::from("[");
+        for (index, element) in self.iter().enumerate() {
+            text.extend([if index == 0 { "" } else { ", " }, &element.to_json()?]);
+            check_size(text.len())?;
+        }
+        Ok(text + "]")
     }
 }

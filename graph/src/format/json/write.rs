@@ -1,12 +1,13 @@
-use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
+use super::value::word;
 use super::{Json, VERSION_PARTS};
 use crate::format::names::{self, VALUE_TYPES};
 use crate::format::{Parsed, Within, check_size};
 use crate::node::describe::Presence;
 use crate::{Graph, Node, TensorAttributes, TensorValue};
 
-/// Writes each tensor and node on a line of its own, so that only one at a time is held as a tree.
+/// Writes each tensor and node on a line of its own.
 pub(crate) fn write(graph: &Graph) -> Parsed<String> {
     let mut header = Object::default();
     header.put("name", &graph.attributes.name)?;
@@ -16,7 +17,8 @@ pub(crate) fn write(graph: &Graph) -> Parsed<String> {
     header.put("is_override_shape_enabled", &graph.is_override_shape_enabled)?;
     header.put_if_set("preferred_engine_id", graph.preferred_engine_id)?;
     if let Some(version) = graph.min_required_engine_api_version {
-        header.insert("min_required_engine_api_version", VERSION_PARTS.into_iter().zip(version).collect());
+        let parts = Object(VERSION_PARTS.into_iter().zip(version.map(|part| part.to_string())).collect());
+        header.insert("min_required_engine_api_version", parts.into_text());
     }
 
     let mut text = String::from("{\n");
@@ -34,7 +36,7 @@ pub(crate) fn write(graph: &Graph) -> Parsed<String> {
 fn list<T>(text: &mut String, key: &str, items: &[T], object: fn(&T) -> Parsed<Object>) -> Parsed<()> {
     text.extend(["  \"", key, "\": ["]);
     for (index, item) in items.iter().enumerate() {
-        let line = Value::Object(object(item).at_index(index).at_key(key)?.0).to_string();
+        let line = object(item).at_index(index).at_key(key)?.into_text();
         text.extend([if index == 0 { "\n    " } else { ",\n    " }, &line]);
         check_size(text.len())?;
     }
@@ -54,7 +56,7 @@ fn tensor(tensor: &TensorAttributes) -> Parsed<Object> {
     object.put("is_runtime_pass_by_value", &tensor.is_runtime_pass_by_value)?;
     object.put_if_set("ragged_offset_tensor_uid", tensor.ragged_offset)?;
     if let Some(value) = &tensor.value {
-        object.insert("value_type", VALUE_TYPES[names::value_type(*value)].1[0].into());
+        object.insert("value_type", word(VALUE_TYPES[names::value_type(*value)].1[0]));
         match value {
             TensorValue::F32(value) | TensorValue::F16(value) | TensorValue::BF16(value) => object.put("value", value),
             TensorValue::Byte(value) => object.put("value", value),
@@ -72,34 +74,42 @@ fn node(node: &Node) -> Parsed<Object> {
     let mut object = Object::default();
     object.put("name", &node.name)?;
     object.put("compute_data_type", &node.compute_dtype)?;
-    object.insert("type", description.table.into());
+    object.insert("type", word(description.table));
+    let mut groups = BTreeMap::<_, Object>::new();
     for (field, value) in node.operation.fields() {
         if field.presence != Presence::Omitted || value.is_set() {
-            let value = value.store_json(field.numbered).at_key(field.key)?;
-            match description.nesting.object_for(field.role) {
-                // Indexing a null makes it an object.
-                Some(group) => object.0.entry(group).or_insert(Value::Null)[field.key] = value,
-                None => object.insert(field.key, value),
-            }
+            let home = description.nesting.object_for(field.role);
+            let home = home.map_or(&mut object, |group| groups.entry(group).or_default());
+            home.insert(field.key, value.store_json(field.numbered).at_key(field.key)?);
         }
     }
+    groups.into_iter().for_each(|(key, group)| object.insert(key, group.into_text()));
     Ok(object)
 }
 
+/// Keys, sorted as hipDNN sorts them, and the text of their values.
 #[derive(Default)]
-struct Object(Map<String, Value>);
+struct Object(BTreeMap<&'static str, String>);
 
 impl Object {
-    fn insert(&mut self, key: &str, value: Value) {
-        self.0.insert(key.into(), value);
+    fn insert(&mut self, key: &'static str, text: String) {
+        self.0.insert(key, text);
     }
 
-    fn put(&mut self, key: &str, value: &impl Json) -> Parsed<()> {
-        value.to_json().at_key(key).map(|value| self.insert(key, value))
+    fn put(&mut self, key: &'static str, value: &impl Json) -> Parsed<()> {
+        value.to_json().at_key(key).map(|text| self.insert(key, text))
     }
 
     /// For keys that hipDNN's reader allows to be missing, but not to be null.
-    fn put_if_set(&mut self, key: &str, value: Option<impl Json>) -> Parsed<()> {
+    fn put_if_set(&mut self, key: &'static str, value: Option<impl Json>) -> Parsed<()> {
         value.map_or(Ok(()), |value| self.put(key, &value))
+    }
+
+    fn into_text(self) -> String {
+        let mut text = String::from("{");
+        for (index, (key, value)) in self.0.into_iter().enumerate() {
+            text.extend([if index == 0 { "\"" } else { ", \"" }, key, "\": ", &value]);
+        }
+        text + "}"
     }
 }
