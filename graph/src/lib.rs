@@ -7,6 +7,7 @@ mod graph;
 pub mod knob;
 pub mod limits;
 pub mod node;
+pub mod signature;
 mod tensor;
 mod text;
 mod validate;
