@@ -2,6 +2,8 @@
 
 mod attributes;
 mod builder;
+pub mod descriptor;
+mod dot;
 mod format;
 mod graph;
 pub mod knob;
