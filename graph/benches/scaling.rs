@@ -4,7 +4,6 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
 
 use oparg_graph::node::PointwiseMode;
 use oparg_graph::{Graph, GraphAttributes, GraphBuilder};
@@ -17,22 +16,33 @@ const ROUNDS: usize = 9;
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
+/// There is one thread, so plain loads and stores count exactly, and cost less.
+fn count(freed: usize, taken: usize) {
+    let live = LIVE.load(Relaxed) - freed + taken;
+    LIVE.store(live, Relaxed);
+    PEAK.store(PEAK.load(Relaxed).max(live), Relaxed);
+}
+
 struct Counting;
 
 // SAFETY: it only forwards to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // There is one thread, so plain loads and stores count exactly, and cost less.
-        LIVE.store(LIVE.load(Relaxed) + layout.size(), Relaxed);
-        PEAK.store(PEAK.load(Relaxed).max(LIVE.load(Relaxed)), Relaxed);
+        count(0, layout.size());
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE.store(LIVE.load(Relaxed) - layout.size(), Relaxed);
+        count(layout.size(), 0);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(pointer, layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        count(layout.size(), size);
+        // SAFETY: the caller's promise.
+        unsafe { System.realloc(pointer, layout, size) }
     }
 }
 
@@ -60,15 +70,23 @@ struct Input {
     flatbuffer: Vec<u8>,
 }
 
+/// On a busy machine the wall clock would favour the runs that are short enough to escape being preempted.
+fn cpu_milliseconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
+}
+
 /// Milliseconds and peak megabytes.
 type Cost = [f64; 2];
 
 fn measure<T>(task: impl FnOnce() -> Result<T>) -> Result<Cost> {
     let before = LIVE.load(Relaxed);
     PEAK.store(before, Relaxed);
-    let start = Instant::now();
+    let start = cpu_milliseconds();
     let _result = black_box(task()?);
-    Ok([start.elapsed().as_secs_f64() * 1e3, (PEAK.load(Relaxed) - before) as f64 / 1e6])
+    Ok([cpu_milliseconds() - start, (PEAK.load(Relaxed) - before) as f64 / 1e6])
 }
 
 type Task = fn(&Input) -> Result<Cost>;
@@ -88,6 +106,11 @@ fn in_new_process(task: usize, nodes: usize) -> Cost {
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
 }
 
+fn median(mut values: [f64; ROUNDS]) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[ROUNDS / 2]
+}
+
 fn main() -> Result<ExitCode> {
     if let [_, flag, task, nodes] = &std::env::args().collect::<Vec<_>>()[..]
         && let ("--one", Ok(task), Ok(nodes)) = (flag.as_str(), task.parse::<usize>(), nodes.parse())
@@ -101,15 +124,10 @@ fn main() -> Result<ExitCode> {
     println!("| task | ms, {0} nodes | ms, {1} | ratio | MB, {0} | MB, {1} | ratio |", SIZES[0], SIZES[1]);
     let mut worst: f64 = 0.0;
     for (task, (name, _)) in TASKS.iter().enumerate() {
-        let mut best = [[f64::INFINITY; 2]; 2];
-        for _ in 0..ROUNDS {
-            for (best, nodes) in best.iter_mut().zip(SIZES) {
-                let cost = in_new_process(task, nodes);
-                *best = [best[0].min(cost[0]), best[1].min(cost[1])];
-            }
-        }
+        let rounds = [(); ROUNDS].map(|()| SIZES.map(|nodes| in_new_process(task, nodes)));
         print!("| {name} |");
-        for (small, large) in best[0].into_iter().zip(best[1]) {
+        for quantity in 0..2 {
+            let [small, large] = [0, 1].map(|size| median(rounds.map(|costs| costs[size][quantity])));
             print!(" {small:.1} | {large:.1} | {:.1} |", large / small);
             worst = worst.max(large / small);
         }

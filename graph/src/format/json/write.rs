@@ -7,6 +7,9 @@ use crate::format::{Parsed, Within, check_size};
 use crate::node::describe::Presence;
 use crate::{Graph, Node, TensorAttributes, TensorValue};
 
+/// Enough for the text between the two lists, or after the last.
+const CLOSING_BYTES: usize = 32;
+
 /// Writes each tensor and node on a line of its own.
 pub(crate) fn write(graph: &Graph) -> Parsed<String> {
     let mut header = Object::default();
@@ -37,7 +40,13 @@ fn list<T>(text: &mut String, key: &str, items: &[T], object: fn(&T) -> Parsed<O
     text.extend(["  \"", key, "\": ["]);
     for (index, item) in items.iter().enumerate() {
         let line = object(item).at_index(index).at_key(key)?.into_text();
-        text.extend([if index == 0 { "\n    " } else { ",\n    " }, &line]);
+        let separator = if index == 0 { "\n    " } else { ",\n    " };
+        let needed = separator.len() + line.len() + CLOSING_BYTES;
+        // Doubling would waste up to half of what may be hundreds of megabytes.
+        if text.capacity() - text.len() < needed {
+            text.reserve_exact(needed + text.len() / 8);
+        }
+        text.extend([separator, &line]);
         check_size(text.len())?;
     }
     text.push_str(if items.is_empty() { "]" } else { "\n  ]" });
