@@ -1,11 +1,9 @@
-use std::collections::HashMap;
-
 use oparg_tensor::{DataType, Error, Result};
 
 use crate::node::describe::Role;
 use crate::node::{Matmul, Pointwise, PointwiseMode, Reduction, ReductionMode};
 use crate::tensor::packed_strides;
-use crate::validate::{Operands, position_of};
+use crate::validate::{Operands, Positions};
 use crate::{Graph, GraphAttributes, Node, Operation, TensorAttributes, TensorValue, Uid, ValidGraph};
 
 /// What a node type's constructor leaves in its outputs. A builder gives it to no tensor.
@@ -30,21 +28,19 @@ const UNCHOSEN: Uid = Uid(0);
 #[derive(Clone, Debug, Default)]
 pub struct GraphBuilder {
     graph: Graph,
-    positions: HashMap<Uid, usize>,
+    positions: Positions,
 }
 
 impl GraphBuilder {
     /// Starts an empty graph.
     pub fn new(attributes: GraphAttributes) -> Self {
-        Self { graph: Graph::new(attributes), positions: HashMap::new() }
+        Self { graph: Graph::new(attributes), positions: Positions::default() }
     }
 
     /// Adds a tensor under the next uid, counting from 1. One with no dims gets them from the node that writes it.
     pub fn tensor(&mut self, tensor: TensorAttributes) -> Uid {
-        let position = self.graph.tensors.len();
-        let uid = Uid(position as i64 + 1);
+        let uid = self.positions.push();
         self.graph.tensors.push(tensor.with_uid(uid));
-        self.positions.insert(uid, position);
         uid
     }
 
@@ -75,8 +71,8 @@ impl GraphBuilder {
     /// As [`add`](Self::add), for a node with a name or a compute dtype of its own.
     pub fn add_node(&mut self, mut node: Node) -> Result<&Node> {
         let (position, tensor_count) = (self.graph.nodes.len(), self.graph.tensors.len());
-        let given = node.operation.outputs().filter_map(|(_, uid)| self.positions.get(&uid));
-        let saved: Vec<_> = given.map(|&at| (at, self.graph.tensors[at].clone())).collect();
+        let given = node.operation.outputs().filter_map(|(_, uid)| self.positions.get(uid));
+        let saved: Vec<_> = given.map(|at| (at, self.graph.tensors[at].clone())).collect();
         if let Err(error) = self.infer(&mut node) {
             saved.into_iter().for_each(|(at, tensor)| self.graph.tensors[at] = tensor);
             self.truncate(tensor_count);
@@ -102,7 +98,7 @@ impl GraphBuilder {
 
     /// Adds a [`Reduction`] of these axes, and returns its result, which keeps them with size 1.
     pub fn reduce(&mut self, mode: ReductionMode, input: Uid, axes: &[usize]) -> Result<Uid> {
-        let tensor = &self.graph.tensors[position_of(&self.positions, "the input", input)?];
+        let tensor = &self.graph.tensors[self.positions.find("the input", input)?];
         let mut dims = tensor.dims.clone();
         for &axis in axes {
             let absent = || Error::invalid(format!("{} has no axis {axis} to reduce", tensor.label()));
@@ -125,7 +121,7 @@ impl GraphBuilder {
 
     /// A tensor, to see what was inferred or to change its dtype or strides.
     pub fn tensor_mut(&mut self, uid: Uid) -> Result<&mut TensorAttributes> {
-        Ok(&mut self.graph.tensors[position_of(&self.positions, "the tensor", uid)?])
+        Ok(&mut self.graph.tensors[self.positions.find("the tensor", uid)?])
     }
 
     /// Validates the graph.
@@ -134,9 +130,8 @@ impl GraphBuilder {
     }
 
     fn truncate(&mut self, tensor_count: usize) {
-        for tensor in self.graph.tensors.drain(tensor_count..) {
-            self.positions.remove(&tensor.uid);
-        }
+        self.graph.tensors.truncate(tensor_count);
+        self.positions.truncate(tensor_count);
     }
 
     fn infer(&mut self, node: &mut Node) -> Result<()> {
@@ -156,7 +151,7 @@ impl GraphBuilder {
     /// The rules do arithmetic on dims, so these must be sound before, as what they infer must be after.
     fn check_dims(&self, node: &Node) -> Result<()> {
         for (field, uid) in node.operation.tensors() {
-            let tensor = &self.graph.tensors[position_of(&self.positions, field.name, uid)?];
+            let tensor = &self.graph.tensors[self.positions.find(field.name, uid)?];
             if field.role == Role::Input || !tensor.dims.is_empty() {
                 let place = |error: Error| error.context(format_args!("{} ({})", field.name, tensor.label()));
                 tensor.geometry_as(DataType::U8).map_err(place)?;

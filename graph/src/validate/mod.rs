@@ -2,14 +2,15 @@
 
 mod operands;
 mod order;
+mod positions;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
 pub(crate) use self::operands::{Class, Operands, Uids, together};
+pub(crate) use self::positions::Positions;
 use crate::node::describe::Role;
 use crate::{Graph, Node, TensorAttributes, Uid};
 
@@ -17,7 +18,7 @@ use crate::{Graph, Node, TensorAttributes, Uid};
 #[derive(Clone, Debug, PartialEq)]
 pub struct ValidGraph {
     graph: Graph,
-    positions: HashMap<Uid, usize>,
+    positions: Positions,
     /// For each tensor, the node that writes it.
     writers: Vec<Option<usize>>,
     /// For each tensor, whether a node needs it.
@@ -31,7 +32,7 @@ impl Graph {
     pub fn validate(mut self) -> Result<ValidGraph> {
         self.check_counts()?;
         self.fill_dtypes();
-        let positions = positions(&self.tensors)?;
+        let positions = Positions::of(&self.tensors)?;
         let links = Links::new(&self, &positions)?;
         let used = links.used(&self, &positions);
         for (position, tensor) in self.tensors.iter().enumerate() {
@@ -87,12 +88,12 @@ impl Graph {
 impl ValidGraph {
     /// The tensor with this uid.
     pub fn tensor(&self, uid: Uid) -> Option<&TensorAttributes> {
-        self.positions.get(&uid).map(|&position| &self.tensors[position])
+        self.positions.get(uid).map(|position| &self.tensors[position])
     }
 
     /// The position among the nodes of the one that writes this tensor.
     pub fn writer(&self, uid: Uid) -> Option<usize> {
-        self.writers[*self.positions.get(&uid)?]
+        self.writers[self.positions.get(uid)?]
     }
 
     /// The tensors that a caller must give: those that nodes need, that none writes, and that hold no value.
@@ -127,22 +128,6 @@ impl fmt::Display for ValidGraph {
     }
 }
 
-fn positions(tensors: &[TensorAttributes]) -> Result<HashMap<Uid, usize>> {
-    let mut positions = HashMap::with_capacity(tensors.len());
-    for (position, tensor) in tensors.iter().enumerate() {
-        if let Some(first) = positions.insert(tensor.uid, position) {
-            let (first, second) = (tensors[first].label(), tensor.label());
-            return Err(Error::invalid(format!("uids must be unique, but {first} and {second} have the same uid")));
-        }
-    }
-    Ok(positions)
-}
-
-pub(crate) fn position_of(positions: &HashMap<Uid, usize>, field: &str, uid: Uid) -> Result<usize> {
-    let unknown = || Error::invalid(format!("{field} is uid {uid}, but the graph has no tensor with that uid"));
-    positions.get(&uid).copied().ok_or_else(unknown)
-}
-
 /// Who reads and writes what, by positions in the graph's lists.
 struct Links {
     writers: Vec<Option<usize>>,
@@ -153,7 +138,7 @@ struct Links {
 }
 
 impl Links {
-    fn new(graph: &Graph, positions: &HashMap<Uid, usize>) -> Result<Self> {
+    fn new(graph: &Graph, positions: &Positions) -> Result<Self> {
         let mut links = Self { writers: vec![None; graph.tensors.len()], inputs: Vec::new(), starts: vec![0] };
         for (position, node) in graph.nodes.iter().enumerate() {
             links.add(graph, positions, position, node).map_err(|error| error.context(node.label(position)))?;
@@ -161,9 +146,9 @@ impl Links {
         Ok(links)
     }
 
-    fn add(&mut self, graph: &Graph, positions: &HashMap<Uid, usize>, position: usize, node: &Node) -> Result<()> {
+    fn add(&mut self, graph: &Graph, positions: &Positions, position: usize, node: &Node) -> Result<()> {
         for (field, uid) in node.operation.tensors() {
-            let tensor = position_of(positions, field.name, uid)?;
+            let tensor = positions.find(field.name, uid)?;
             if field.role == Role::Input {
                 self.inputs.push(tensor);
             } else if let Some(other) = self.writers[tensor].replace(position) {
@@ -180,11 +165,11 @@ impl Links {
     }
 
     /// For each tensor, whether a node reads or writes it, or a tensor that has it for ragged offsets.
-    fn used(&self, graph: &Graph, positions: &HashMap<Uid, usize>) -> Vec<bool> {
+    fn used(&self, graph: &Graph, positions: &Positions) -> Vec<bool> {
         let mut used: Vec<_> = self.writers.iter().map(Option::is_some).collect();
         self.inputs.iter().for_each(|&tensor| used[tensor] = true);
         for (position, tensor) in graph.tensors.iter().enumerate() {
-            if let Some(&offsets) = tensor.ragged_offset.and_then(|uid| positions.get(&uid)) {
+            if let Some(offsets) = tensor.ragged_offset.and_then(|uid| positions.get(uid)) {
                 used[offsets] |= used[position];
             }
         }
@@ -220,11 +205,11 @@ fn check_tensor(tensor: &TensorAttributes, is_written: bool, is_used: bool) -> R
 fn check_ragged(
     tensor: &TensorAttributes,
     tensors: &[TensorAttributes],
-    positions: &HashMap<Uid, usize>,
+    positions: &Positions,
     links: &Links,
 ) -> Result<()> {
     let Some(uid) = tensor.ragged_offset else { return Ok(()) };
-    let position = position_of(positions, "its ragged offset", uid)?;
+    let position = positions.find("its ragged offset", uid)?;
     let offsets = &tensors[position];
     let rule = if offsets.ragged_offset.is_some() {
         "must not be ragged themselves"

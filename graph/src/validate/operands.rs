@@ -1,11 +1,11 @@
 //! The words in which a node type states its rules. The same rules check a graph and infer a builder's outputs.
 
-use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
+use super::Positions;
 use crate::tensor::{Dims, packed_strides};
 use crate::{Node, TensorAttributes, Uid};
 
@@ -82,16 +82,21 @@ pub(crate) fn together(a: Option<Uid>, b: Option<Uid>, names: &str) -> Result<()
 pub(crate) struct Operands<'a> {
     pub(crate) node: &'a Node,
     pub(crate) tensors: &'a mut [TensorAttributes],
-    pub(crate) positions: &'a HashMap<Uid, usize>,
+    pub(crate) positions: &'a Positions,
 }
 
 impl Operands<'_> {
+    fn position(&self, uid: Uid) -> usize {
+        self.positions.get(uid).expect("a node's uids are checked before its rules run")
+    }
+
     fn get(&self, uid: Uid) -> &TensorAttributes {
-        &self.tensors[self.positions[&uid]]
+        &self.tensors[self.position(uid)]
     }
 
     fn get_mut(&mut self, uid: Uid) -> &mut TensorAttributes {
-        &mut self.tensors[self.positions[&uid]]
+        let position = self.position(uid);
+        &mut self.tensors[position]
     }
 
     /// As `x (tensor 3 "image")`.

@@ -72,6 +72,7 @@ fn nodes_in_order_keep_it() {
 #[test]
 fn uids_and_cycles_are_checked() {
     refused_after(|graph| graph.tensors[3].uid = Uid(1), &["unique", "tensor 1 \"t\""]);
+    refused_after(|graph| graph.tensors.iter_mut().for_each(|tensor| tensor.uid = Uid(i64::MIN)), &["unique"]);
     refused_after(|graph| graph.nodes[1] = negate(9, 2), &["node 1 \"neg\" (Pointwise)", "in_0 is uid 9"]);
     refused_after(|graph| graph.nodes[2] = negate(0, 1), &["node 2", "tensor 1", "already written by node 0"]);
     refused_after(|graph| drop(graph.nodes.remove(0)), &["node 0", "in_0 (tensor 1", "no node writes it"]);
