@@ -17,9 +17,15 @@ step() {
 
 # A sanitizer lets one process do one thing at a time, so the tests are dealt out to many.
 in_shards() {
-    local program=$1
-    "$program" --list --format terse --skip compiles_for | sed -n 's/: test$//p' | shuf --random-source="$program" |
-        xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --quiet --exact --test-threads 1
+    local program=$1 tests log passed
+    tests=$("$program" --list --format terse --skip compiles_for | sed -n 's/: test$//p')
+    log=$(xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --exact --test-threads 1 <<<"$tests" 2>&1)
+    local status=$?
+    echo "$log"
+    # The sanitizer can exit with 0 after its program died, so the tests are counted too.
+    passed=$(grep -o 'test result: ok. [0-9]*' <<<"$log" | awk '{ sum += $4 } END { print sum + 0 }')
+    echo "$program: $passed of $(wc -l <<<"$tests") tests passed"
+    ((status == 0 && passed == $(wc -l <<<"$tests")))
 }
 
 sanitize() {

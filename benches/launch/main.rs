@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use common::Contender;
 use cuda::RawLaunch;
 use oparg::{
-    DataType, Device, Executor, Op, PlanArgs, Planner, Platform, Result, Scalar, ScalarRef, Stream, Tensor, TensorRef,
-    op_input, op_output, ops,
+    DataType, Device, Executor, Group, Op, PlanArgs, Planner, Platform, Repeatable, Result, Scalar, ScalarRef, Stream,
+    Tensor, TensorRef, op_input, op_output, ops,
 };
 
 const LEN: usize = 1024;
@@ -71,15 +71,27 @@ impl Bench {
         })
     }
 
-    fn repeatable(&self, op: &'static Op) -> Contender<'_> {
-        let mut repeatable = self.plan(op, &self.sets[0]).into_repeatable().unwrap();
-        let (workspace, mut turns) =
-            (self.device.alloc(repeatable.workspace_size()).unwrap(), self.sets.iter().cycle());
-        self.queued("oparg: repeatable, new addresses each call", move || {
-            let [a, b, out] = turns.next().unwrap();
-            repeatable.rebind((op_input!(a, b, self.alpha), op_output!(out))).unwrap();
-            repeatable.execute(&workspace, &self.stream).unwrap();
-        })
+    /// Each call has new addresses for all three tensors.
+    fn repeatable(&self, op: &'static Op) -> [Contender<'_>; 2] {
+        let contender = |name, rebind: fn(&mut Repeatable, &[Tensor; 3], Scalar) -> Result<()>| {
+            let mut repeatable = self.plan(op, &self.sets[0]).into_repeatable().unwrap();
+            let workspace = self.device.alloc(repeatable.workspace_size()).unwrap();
+            let mut turns = self.sets.iter().cycle();
+            self.queued(name, move || {
+                rebind(&mut repeatable, turns.next().unwrap(), self.alpha).unwrap();
+                repeatable.execute(&workspace, &self.stream).unwrap();
+            })
+        };
+        [
+            contender("oparg: repeatable, tensors set by position", |repeatable, [a, b, out], _| {
+                repeatable.set(Group::Input, 0, a)?;
+                repeatable.set(Group::Input, 1, b)?;
+                repeatable.set(Group::Output, 0, out)
+            }),
+            contender("oparg: repeatable, all arguments rebound", |repeatable, [a, b, out], alpha| {
+                repeatable.rebind((op_input!(a, b, alpha), op_output!(out)))
+            }),
+        ]
     }
 
     /// Goes through more lengths than the cache holds, so that every call plans and evicts.
@@ -107,11 +119,8 @@ fn main() {
     let raw = raw.as_ref();
 
     let mut one = Vec::from_iter(raw.map(|raw| bench.queued("cuLaunchKernel", || raw.launch())));
-    one.extend([
-        bench.queued("oparg: warm add, both phases", || bench.add(first, stream)),
-        bench.repeatable(&ops::ADD),
-        bench.new_shapes(),
-    ]);
+    one.extend([bench.queued("oparg: warm add, both phases", || bench.add(first, stream)), bench.new_shapes()]);
+    one.extend(bench.repeatable(&ops::ADD));
     one.extend(raw.map(|raw| {
         let others: Vec<_> = bench.sets.iter().map(|set| RawLaunch::of(stream, || bench.add(set, stream))).collect();
         let (replay, mut turns) = (raw.patched_graph(), (0..others.len()).cycle());
@@ -131,7 +140,7 @@ fn main() {
     four.push(
         bench.queued("oparg: both phases", || bench.plan(&ADD_FOUR_TIMES, first).execute(&workspace, stream).unwrap()),
     );
-    four.push(bench.repeatable(&ADD_FOUR_TIMES));
+    four.extend(bench.repeatable(&ADD_FOUR_TIMES));
     common::compare(&mut criterion, "four kernels", BATCH / 4, four);
 
     let add = |stream: &Stream| bench.plan(&ops::ADD, first).execute(&workspace, stream);

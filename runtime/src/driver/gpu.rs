@@ -25,7 +25,7 @@ pub(super) enum Vendor {
 }
 
 /// While this lives, the device is the calling thread's current one.
-pub(super) struct Current<'g> {
+pub(crate) struct Current<'g> {
     gpu: &'g Gpu,
     /// The caller's own device or context, to put back.
     previous: Option<usize>,

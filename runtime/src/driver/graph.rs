@@ -4,7 +4,7 @@ use std::ptr::{from_ref, null};
 
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use super::gpu::{Gpu, Vendor};
+use super::gpu::{Current, Gpu, Vendor};
 use super::table::{self, CudaKernelNode, Graphs, HipKernelNode};
 use super::{Driver, Handle, Launch};
 
@@ -66,35 +66,48 @@ impl Graph {
         matches!(self.gpu.vendor, Vendor::Amd { .. })
     }
 
+    /// Makes the device current once for all the calls of a replay. `None` if the stream is being
+    /// captured, since a graph cannot be launched into a capture.
+    #[inline]
+    pub(crate) fn enter(&self, stream: Handle) -> Result<Option<Current<'static>>> {
+        let (current, mut capturing) = (self.gpu.make_current()?, 0);
+        // SAFETY: the stream is live, and the pointer is to a local.
+        self.gpu.check("query a stream", unsafe { (self.gpu.calls.stream_is_capturing)(stream, &mut capturing) })?;
+        Ok((capturing == 0).then_some(current))
+    }
+
     /// Gives a kernel node new parameters for later launches.
     ///
     /// # Safety
     /// `node` was captured from `launch`, and `parameters` fits it.
-    pub(crate) unsafe fn set_kernel(&mut self, node: Handle, launch: &Launch, parameters: &[u8]) -> Result<()> {
+    #[inline]
+    pub(crate) unsafe fn set_kernel(
+        &mut self,
+        _: &Current<'_>,
+        node: Handle,
+        launch: &Launch,
+        parameters: &[u8],
+    ) -> Result<()> {
         let Launch { function, grid, block, shared, .. } = *launch;
-        self.gpu.call("update a graph", |_| {
-            // SAFETY: the handles are live, and each vendor gets its own struct.
-            self.gpu.with_extra(parameters, |extra| unsafe {
-                let set = |description| (self.calls.set_kernel)(self.executable, node, description);
-                match self.gpu.vendor {
-                    Vendor::Amd { .. } => {
-                        set(from_ref(&HipKernelNode { block, extra, function, grid, parameters: null(), shared })
-                            .cast())
-                    }
-                    Vendor::Nvidia { .. } => {
-                        set(from_ref(&CudaKernelNode { function, grid, block, shared, parameters: null(), extra })
-                            .cast())
-                    }
-                }
-            })
-        })
+        // SAFETY: the handles are live, and each vendor gets its own struct.
+        let set = |description| unsafe { (self.calls.set_kernel)(self.executable, node, description) };
+        let status = self.gpu.with_extra(parameters, |extra| match self.gpu.vendor {
+            Vendor::Amd { .. } => {
+                set(from_ref(&HipKernelNode { block, extra, function, grid, parameters: null(), shared }).cast())
+            }
+            Vendor::Nvidia { .. } => {
+                set(from_ref(&CudaKernelNode { function, grid, block, shared, parameters: null(), extra }).cast())
+            }
+        });
+        self.gpu.check("update a graph", status)
     }
 
     /// # Safety
     /// The memory that the nodes name stays valid until the stream has passed.
-    pub(crate) unsafe fn launch(&mut self, stream: Handle) -> Result<()> {
+    #[inline]
+    pub(crate) unsafe fn launch(&mut self, _: &Current<'_>, stream: Handle) -> Result<()> {
         // SAFETY: the handles are live, and the caller vouches for the memory.
-        self.gpu.call("launch a graph", |_| unsafe { (self.calls.launch)(self.executable, stream) })
+        self.gpu.check("launch a graph", unsafe { (self.calls.launch)(self.executable, stream) })
     }
 }
 

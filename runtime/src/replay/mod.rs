@@ -10,6 +10,7 @@ use oparg_tensor::Result;
 pub use self::recording::Recording;
 pub use self::repeatable::Repeatable;
 use crate::call::bindings::Bindings;
+use crate::driver::gpu::Current;
 use crate::driver::graph::Graph;
 use crate::driver::{Driver, Handle, Launch};
 use crate::plan::{Action, Buffer, Plan, Site};
@@ -37,6 +38,8 @@ struct Replay {
     device: Device,
     graph: Graph,
     nodes: Vec<Node>,
+    /// Where it last ran, unless something was rebound since. Running there again needs no patches.
+    site: Option<Site>,
     /// The bits of the streams that may still be running it.
     streams: u64,
 }
@@ -46,6 +49,7 @@ impl Replay {
     ///
     /// # Safety
     /// Each call's bindings have its plan's key and cover all its slots.
+    #[inline(never)]
     unsafe fn capture<'c>(device: Device, calls: impl Iterator<Item = Call<'c>> + Clone) -> Result<Option<Self>> {
         let Some(gpu) = device.driver().as_gpu().filter(|_| calls.clone().any(|(plan, ..)| !plan.steps.is_empty()))
         else {
@@ -72,7 +76,7 @@ impl Replay {
             }
             Ok(())
         })?;
-        Ok(graph.map(|graph| Self { device, graph, nodes, streams: 0 }))
+        Ok(graph.map(|graph| Self { device, graph, nodes, site: None, streams: 0 }))
     }
 
     /// Patches the nodes whose arguments differ. False if a library call's do, which takes a new capture.
@@ -80,7 +84,7 @@ impl Replay {
     /// # Safety
     /// As for [`Replay::capture`], with the same plans.
     #[inline]
-    unsafe fn update<'c>(&mut self, calls: impl Iterator<Item = Call<'c>>) -> Result<bool> {
+    unsafe fn update<'c>(&mut self, current: &Current<'_>, calls: impl Iterator<Item = Call<'c>>) -> Result<bool> {
         self.settle();
         let (mut nodes, mut buffer) = (self.nodes.iter_mut(), Buffer::new());
         for (plan, bindings, site) in calls {
@@ -91,20 +95,34 @@ impl Replay {
                 }
                 let (Action::Launch(launch, _), Some(kernel)) = (&step.action, node.kernel) else { return Ok(false) };
                 // SAFETY: the node was captured from this step.
-                unsafe { self.graph.set_kernel(kernel, launch, arguments) }?;
+                unsafe { self.graph.set_kernel(current, kernel, launch, arguments) }?;
                 node.arguments.copy_from_slice(arguments);
             }
         }
         Ok(true)
     }
 
+    /// Queues `calls`: as the graph, or one by one under a capture.
+    ///
     /// # Safety
-    /// As for `Plan::launch`, for the calls that the graph was last given.
-    #[inline]
-    unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
-        self.streams |= stream.track.bit;
+    /// As for `Plan::launch`, with the plans that were captured.
+    #[inline(always)]
+    unsafe fn run<'c>(
+        &mut self,
+        calls: impl Iterator<Item = Call<'c>> + Clone,
+        site: Site,
+        stream: &Stream,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.graph.launch(stream.handle) }
+        unsafe {
+            let Some(current) = self.graph.enter(stream.handle)? else { return launch_each(calls, stream) };
+            if self.site.take() != Some(site) && !self.update(&current, calls.clone())? {
+                *self = Self::capture(self.device, calls)?.expect("these calls were captured before");
+            }
+            self.site = Some(site);
+            self.streams |= stream.track.bit;
+            self.graph.launch(&current, stream.handle)
+        }
     }
 
     #[inline]
@@ -112,6 +130,21 @@ impl Replay {
         if self.graph.must_be_idle() {
             self.device.0.progress.drain(self.device.driver(), std::mem::take(&mut self.streams));
         }
+    }
+}
+
+/// # Safety
+/// As for `Plan::launch`.
+#[inline(never)]
+unsafe fn launch_each<'c>(mut calls: impl Iterator<Item = Call<'c>>, stream: &Stream) -> Result<()> {
+    // SAFETY: the caller's promise.
+    calls.try_for_each(|(plan, bindings, site)| unsafe { plan.launch(bindings, site, stream.handle) })
+}
+
+/// Notes that the arguments have changed since the graph last ran.
+fn mark_rebound(replay: &mut Option<Replay>) {
+    if let Some(replay) = replay {
+        replay.site = None;
     }
 }
 

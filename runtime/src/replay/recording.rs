@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use oparg_tensor::internal::binding;
 use oparg_tensor::{Error, Result, Tensor};
 
-use super::{Call, RecordedCall, Replay};
+use super::{Call, RecordedCall, Replay, launch_each, mark_rebound};
 use crate::call::bindings::{Bindings, Slot};
 use crate::call::key::TensorKey;
 use crate::call::overlap;
@@ -21,8 +21,6 @@ pub struct Recording {
     device: Device,
     calls: Vec<RecordedCall>,
     replay: Option<Replay>,
-    /// The fault page that the graph's arguments were made with, unless something was rebound since.
-    graph_faults: Option<u64>,
     /// The bits of the streams that all its memory is known to be stamped with.
     stamped: u64,
 }
@@ -41,7 +39,7 @@ impl Stream {
         let (calls, faults) = (std::mem::take(&mut *lock(calls)), self.track.faults.address());
         // SAFETY: `execute` admitted each call before it recorded it.
         let replay = unsafe { Replay::capture(self.device, sited(&calls, faults)) }?;
-        Ok(Recording { device: self.device, calls, replay, graph_faults: Some(faults), stamped: 0 })
+        Ok(Recording { device: self.device, calls, replay, stamped: 0 })
     }
 }
 
@@ -75,17 +73,10 @@ impl Recording {
         }
         // SAFETY: each call was checked when it was recorded or rebound, and its memory is stamped.
         unsafe {
-            if let Some(replay) = &mut self.replay
-                && !self.device.driver().is_capturing(stream.handle)?
-            {
-                if self.graph_faults.take() != Some(faults) && !replay.update(sited(&self.calls, faults))? {
-                    *replay = Replay::capture(self.device, sited(&self.calls, faults))?
-                        .expect("these calls were captured before");
-                }
-                self.graph_faults = Some(faults);
-                return replay.launch(stream);
+            match &mut self.replay {
+                Some(replay) => replay.run(sited(&self.calls, faults), Site { workspace: 0, faults }, stream),
+                None => launch_each(sited(&self.calls, faults), stream),
             }
-            sited(&self.calls, faults).try_for_each(|(plan, bindings, site)| plan.launch(bindings, site, stream.handle))
         }
     }
 
@@ -110,7 +101,8 @@ impl Recording {
             )));
         }
         rebound.into_iter().for_each(|(index, bindings)| self.calls[index].bindings = bindings);
-        (self.graph_faults, self.stamped) = (None, 0);
+        mark_rebound(&mut self.replay);
+        self.stamped = 0;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use oparg_core::{ArgValue, Arguments, Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::internal::binding;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor};
 
-use super::Replay;
+use super::{Replay, mark_rebound};
 use crate::call;
 use crate::call::bindings::Slot;
 use crate::call::key::{TensorKey, is_stranger};
@@ -22,8 +22,6 @@ pub struct Repeatable {
     /// For each argument, sorted by group.
     places: Vec<Place>,
     replay: Option<Replay>,
-    /// What the graph's arguments were made with, unless something was rebound since.
-    graph_site: Option<Site>,
     /// Whether a tensor was set since the overlaps were last checked.
     moved: bool,
     order: Vec<u32>,
@@ -61,7 +59,7 @@ impl Executor {
         let replay =
             unsafe { Replay::capture(plan.key.device, calls) }.map_err(|error| error.context(plan.key.op.name))?;
         let (order, relations) = (Vec::with_capacity(plan.slot_count), Vec::with_capacity(plan.slot_count));
-        Ok(Repeatable { executor: self, places, replay, graph_site: None, moved: false, order, relations })
+        Ok(Repeatable { executor: self, places, replay, moved: false, order, relations })
     }
 }
 
@@ -79,7 +77,8 @@ impl Repeatable {
 
     fn rebind_context(&mut self, context: &OpArgContext<'_>) -> Result<()> {
         self.executor.bindings = call::bind(&self.executor.plan, context, &mut self.order)?;
-        (self.graph_site, self.moved) = (None, false);
+        mark_rebound(&mut self.replay);
+        self.moved = false;
         Ok(())
     }
 
@@ -90,6 +89,7 @@ impl Repeatable {
         self.set_arg(group, index, &OpArg::new(new))
     }
 
+    #[inline(always)]
     fn set_arg(&mut self, group: Group, index: usize, new: &OpArg<'_>) -> Result<()> {
         match (self.place(group, index)?, *value(new)) {
             (&Place::Tensor(slot), Value::Tensor(tensor)) => self.set_slot(slot, tensor),
@@ -132,6 +132,7 @@ impl Repeatable {
         )
     }
 
+    #[inline(always)]
     fn place(&self, group: Group, index: usize) -> Result<&Place> {
         let starts = &self.executor.plan.key.starts;
         let places = &self.places[starts[group as usize] as usize..starts[group as usize + 1] as usize];
@@ -147,18 +148,25 @@ impl Repeatable {
         )
     }
 
+    #[cold]
+    fn refuse_tensor(&self, slot: usize, tensor: &Tensor) -> Error {
+        let key = &self.executor.plan.key;
+        if is_stranger(tensor, key.device) {
+            return key.refuse_device(slot, tensor);
+        }
+        let mut changed = key.clone();
+        changed.tensors[slot] = TensorKey::of(tensor);
+        key.refuse_change(&changed)
+    }
+
     fn set_slot(&mut self, slot: usize, tensor: &Tensor) -> Result<()> {
         let key = &self.executor.plan.key;
-        if !key.tensors[slot].fits(tensor) {
-            let mut changed = key.clone();
-            changed.tensors[slot] = TensorKey::of(tensor);
-            return Err(key.refuse_change(&changed));
-        }
-        if is_stranger(tensor, key.device) {
-            return Err(key.refuse_device(slot, tensor));
+        if !key.tensors[slot].fits(tensor) || is_stranger(tensor, key.device) {
+            return Err(self.refuse_tensor(slot, tensor));
         }
         self.executor.bindings.slots[slot] = Slot::new(binding(tensor));
-        (self.graph_site, self.moved) = (None, true);
+        mark_rebound(&mut self.replay);
+        self.moved = true;
         Ok(())
     }
 
@@ -170,7 +178,7 @@ impl Repeatable {
             bindings.scalars[at] = scalar;
             plan.derive_scalars(bindings)
         };
-        self.graph_site = None;
+        mark_rebound(&mut self.replay);
         derive(scalar).or_else(|refusal| derive(old).and(Err(refusal)))
     }
 
@@ -188,17 +196,7 @@ impl Repeatable {
         };
         let site = self.executor.admit(workspace, stream)?;
         // SAFETY: the bindings have the plan's key, and `admit` checked and stamped all memory.
-        unsafe {
-            // A graph cannot be launched into a capture, but its kernels can.
-            if stream.device.driver().is_capturing(stream.handle)? {
-                return plan.launch(bindings, site, stream.handle);
-            }
-            if self.graph_site.take() != Some(site) {
-                replay.update([(&**plan, &**bindings, site)].into_iter())?;
-            }
-            self.graph_site = Some(site);
-            replay.launch(stream)
-        }
+        unsafe { replay.run(std::iter::once((&**plan, &**bindings, site)), site, stream) }
     }
 
     /// See [`Executor::output_view`].
