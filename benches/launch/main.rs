@@ -31,6 +31,11 @@ fn plan_four(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
 /// Times only the calls. Between batches it lets the device catch up.
 fn queued<'a>(name: &'static str, wait: impl Fn() + 'a, mut call: impl FnMut() + 'a) -> Contender<'a> {
     let run = move |count: u64| {
+        // The first graph launches after plain ones are slower, which would count against whoever comes next.
+        for _ in 0..3 {
+            (0..BATCH).for_each(|_| call());
+            wait();
+        }
         let mut total = Duration::ZERO;
         for first in (0..count).step_by(BATCH as usize) {
             let start = Instant::now();
