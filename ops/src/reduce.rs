@@ -10,124 +10,42 @@ use crate::reduce_stages::{Reducer, reduce};
 use crate::rows::axis_of;
 use crate::{elementwise, only};
 
-const fn reduction(name: &'static str, planner: fn(&PlanArgs, &mut Planner) -> Result<()>) -> Op {
-    Op::new(name, planner).inputs(&["input"]).outputs(&["out"]).attrs(&["dim", "keepdim"])
+/// Declares reductions, each as `STATIC one_call phase_one: form, type of dim;`.
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $op:ident $call:ident $phase_one:ident: $form:ident, $dim:ty;)*) => {$(
+        $(#[$doc])*
+        pub static $op: Op = Op::new(stringify!($call), |args, plan| plan_reduction(args, plan, Form::$form))
+            .inputs(&["input"])
+            .outputs(&["out"])
+            .attrs(&["dim", "keepdim"]);
+
+        #[doc = concat!("Phase one of [`", stringify!($op), "`].")]
+        pub fn $phase_one(device: &Device, input: &Tensor, dim: $dim, keepdim: bool, out: &Tensor) -> Result<Executor> {
+            $op.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
+        }
+
+        #[doc = concat!("[`", stringify!($op), "`] in one call.")]
+        pub fn $call(stream: &Stream, input: &Tensor, dim: $dim, keepdim: bool) -> Result<Tensor> {
+            only($op.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
+        }
+    )*};
 }
 
-/// The sum over the dims in `dim`, or over all if it is empty or absent. With `keepdim` they stay, with size 1.
-///
-/// Halves add up in f32, and integers and bool give i64. As for every reduction, each run gives the same bits.
-pub static SUM: Op = reduction("sum", |args, plan| plan_reduction(args, plan, Form::Sum));
-
-/// Phase one of [`SUM`].
-pub fn sum_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: &[i64],
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    SUM.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`SUM`] in one call.
-pub fn sum(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Result<Tensor> {
-    only(SUM.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
-}
-
-/// The mean of floats, with arguments as for [`SUM`]. That of no elements is NaN.
-pub static MEAN: Op = reduction("mean", |args, plan| plan_reduction(args, plan, Form::Mean));
-
-/// Phase one of [`MEAN`].
-pub fn mean_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: &[i64],
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    MEAN.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`MEAN`] in one call.
-pub fn mean(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Result<Tensor> {
-    only(MEAN.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
-}
-
-/// The product, with arguments and types as for [`SUM`].
-pub static PROD: Op = reduction("prod", |args, plan| plan_reduction(args, plan, Form::Product));
-
-/// Phase one of [`PROD`].
-pub fn prod_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: &[i64],
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    PROD.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`PROD`] in one call.
-pub fn prod(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Result<Tensor> {
-    only(PROD.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
-}
-
-/// The largest element, or NaN if there is one, with arguments as for [`SUM`]. No reduced dim may be empty.
-pub static AMAX: Op = reduction("amax", |args, plan| plan_reduction(args, plan, Form::Largest));
-
-/// Phase one of [`AMAX`].
-pub fn amax_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: &[i64],
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    AMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`AMAX`] in one call.
-pub fn amax(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Result<Tensor> {
-    only(AMAX.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
-}
-
-/// As [`AMAX`], for the smallest element.
-pub static AMIN: Op = reduction("amin", |args, plan| plan_reduction(args, plan, Form::Smallest));
-
-/// Phase one of [`AMIN`].
-pub fn amin_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: &[i64],
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    AMIN.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`AMIN`] in one call.
-pub fn amin(stream: &Stream, input: &Tensor, dim: &[i64], keepdim: bool) -> Result<Tensor> {
-    only(AMIN.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
-}
-
-/// The i64 index of the first maximum along `dim`, or in the flattened input if that is absent. NaN is the largest.
-pub static ARGMAX: Op = reduction("argmax", |args, plan| plan_reduction(args, plan, Form::FirstLargest));
-
-/// Phase one of [`ARGMAX`].
-pub fn argmax_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    dim: Option<i64>,
-    keepdim: bool,
-    out: &Tensor,
-) -> Result<Executor> {
-    ARGMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim, keepdim), op_output!(out)))
-}
-
-/// [`ARGMAX`] in one call.
-pub fn argmax(stream: &Stream, input: &Tensor, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
-    only(ARGMAX.run(stream, (op_input!(input), op_attr!(dim, keepdim))))
+reductions! {
+    /// The sum over the dims in `dim`, or over all if it is empty or absent. With `keepdim` they stay, with size 1.
+    ///
+    /// Halves add up in f32, and integers and bool give i64. As for every reduction, each run gives the same bits.
+    SUM sum sum_get_workspace_size: Sum, &[i64];
+    /// The mean of floats, with arguments as for [`SUM`]. That of no elements is NaN.
+    MEAN mean mean_get_workspace_size: Mean, &[i64];
+    /// The product, with arguments and types as for [`SUM`].
+    PROD prod prod_get_workspace_size: Product, &[i64];
+    /// The largest element, or NaN if there is one, with arguments as for [`SUM`]. No reduced dim may be empty.
+    AMAX amax amax_get_workspace_size: Largest, &[i64];
+    /// As [`AMAX`], for the smallest element.
+    AMIN amin amin_get_workspace_size: Smallest, &[i64];
+    /// The i64 index of the first maximum along `dim`, or in the flattened input if that is absent. NaN is the largest.
+    ARGMAX argmax argmax_get_workspace_size: FirstLargest, Option<i64>;
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,9 +2,10 @@
 
 use oparg_core::internal::{Value, value};
 use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
-use oparg_tensor::{DataType, Error, ErrorKind, Result, TensorRef};
+use oparg_tensor::{DataType, Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
+use super::outputs::shape_pairs;
 use super::parameters::Packer;
 use super::{Action, Grid, Planner};
 use crate::Instance;
@@ -62,17 +63,8 @@ impl Planner {
 
     /// Adds the steps that zero what the arguments ask to have zeroed, and returns the other arguments.
     pub(super) fn clear_and_collect<'c>(&mut self, context: &'c OpArgContext<'_>) -> Result<Passed<'c>> {
-        for pair in context.group(Group::OutShape).chunks(2) {
-            let shape =
-                pair.get(1).filter(|index| index.get::<usize>().is_ok()).and_then(|_| pair[0].get::<TensorRef>().ok());
-            shape
-                .ok_or_else(|| {
-                    Error::new(
-                        ErrorKind::WrongType,
-                        "`op_outshape!` takes a tensor, then the index of the output that it describes",
-                    )
-                })?
-                .expect_dtype(&[DataType::I64])?;
+        for pair in shape_pairs(context.group(Group::OutShape)) {
+            pair?.1.expect_dtype(&[DataType::I64])?;
         }
         let mut passed = Passed::new();
         for (group, arg) in context.iter() {

@@ -1,6 +1,6 @@
 //! An op's outputs. Stating one checks it if it was given, and says what to allocate if not.
 
-use oparg_core::Group;
+use oparg_core::{Group, OpArg};
 use oparg_tensor::internal::{Origin, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
 use smallvec::SmallVec;
@@ -17,6 +17,15 @@ enum Output {
     Tensor(TensorRef),
     List(Vec<Option<TensorRef>>),
     Stated(Option<TensorRef>),
+}
+
+/// The entries of `op_outshape!`: each output's index, and the tensor for its shape.
+pub(super) fn shape_pairs(group: &[OpArg<'_>]) -> impl Iterator<Item = Result<(usize, TensorRef)>> {
+    const RULE: &str = "`op_outshape!` takes a tensor, then the index of the output that it describes";
+    group.chunks(2).map(|pair| {
+        let entry = pair.get(1).and_then(|index| Some((index.get().ok()?, pair[0].get().ok()?)));
+        entry.ok_or_else(|| Error::new(ErrorKind::WrongType, RULE))
+    })
 }
 
 /// The op being planned: the outermost, or one that another called.
@@ -46,15 +55,7 @@ impl Frame {
                 Some(arg) => Output::List(arg.get()?),
             });
         }
-        for pair in args.group(Group::OutShape).chunks(2) {
-            let entry = pair.get(1).and_then(|index| Some((index.get().ok()?, pair[0].get().ok()?)));
-            self.shapes.push(entry.ok_or_else(|| {
-                Error::new(
-                    ErrorKind::WrongType,
-                    "`op_outshape!` takes a tensor, then the index of the output that it describes",
-                )
-            })?);
-        }
+        self.shapes = shape_pairs(args.group(Group::OutShape)).collect::<Result<_>>()?;
         Ok(())
     }
 
