@@ -1,6 +1,6 @@
 //! Transfers, and when memory is reused or given back.
 
-use oparg::{DataType, Device, ErrorKind, Geometry, Result, Stream, Tensor};
+use oparg::{DataType, Device, ErrorKind, Geometry, Result, Scalar, Stream, Tensor, op_input};
 
 use crate::common::{assert_refused, execute};
 use crate::probe;
@@ -57,6 +57,39 @@ fn work_queued_after_the_last_event_is_not_taken_for_finished() {
         hip.finish(stream);
         let busy = drop_in_use(late, stream)?;
         assert_ne!(mebibytes(device, 2)?.address(), busy);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_busy_stream_hides_no_idle_block() {
+    Setup::default().run_with_kernels(|hip, device, _| {
+        let (fast, slow) = (device.stream()?, device.stream()?);
+        for tensor in (0..100).map(|_| probe::output(device)).collect::<Result<Vec<_>>>()? {
+            drop_in_use(tensor.clone(), &fast)?;
+            fast.synchronize()?;
+            drop_in_use(tensor, &slow)?;
+        }
+        for _ in 0..50 {
+            drop_in_use(probe::output(device)?, &fast)?;
+            fast.synchronize()?;
+        }
+        assert_eq!(hip.count(c"block"), 101);
+        hip.take_all_calls();
+        probe::output(device)?;
+        assert_eq!(hip.take_calls(&["hipEventQuery"]).len(), 1, "a stream is asked once, not once for each block");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stream_reuses_its_own_busy_block_behind_those_of_others() {
+    Setup::default().run_with_kernels(|_, device, stream| {
+        let (other, own) = (device.stream()?, probe::output(device)?);
+        let others = (0..100).map(|_| probe::output(device)).collect::<Result<Vec<_>>>()?;
+        let address = drop_in_use(own, stream)?;
+        others.into_iter().try_for_each(|tensor| drop_in_use(tensor, &other).map(drop))?;
+        assert_eq!(probe::PROBE.run(stream, op_input!(Scalar::from(1.0)))?[0].address(), address);
         Ok(())
     });
 }

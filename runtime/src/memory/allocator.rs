@@ -28,13 +28,27 @@ struct Dropped<T> {
     tick: u64,
 }
 
-impl<T> Dropped<T> {
-    /// `busy` collects the streams found busy, so that a long queue does not cost a query for each entry.
-    fn is_idle(&self, device: &State, busy: &mut u64) -> bool {
-        let idle =
-            self.streams & *busy == 0 && device.progress.have_passed(device.driver.as_ref(), self.streams, self.tick);
-        *busy |= if idle { 0 } else { self.streams };
-        idle
+/// Goes through dropped things, oldest first, and asks no stream again once it is found busy.
+struct Sweep<'d> {
+    device: &'d State,
+    /// A stream that need not have finished, since the next use is queued on it.
+    exempt: u64,
+    busy: u64,
+}
+
+impl<'d> Sweep<'d> {
+    fn new(device: &'d State, exempt: u64) -> Self {
+        Self { device, exempt, busy: 0 }
+    }
+
+    fn is_idle<T>(&mut self, dropped: &Dropped<T>) -> bool {
+        let streams = dropped.streams & !self.exempt;
+        if streams & self.busy != 0 {
+            return false;
+        }
+        let behind = self.device.progress.first_behind(self.device.driver.as_ref(), streams, dropped.tick);
+        self.busy |= behind.unwrap_or(0);
+        behind.is_none()
     }
 }
 
@@ -114,9 +128,9 @@ impl Allocator {
 
     /// Drops the owners of foreign memory that no stream uses any more.
     pub(crate) fn drop_owners(&self, device: &State) {
-        let mut busy = 0;
+        let mut sweep = Sweep::new(device, 0);
         // An owner's `Drop` may do anything, so it runs after the lock is gone.
-        let idle: Vec<_> = lock(&self.owners).extract_if(.., |owner| owner.is_idle(device, &mut busy)).collect();
+        let idle: Vec<_> = lock(&self.owners).extract_if(.., |owner| sweep.is_idle(owner)).collect();
         drop(idle);
     }
 
@@ -151,11 +165,12 @@ impl State {
 
 impl Pool {
     fn reuse(&mut self, device: &State, size: usize, stream: u64) -> Option<u64> {
-        // Looking further would make a long queue of busy blocks slow down every allocation.
-        const TRIES: usize = 8;
-        let blocks = self.blocks.get_mut(&size)?;
-        let in_order = (0..blocks.len()).rev().take(TRIES).find(|&index| blocks[index].streams & !stream == 0);
-        let index = in_order.or_else(|| blocks.iter().take(TRIES).position(|block| block.is_idle(device, &mut 0)))?;
+        // A stream's own blocks need no call to the driver, and the newest are in the GPU's cache.
+        const NEWEST: usize = 8;
+        let (blocks, mut sweep) = (self.blocks.get_mut(&size)?, Sweep::new(device, stream));
+        let own = (0..blocks.len()).rev().take(NEWEST).find(|&index| blocks[index].streams & !stream == 0);
+        // This must see them all, or one slow stream's blocks would hide the rest and the cache would keep growing.
+        let index = own.or_else(|| blocks.iter().position(|block| sweep.is_idle(block)))?;
         self.stats.cached -= size;
         self.stats.in_use += size;
         blocks.remove(index).map(|block| block.item)
@@ -166,9 +181,9 @@ impl Pool {
         let mut surplus = Vec::new();
         for (&size, blocks) in self.blocks.iter_mut().rev() {
             // Within a size, blocks are in the order that they were dropped.
-            let mut busy = 0;
+            let mut sweep = Sweep::new(device, 0);
             blocks.retain(|block| {
-                let unwanted = self.stats.cached > limit && block.is_idle(device, &mut busy);
+                let unwanted = self.stats.cached > limit && sweep.is_idle(block);
                 if unwanted {
                     surplus.push((block.item, size));
                     self.stats.cached -= size;

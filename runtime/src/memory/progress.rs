@@ -138,13 +138,14 @@ impl Progress {
         self.tracks(streams).iter().for_each(|track| drop(self.insist(driver, track)));
     }
 
-    /// Whether the streams have finished what was queued at `tick`. It never waits.
-    pub(crate) fn have_passed(&self, driver: &dyn Driver, streams: u64, tick: u64) -> bool {
-        streams == 0
-            || self
-                .tracks(streams)
-                .iter()
-                .all(|track| track.passed.load(SeqCst) >= tick || self.poll(driver, track, tick).unwrap_or(false))
+    /// The bit of one of the streams that has not finished what was queued at `tick`. It never waits.
+    pub(crate) fn first_behind(&self, driver: &dyn Driver, streams: u64, tick: u64) -> Option<u64> {
+        if streams == 0 {
+            return None;
+        }
+        let has_passed =
+            |track: &Track| track.passed.load(SeqCst) >= tick || self.poll(driver, track, tick).unwrap_or(false);
+        self.tracks(streams).iter().find(|track| !has_passed(track)).map(|track| track.bit)
     }
 
     fn poll(&self, driver: &dyn Driver, track: &Track, tick: u64) -> Result<bool> {
