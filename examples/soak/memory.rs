@@ -1,7 +1,10 @@
 //! Samples of memory in use, and whether they stay flat.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::c_int;
 use std::fs;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use libloading::Library;
 use oparg::{Device, MemoryStats, Platform};
@@ -15,12 +18,31 @@ const ALLOWED_GROWTH_MIB: f64 = 16.0;
 struct Gauge {
     name: &'static str,
     read: Box<dyn Fn() -> Result<usize>>,
-    /// The share of itself by which it may grow besides.
-    drift: f64,
     samples: Vec<usize>,
 }
 
 pub(crate) struct Gauges(Vec<Gauge>);
+
+/// Counts Rust's live bytes, which tells a leak of oparg's from the caches of the driver and its libraries.
+struct CountedHeap(AtomicUsize);
+
+#[global_allocator]
+static HEAP: CountedHeap = CountedHeap(AtomicUsize::new(0));
+
+// SAFETY: it only forwards to the system's allocator.
+unsafe impl GlobalAlloc for CountedHeap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
 
 fn resident_bytes() -> Result<usize> {
     let status = fs::read_to_string("/proc/self/status")?;
@@ -54,19 +76,19 @@ fn median_mib(samples: &[usize]) -> f64 {
 
 impl Gauges {
     pub(crate) fn new(device: Device) -> Result<Self> {
-        let gauge = |name, drift, read| Gauge { name, read, drift, samples: Vec::new() };
+        let gauge = |name, read| Gauge { name, read, samples: Vec::new() };
         let mut gauges = vec![
-            gauge("host, resident", 0.0, Box::new(resident_bytes)),
-            gauge("allocator, in use", 0.0, Box::new(move || Ok(device.memory_stats().in_use))),
-            // It follows the peak demand for each size, which rises ever more slowly under a random load.
-            gauge("allocator, cached", 0.5, Box::new(move || Ok(device.memory_stats().cached))),
+            gauge("host, resident", Box::new(resident_bytes)),
+            gauge("host, Rust's heap", Box::new(|| Ok(HEAP.0.load(Relaxed)))),
+            gauge("allocator, in use", Box::new(move || Ok(device.memory_stats().in_use))),
+            gauge("allocator, cached", Box::new(move || Ok(device.memory_stats().cached))),
         ];
         let driver = match device.info().platform {
             Platform::Amd => Some(driver_gauge(device, "/libamdhip64.so", "hipMemGetInfo")?),
             Platform::Nvidia => Some(driver_gauge(device, "/libcuda.so", "cuMemGetInfo_v2")?),
             _ => None,
         };
-        gauges.extend(driver.map(|read| gauge("driver, all the rest", 0.0, Box::new(read))));
+        gauges.extend(driver.map(|read| gauge("driver, all the rest", Box::new(read))));
         Ok(Self(gauges))
     }
 
@@ -77,11 +99,11 @@ impl Gauges {
     /// Prints the median of each sixth of the samples, and compares the last with the first.
     pub(crate) fn judge(&self) -> Result<()> {
         let mut growing: Vec<&str> = Vec::new();
-        for Gauge { name, samples, drift, .. } in &self.0 {
+        for Gauge { name, samples, .. } in &self.0 {
             let medians: Vec<_> = samples.chunks(samples.len().div_ceil(6)).map(median_mib).collect();
             let growth = medians[medians.len() - 1] - medians[0];
             println!("{name:<22} {medians:.1?} MiB: {growth:+.1}");
-            growing.extend((growth > ALLOWED_GROWTH_MIB + drift * medians[0]).then_some(*name));
+            growing.extend((growth > ALLOWED_GROWTH_MIB).then_some(*name));
         }
         if growing.is_empty() { Ok(()) } else { Err(format!("{growing:?} did not stay flat").into()) }
     }

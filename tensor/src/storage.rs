@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -22,8 +23,16 @@ pub struct Allocation {
     pub address: u64,
     /// Its size.
     pub bytes: usize,
-    /// What frees foreign memory when dropped. `None` for the device's own.
-    pub owner: Option<Box<dyn Any + Send>>,
+    /// Where it goes back to.
+    pub source: Source,
+}
+
+/// Where memory came from.
+pub enum Source {
+    /// The start of one of the device's own blocks, of this size.
+    Block(usize),
+    /// Someone else, who frees it when this is dropped.
+    Foreign(Box<dyn Any + Send>),
 }
 
 /// A shared handle to device memory.
@@ -36,7 +45,7 @@ struct Shared {
     address: u64,
     bytes: usize,
     // The mutex only makes the owner `Sync`; it is never locked.
-    owner: Mutex<Option<Box<dyn Any + Send>>>,
+    source: Mutex<Source>,
     memory: &'static dyn Memory,
 }
 
@@ -46,8 +55,8 @@ impl Storage {
     /// # Safety
     /// The range must be readable and writable on `memory`'s device until it is released.
     pub unsafe fn new(memory: &'static dyn Memory, allocation: Allocation, streams: u64) -> Self {
-        let Allocation { address, bytes, owner } = allocation;
-        Self(Arc::new(Shared { streams: AtomicU64::new(streams), address, bytes, owner: Mutex::new(owner), memory }))
+        let Allocation { address, bytes, source } = allocation;
+        Self(Arc::new(Shared { streams: AtomicU64::new(streams), address, bytes, source: Mutex::new(source), memory }))
     }
 
     /// Notes that the stream with this bit uses the memory.
@@ -90,7 +99,7 @@ impl Storage {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let owner = self.owner.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        self.memory.release(Allocation { address: self.address, bytes: self.bytes, owner }, *self.streams.get_mut());
+        let source = mem::replace(self.source.get_mut().unwrap_or_else(PoisonError::into_inner), Source::Block(0));
+        self.memory.release(Allocation { address: self.address, bytes: self.bytes, source }, *self.streams.get_mut());
     }
 }

@@ -1,6 +1,6 @@
 //! Transfers, and when memory is reused or given back.
 
-use oparg::{DataType, Device, ErrorKind, Geometry, Result, Scalar, Stream, Tensor, op_input};
+use oparg::{DataType, Device, ErrorKind, Geometry, MemoryStats, Result, Scalar, Stream, Tensor, op_input};
 
 use crate::common::{assert_refused, execute};
 use crate::probe;
@@ -90,6 +90,24 @@ fn a_stream_reuses_its_own_busy_block_behind_those_of_others() {
         let address = drop_in_use(own, stream)?;
         others.into_iter().try_for_each(|tensor| drop_in_use(tensor, &other).map(drop))?;
         assert_eq!(probe::PROBE.run(stream, op_input!(Scalar::from(1.0)))?[0].address(), address);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_idle_block_stands_in_for_a_smaller_one_if_little_is_wasted() {
+    Setup::default().run(|_| {
+        let device = Device::new("hip:0")?;
+        let kibibytes = |count: usize| device.uninitialized(Geometry::contiguous(DataType::U8, &[count << 10])?);
+        for (idle, wanted, held) in [(64, 32, 64), (64, 30, 30), (64, 72, 72), (4096, 3072, 4096), (4096, 2816, 2816)] {
+            drop(kibibytes(idle)?);
+            let tensor = kibibytes(wanted)?;
+            assert_eq!(device.memory_stats().in_use, held << 10, "{wanted} KiB beside {idle}");
+            assert_refused(tensor.as_strided(&[tensor.len() + 1], &[1], 0), &["storage"]);
+            drop(tensor);
+            device.release_cached_memory();
+            assert_eq!(device.memory_stats(), MemoryStats::default());
+        }
         Ok(())
     });
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
-use oparg_tensor::internal::Allocation;
+use oparg_tensor::internal::{Allocation, Source};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::progress::SHARED_BIT;
@@ -72,6 +72,14 @@ fn size_class(bytes: usize) -> usize {
     bytes.next_multiple_of((1 << bytes.ilog2() >> 3).max(256))
 }
 
+/// The largest idle block that may stand in for one of `size`.
+///
+/// Without this each class would keep its own peak of blocks, and under changing shapes their sum is many times what
+/// was ever in use. A large tensor may live for long, and what it wastes cannot be released.
+fn largest_stand_in(size: usize) -> usize {
+    size.saturating_add(size.min(1 << 20))
+}
+
 impl Allocator {
     pub(crate) fn new(info: &DeviceInfo) -> Self {
         let share = if info.platform == Platform::Host { 32 } else { 4 };
@@ -83,16 +91,20 @@ impl Allocator {
     }
 
     /// With a `stream` bit, the block may still be in use by earlier work on that stream.
-    pub(crate) fn allocate(&self, device: &State, bytes: usize, stream: u64) -> Result<u64> {
+    pub(crate) fn allocate(&self, device: &State, bytes: usize, stream: u64) -> Result<Allocation> {
         if bytes == 0 {
-            return Ok(0);
+            return Ok(Allocation { address: 0, bytes, source: Source::Block(0) });
         }
-        let size = size_class(bytes);
-        if let Some(address) = lock(&self.pool).reuse(device, size, stream & !SHARED_BIT) {
-            device.driver.mark_usable(address, bytes, size);
-            return Ok(address);
-        }
+        let reused = lock(&self.pool).reuse(device, size_class(bytes), stream & !SHARED_BIT);
+        let (address, size) = reused.map_or_else(|| self.grow(device, bytes), Ok)?;
+        device.driver.mark_usable(address, bytes, size);
+        Ok(Allocation { address, bytes, source: Source::Block(size) })
+    }
+
+    /// The address and size of a new block from the driver.
+    fn grow(&self, device: &State, bytes: usize) -> Result<(u64, usize)> {
         self.drop_owners(device);
+        let size = size_class(bytes);
         let address = device.with_room(|| device.driver.allocate(size));
         let stats = &mut lock(&self.pool).stats;
         let address = address.map_err(|error: Error| {
@@ -102,20 +114,20 @@ impl Allocator {
             ))
         })?;
         stats.in_use += size;
-        device.driver.mark_usable(address, bytes, size);
-        Ok(address)
+        Ok((address, size))
     }
 
     pub(crate) fn release(&self, device: &State, allocation: Allocation, streams: u64) {
         let tick = device.progress.tick();
-        if let Some(owner) = allocation.owner {
-            lock(&self.owners).push(Dropped { item: owner, streams, tick });
-            return self.drop_owners(device);
-        }
-        if allocation.bytes == 0 {
-            return;
-        }
-        let (size, mut pool) = (size_class(allocation.bytes), lock(&self.pool));
+        let size = match allocation.source {
+            Source::Block(0) => return,
+            Source::Block(size) => size,
+            Source::Foreign(owner) => {
+                lock(&self.owners).push(Dropped { item: owner, streams, tick });
+                return self.drop_owners(device);
+            }
+        };
+        let mut pool = lock(&self.pool);
         device.driver.mark_usable(allocation.address, 0, size);
         pool.blocks.entry(size).or_default().push_back(Dropped { item: allocation.address, streams, tick });
         pool.stats.in_use -= size;
@@ -164,16 +176,20 @@ impl State {
 }
 
 impl Pool {
-    fn reuse(&mut self, device: &State, size: usize, stream: u64) -> Option<u64> {
+    /// Takes the smallest block that serves for `size`. Gives its address and its own size.
+    fn reuse(&mut self, device: &State, size: usize, stream: u64) -> Option<(u64, usize)> {
         // A stream's own blocks need no call to the driver, and the newest are in the GPU's cache.
         const NEWEST: usize = 8;
-        let (blocks, mut sweep) = (self.blocks.get_mut(&size)?, Sweep::new(device, stream));
-        let own = (0..blocks.len()).rev().take(NEWEST).find(|&index| blocks[index].streams & !stream == 0);
-        // This must see them all, or one slow stream's blocks would hide the rest and the cache would keep growing.
-        let index = own.or_else(|| blocks.iter().position(|block| sweep.is_idle(block)))?;
+        let (address, size) = self.blocks.range_mut(size..=largest_stand_in(size)).find_map(|(&size, blocks)| {
+            let own = (0..blocks.len()).rev().take(NEWEST).find(|&index| blocks[index].streams & !stream == 0);
+            // This must see them all, or one slow stream's blocks would hide the rest and the cache would keep growing.
+            let mut sweep = Sweep::new(device, stream);
+            let index = own.or_else(|| blocks.iter().position(|block| sweep.is_idle(block)))?;
+            Some((blocks.remove(index)?.item, size))
+        })?;
         self.stats.cached -= size;
         self.stats.in_use += size;
-        blocks.remove(index).map(|block| block.item)
+        Some((address, size))
     }
 
     /// Removes idle blocks, the largest first, until `limit` bytes are left. Gives their addresses and sizes.

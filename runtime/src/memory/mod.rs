@@ -7,7 +7,7 @@ mod transfer;
 
 use std::any::Any;
 
-use oparg_tensor::internal::{Allocation, Storage, VECTOR_ALIGNMENT, binding, tensor_at};
+use oparg_tensor::internal::{Allocation, Source, Storage, VECTOR_ALIGNMENT, binding, tensor_at};
 use oparg_tensor::{DataType, Element, Error, Geometry, Result, Tensor};
 
 pub use self::allocator::MemoryStats;
@@ -92,13 +92,10 @@ impl Device {
     /// An uninitialised tensor whose first use will be on the stream with the bit `stream`.
     pub(crate) fn tensor_for(&self, geometry: Geometry, stream: u64) -> Result<Tensor> {
         let bytes = geometry.dtype().bytes(geometry.span());
-        let address = self.0.allocator.allocate(self.0, bytes, stream)?;
+        let allocation = self.0.allocator.allocate(self.0, bytes, stream)?;
+        let address = allocation.address;
         // SAFETY: the allocator hands the block out once, until it is released.
-        tensor_at(
-            geometry,
-            unsafe { Storage::new(self.0, Allocation { address, bytes, owner: None }, stream) },
-            address,
-        )
+        tensor_at(geometry, unsafe { Storage::new(self.0, allocation, stream) }, address)
     }
 
     /// A tensor over memory that someone else allocated. `owner` is dropped once the tensor and its
@@ -113,7 +110,7 @@ impl Device {
         // SAFETY: the caller vouches for the range.
         tensor_at(
             geometry,
-            unsafe { Storage::new(self.0, Allocation { address, bytes, owner: Some(Box::new(owner)) }, 0) },
+            unsafe { Storage::new(self.0, Allocation { address, bytes, source: Source::Foreign(Box::new(owner)) }, 0) },
             address,
         )
     }
@@ -129,7 +126,7 @@ impl Device {
         if address == 0 {
             foreign_bytes(address, &geometry)?;
         }
-        let everything = Allocation { address: 0, bytes: isize::MAX as usize, owner: None };
+        let everything = Allocation { address: 0, bytes: isize::MAX as usize, source: Source::Block(0) };
         // SAFETY: it is never released, and callers vouch for the parts of it that tensors name.
         let storage = self.0.address_space.get_or_init(|| unsafe { Storage::new(self.0, everything, 0) });
         tensor_at(geometry, storage.clone(), address)
