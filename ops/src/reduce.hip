@@ -1,6 +1,7 @@
 // One stage of a reduction. The input's last dim is cut into parts of `span` elements, one for each blockIdx.y, and
 // each part gives one element of the target's last dim. Their other dims are equal.
 #include <limits>
+#include <type_traits>
 
 #include "rows.h"
 
@@ -18,7 +19,7 @@ template <class T> OPARG_INLINE T extreme(bool highest) {
 template <class T> struct Plain {
     using State = T;
     // Integers wrap.
-    using Ring = typename oparg::Nth<oparg::traits::integer<T>, T, Size>::type;
+    using Ring = std::conditional_t<std::is_integral_v<T>, Size, T>;
     static OPARG_INLINE T state(T value, Size) { return value; }
 };
 template <class T> struct Add : Plain<T> {
@@ -109,9 +110,9 @@ OPARG_INLINE void finish(const State* states, const Part& part, Size stride, con
             results[lane] = origins ? origins[part.row + lane + states[lane].index * stride] : states[lane].index;
         } else {
             values[lane] = states[lane];
-            const bool divides = !oparg::traits::integer<Wide> && divisor != 1;
+            const bool divides = !std::is_integral_v<Wide> && divisor != 1;
             Wide result = divides ? Wide(values[lane] / Wide(divisor)) : values[lane];
-            if constexpr (!oparg::traits::integer<Wide>) {
+            if constexpr (!std::is_integral_v<Wide>) {
                 if (takes_root) result = sqrt(result);
             }
             results[lane] = oparg::cast<Out>(result);
@@ -152,7 +153,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
         const Part part(active ? index : 0, span, input, out, partials);
         const T* from = input.data + part.row + part.first * stride;
         const Size length = active ? part.length : 0;
-        const auto state = [&](T value, Size at) { return R::state(oparg::cast<Wide>(value), part.first + at); };
+        const auto state = [&](const T& x, Size at) { return R::state(oparg::cast<Wide>(x), part.first + at); };
         auto total = R::identity();
 
         // Whole vectors come after `head` elements, so rows of any length and alignment can use them.
@@ -184,7 +185,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
         const auto place = [&](Size single) { return single < head ? single : single + vectors * Width; };
         for_each_loaded<Batch>(
             threadIdx.x, blockDim.x, length - vectors * Width,
-            [&](Size single) { return from[place(single) * stride]; },
+            [&](Size single) { return oparg::load<1>(from + place(single) * stride)[0]; },
             [&](Size single, T value) { total = R()(total, state(value, place(single))); });
 
         if constexpr (oparg::warp_size > 1) total = oparg::block_reduce(total, R());

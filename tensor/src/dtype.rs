@@ -44,7 +44,7 @@ macro_rules! data_types {
 
 // Append only: `dtype as u8` is what kernels see, and `oparg/signature.h` uses the same numbers.
 data_types! {
-    /// One byte, 0 or 1.
+    /// One byte. Ops compute 0 or 1, and take any byte but 0 for true.
     Bool "bool" 8 Bool,
     /// `i8`.
     I8 "i8" 8 Signed,

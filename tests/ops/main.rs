@@ -34,5 +34,6 @@ mod reduce;
 mod rotary;
 mod softmax;
 mod statistics;
+mod truth;
 mod unary;
 mod vector_norm;

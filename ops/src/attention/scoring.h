@@ -84,7 +84,7 @@ template <class Mask, class Wide, class Index> struct Scorer {
 
     // For a query that sees the key.
     OPARG_INLINE Wide within(Wide product, Index query, Index key) const {
-        return mask.data ? masked(product * scale, *mask.at(query, key)) : product * scale;
+        return mask.data ? masked(product * scale, oparg::load<1>(mask.at(query, key))[0]) : product * scale;
     }
 
     // For any positions, even past the ends. There it loads something else, so that no load waits for a branch.

@@ -56,6 +56,11 @@ template <class To, class From> OPARG_INLINE To cast(From x) {
     }
 }
 
+// A tensor's bool may be any byte, though the compiler assumes 0 or 1 of a `bool` that it loads.
+template <class To> OPARG_INLINE To cast(const bool& x) {
+    return cast<To, bool>(reinterpret_cast<const unsigned char&>(x) != 0);
+}
+
 // Converts two values to `out[0]` and `out[1]`, with one instruction where there is one.
 template <class To> OPARG_INLINE void cast2(float first, float second, To* out) {
 #ifdef OPARG_NVIDIA

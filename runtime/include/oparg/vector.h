@@ -15,7 +15,16 @@ template <class T, int Width> struct alignas(sizeof(T) * Width < 16 ? sizeof(T) 
 
 // The address must be aligned as the vector is: see `TensorRef::is_vectorizable`.
 template <int Width, class T> OPARG_INLINE Vector<T, Width> load(const T* address) {
-    return *reinterpret_cast<const Vector<T, Width>*>(address);
+    if constexpr (traits::same<T, bool>) {
+        // As in `cast`, any byte but 0 is true.
+        const auto bytes = load<Width>(reinterpret_cast<const unsigned char*>(address));
+        Vector<bool, Width> truths;
+#pragma unroll
+        for (int i = 0; i < Width; ++i) truths[i] = bytes[i] != 0;
+        return truths;
+    } else {
+        return *reinterpret_cast<const Vector<T, Width>*>(address);
+    }
 }
 
 template <class T, int Width> OPARG_INLINE void store(T* address, const Vector<T, Width>& values) {
