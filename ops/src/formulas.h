@@ -2,11 +2,14 @@
 #ifndef OPARG_OPS_FORMULAS_H
 #define OPARG_OPS_FORMULAS_H
 
+#include <type_traits>
+
 #include "activations.h"
 
 // `x` in a type whose arithmetic wraps. A signed integer's is undefined on overflow, and narrow ones promote to int.
 template <class T> OPARG_INLINE auto wrapping(T x) {
-    if constexpr (oparg::traits::integer<T>) return oparg::traits::word<T>(x); else return x;
+    using Word = std::conditional_t<(sizeof(T) > 4), unsigned long long, unsigned>;
+    if constexpr (std::is_integral_v<T>) return Word(x); else return x;
 }
 
 // Unlike `fmax` and `fmin`, these give NaN if either is NaN.
@@ -14,14 +17,14 @@ template <class T> OPARG_INLINE T larger(T a, T b) { return a != a || a > b ? a 
 template <class T> OPARG_INLINE T smaller(T a, T b) { return a != a || a < b ? a : b; }
 
 template <class T> OPARG_INLINE T magnitude(T x) {
-    if constexpr (oparg::traits::integer<T>) return x > 0 ? x : T(-wrapping(x)); else return fabs(x);
+    if constexpr (std::is_integral_v<T>) return x > 0 ? x : T(-wrapping(x)); else return fabs(x);
 }
 
 OPARG_INLINE float inverse_sqrt(float x) { return rsqrtf(x); }
 OPARG_INLINE double inverse_sqrt(double x) { return rsqrt(x); }
 
 template <class T> OPARG_INLINE T power(T base, T exponent) {
-    if constexpr (oparg::traits::integer<T>) {
+    if constexpr (std::is_integral_v<T>) {
         auto result = wrapping(T(1)), square = wrapping(base);
         // A negative power truncates to 0, but for the bases 1 and -1, where only its lowest bit counts.
         if ((long long)exponent < 0 && base != 1 && base != T(-1)) return 0;
@@ -36,11 +39,14 @@ template <class T> OPARG_INLINE T power(T base, T exponent) {
 
 // `x` as it would be after a store as `Stored`. NVIDIA converts a pair to halves faster than it does one value.
 template <class Stored, class T> OPARG_INLINE auto as_stored(T x) {
-#ifdef OPARG_NVIDIA
-    if constexpr (oparg::traits::same<T, float> && oparg::traits::same<Stored, oparg::bf16>) {
-        return __uint_as_float(oparg::encoding::Bfloat::encode_pair(0, x));
-    } else if constexpr (oparg::traits::same<T, float> && oparg::traits::same<Stored, oparg::f16>) {
-        return float(oparg::f16::from_bits(uint16_t(oparg::encoding::Half::encode_pair(x, 0))));
+#if defined(OPARG_NVIDIA) && __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, oparg::bf16>) {
+        // With zero as its lower half, the pair is already the float.
+        unsigned pair;
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(x), "f"(0.f));
+        return __uint_as_float(pair);
+    } else if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, oparg::f16>) {
+        return float(oparg::convert<Stored>(oparg::Vector<float, 2>{x, 0})[0]);
     } else
 #endif
     return oparg::cast<Stored>(x);

@@ -1,3 +1,5 @@
+#include <type_traits>
+
 #include "rows.h"
 
 using Size = unsigned long long;
@@ -80,7 +82,7 @@ __global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* part
 // The same for single-thread blocks, as plain loops that a CPU's compiler vectorises at any row length.
 template <class T, class Wide, bool Log> __global__ void softmax_by_thread(Rows<const T> input, Rows<T> out) {
     oparg::await_prior_kernels();
-    constexpr bool stores_powers = oparg::traits::same<T, Wide> && !Log;
+    constexpr bool stores_powers = std::is_same_v<T, Wide> && !Log;
     // Adding up in runs keeps long rows accurate.
     constexpr Size run = 1024;
     const Size columns = input.dims[1];

@@ -1,5 +1,8 @@
-//! `docs/ops.md` lists every op, with its real arguments and dtypes.
+//! `docs/ops.md` lists every op, with its real arguments and dtypes, and `docs/kernels.md` all that they use of the prelude.
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use oparg::{DataType, Device, ErrorKind, Group, ops};
@@ -82,4 +85,31 @@ fn every_op_has_a_case() {
     for op in ops::ALL {
         assert!(tests.contains(&format!("::{}::matches_reference", op.name())), "{} has no case", op.name());
     }
+}
+
+/// The names that follow each `oparg::` in the kernels under `folder`.
+fn prelude_names(folder: &Path, names: &mut BTreeSet<String>) {
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            prelude_names(&path, names);
+        } else if path.extension().is_some_and(|extension| extension == "h" || extension == "hip") {
+            let source = fs::read_to_string(path).unwrap();
+            names.extend(source.split("oparg::").skip(1).filter_map(|rest| identifiers(rest).next()).map(Into::into));
+        }
+    }
+}
+
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+}
+
+#[test]
+fn built_in_kernels_use_only_the_documented_prelude() {
+    let mut used = BTreeSet::new();
+    prelude_names(&Path::new(env!("CARGO_MANIFEST_DIR")).join("ops/src"), &mut used);
+    assert!(used.contains("indices"));
+    let code_in_tables = include_str!("../../docs/kernels.md").lines().filter(|line| line.starts_with("| "));
+    let code_in_tables = code_in_tables.flat_map(|row| row.split('`').skip(1).step_by(2));
+    code_in_tables.flat_map(identifiers).for_each(|name| _ = used.remove(name));
+    assert_eq!(used, BTreeSet::new());
 }

@@ -4,6 +4,8 @@
 // the next. Sums are spread likewise, in floats.
 #pragma once
 
+#include <type_traits>
+
 static_assert(oparg::warp_size == 32, "fragments are spread over 32 lanes");
 
 OPARG_INLINE unsigned own_lane() { return threadIdx.x % 32; }
@@ -50,7 +52,7 @@ template <class T> OPARG_INLINE void add_product(float (&sums)[4], const unsigne
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
                  : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
-    if constexpr (oparg::traits::same<T, oparg::f16>) MULTIPLY("f16");
+    if constexpr (std::is_same_v<T, oparg::f16>) MULTIPLY("f16");
     else MULTIPLY("bf16");
 #undef MULTIPLY
 }
