@@ -4,6 +4,7 @@ use oparg_core::{Arguments, Group, OpArgContext, op_input};
 use oparg_tensor::internal::{Label, binding};
 use oparg_tensor::{Error, Geometry, Result, Tensor};
 
+use crate::param::same_text;
 use crate::plan::COPY;
 use crate::stream::Role;
 use crate::{Device, Executor, Param, PlanArgs, Planner, Stream, call};
@@ -31,9 +32,35 @@ impl Op {
 
     /// Pairs of an output and an input that its kernels allow to be the very same view; for lists,
     /// element by element. Any other input that overlaps an output is first copied to the workspace.
+    ///
+    /// # Panics
+    /// Unless [`Op::params`] came first and declared those names. For a `static` that is an error at compile time:
+    /// ```compile_fail,E0080
+    /// # use oparg_runtime::{Op, params};
+    /// static OP: Op = Op::new("op", |_, _| Ok(())).params(params![x: Tensor => y: Tensor]).in_place(&[("x", "y")]);
+    /// ```
     #[must_use]
     pub const fn in_place(self, in_place: &'static [(&'static str, &'static str)]) -> Self {
+        let mut rest = in_place;
+        while let [(output, input), others @ ..] = rest {
+            assert!(
+                self.declares(Group::Output, output) && self.declares(Group::Input, input),
+                "`in_place` takes pairs of an output and an input that `params` has declared"
+            );
+            rest = others;
+        }
         Self { in_place, ..self }
+    }
+
+    const fn declares(&self, group: Group, name: &str) -> bool {
+        let mut rest = self.params;
+        while let [param, others @ ..] = rest {
+            if param.group() as u8 == group as u8 && same_text(param.name(), name) {
+                return true;
+            }
+            rest = others;
+        }
+        false
     }
 
     /// Its name.
@@ -52,7 +79,8 @@ impl Op {
 
     /// Whether these two parameters may be given the very same view: see [`Op::in_place`].
     pub fn allows_in_place(&self, output: &str, input: &str) -> bool {
-        output == input || self.in_place.contains(&(output, input))
+        let is_updated = || output == input && self.params.iter().any(|own| own.is_updated() && own.name() == input);
+        self.in_place.contains(&(output, input)) || is_updated()
     }
 
     pub(crate) fn label(&self, group: Group, index: usize, element: Option<usize>) -> Label {

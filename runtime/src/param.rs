@@ -199,7 +199,7 @@ impl Param {
     }
 }
 
-const fn same_text(first: &str, second: &str) -> bool {
+pub(crate) const fn same_text(first: &str, second: &str) -> bool {
     let (first, second, mut at) = (first.as_bytes(), second.as_bytes(), 0);
     while at < first.len() && at < second.len() && first[at] == second[at] {
         at += 1;

@@ -109,6 +109,8 @@ fn a_planners_own_mistakes_are_errors() {
             "states twice" => plan.output(0, input.dims(), F32).and(plan.output(0, input.dims(), F32)).map(drop),
             "leaves the view" => input.as_strided(&[2], &[2], 0).map(drop),
             "hides a shape" => plan.output(0, input.dims(), F32).and_then(|_| plan.output_shape(0)).map(drop),
+            "reads too far" => args.attr::<Option<f64>>(9).map(drop),
+            "writes nothing" => plan.output(0, input.dims(), F32).map(drop),
             "keeps" => {
                 KEPT.set(Some(input));
                 Ok(())
@@ -124,6 +126,9 @@ fn a_planners_own_mistakes_are_errors() {
     assert_refused(call("states twice"), &["output 0 twice"]);
     assert_refused(call("leaves the view"), &["does not stay inside"]);
     assert_refused(call("hides a shape"), &["`out`", "must declare it `dynamic`"]);
+    assert_refused(call("reads too far"), &["reads attribute 9, but the op names only 1"]);
+    let without_output = op.get_workspace_size(device, (op_input!(input), op_attr!("writes nothing")));
+    assert_refused(without_output, &["`out`", "no step writes it"]);
     assert_refused(call("keeps"), &["`out` was given, but this call does not produce it"]);
     assert_refused(call("uses what it kept"), &["from another plan"]);
 }

@@ -1,5 +1,5 @@
 use oparg_core::{FromArg, Group, ImplMode, Kind, OpArg};
-use oparg_tensor::{Geometry, Result, TensorRef};
+use oparg_tensor::{Error, ErrorKind, Geometry, Result, TensorRef};
 
 use crate::Op;
 
@@ -26,18 +26,24 @@ impl<'a> PlanArgs<'a> {
     #[inline]
     fn get<T: FromArg<'a>>(&self, group: Group, index: usize) -> Result<T> {
         let Some(arg) = self.group(group).get(index) else {
+            self.check_declared(group, index)?;
             return OpArg::absent(Kind::Tensor).get().map_err(|_| self.missing(group, index));
         };
         arg.get()
             .map_err(|error| error.context(format_args!("{group} {index} ({})", self.op.label(group, index, None))))
     }
 
+    /// Or an index that is off by one would read as absent, and silently take the default.
+    fn check_declared(&self, group: Group, index: usize) -> Result<()> {
+        match self.op.group(group).count() {
+            count if index < count => Ok(()),
+            count => Err(Error::invalid(format!("the planner reads {group} {index}, but the op names only {count}"))),
+        }
+    }
+
     #[cold]
-    fn missing(&self, group: Group, index: usize) -> oparg_tensor::Error {
-        oparg_tensor::Error::new(
-            oparg_tensor::ErrorKind::WrongType,
-            format!("{group} {index} ({}) is missing", self.op.label(group, index, None)),
-        )
+    fn missing(&self, group: Group, index: usize) -> Error {
+        Error::new(ErrorKind::WrongType, format!("{group} {index} ({}) is missing", self.op.label(group, index, None)))
     }
 
     /// The input at `index`.
@@ -65,7 +71,7 @@ impl<'a> PlanArgs<'a> {
     }
 
     /// As [`PlanArgs::given_output`], for a list. It is empty if the caller gave none.
-    pub fn given_outputs(&self, index: usize) -> Result<Vec<Geometry>> {
+    pub fn given_output_list(&self, index: usize) -> Result<Vec<Geometry>> {
         let list = self.get::<Option<Vec<TensorRef>>>(Group::Output, index)?;
         Ok(list.iter().flatten().map(|output| *output.geometry()).collect())
     }

@@ -6,7 +6,7 @@ use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
 use smallvec::SmallVec;
 
 use super::planner::Place;
-use super::{DynamicOutput, Omitted, PlanArgs, Planner};
+use super::{DynamicOutput, Omitted, PlanArgs, Planner, Source};
 use crate::{Op, Param};
 
 enum Output {
@@ -218,5 +218,23 @@ impl Planner {
         std::mem::take(&mut self.frame.copy_backs)
             .into_iter()
             .try_for_each(|(temporary, output)| self.copy(temporary, output))
+    }
+
+    /// An omitted output that no step touches would show the bytes of an earlier tensor.
+    pub(super) fn check_omitted_are_written(&self) -> Result<()> {
+        if self.omitted.is_empty() {
+            return Ok(());
+        }
+        let mut is_unwritten: SmallVec<[_; 16]> = self.omitted.iter().map(|own| !own.geometry.is_empty()).collect();
+        let patches = self.steps.iter().flat_map(|step| &step.patches).filter(|patch| patch.source == Source::Slot);
+        for at in patches.filter_map(|patch| (patch.index as usize).checked_sub(self.given_slots)) {
+            is_unwritten[at] = false;
+        }
+        match is_unwritten.iter().position(|&is_unwritten| is_unwritten) {
+            Some(at) => {
+                Err(Error::invalid(format!("the planner states {}, but no step writes it", self.frame.made[at].1)))
+            }
+            None => Ok(()),
+        }
     }
 }

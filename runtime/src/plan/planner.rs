@@ -168,6 +168,7 @@ impl Planner {
     }
 
     pub(super) fn finish(mut self, key: Key) -> Result<Plan> {
+        self.check_omitted_are_written()?;
         // The size reported and the offsets used come from this one pass.
         let settings = debug::settings()?;
         let workspace_size = workspace::assign(&mut self.temporaries, settings.guard_bytes())?;
