@@ -76,7 +76,7 @@ impl Job {
                 for key in file.keys().filter(|key| !known.contains(key)) {
                     report(format_args!("{path}: {key:?} is no input of the graph, and is ignored"));
                 }
-                GraphInputs::from_file(&self.op, &file, &self.device).map_err(|error| error.context(path))?
+                GraphInputs::from_tensor_file(&self.op, &file, &self.device).map_err(|error| error.context(path))?
             }
             None => GraphInputs::random(&self.op, options.seed, &self.device)?,
         };

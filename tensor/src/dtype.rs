@@ -123,13 +123,13 @@ impl fmt::Display for DataType {
 }
 
 /// A Rust type that is one of the 13 plain dtypes.
-pub trait Element: bytemuck::NoUninit + sealed::Sealed + Send + Sync {
+pub trait Element: Copy + sealed::Sealed + Send + Sync {
     /// Its dtype.
     const DTYPE: DataType;
 }
 
 pub(crate) mod sealed {
-    pub trait Sealed: Sized {
+    pub trait Sealed: bytemuck::NoUninit {
         /// A type of the same size for which any bytes are valid.
         type Raw: bytemuck::Pod;
         fn from_raw(raw: Self::Raw) -> Self;

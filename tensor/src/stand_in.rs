@@ -68,17 +68,14 @@ impl TensorRef {
 
     view_methods!();
 
-    /// Any view within this one's span. `offset` counts elements from its first. An output with
+    /// Any view within this one's span. It starts `skip` elements after its first. An output with
     /// gaps is refused, since the gaps belong to someone else.
-    pub fn as_strided(&self, dims: &[usize], strides: &[usize], offset: usize) -> Result<Self> {
+    pub fn as_strided(&self, dims: &[usize], strides: &[usize], skip: usize) -> Result<Self> {
         self.view(Geometry::strided(self.dtype, dims, strides).and_then(|view| {
-            if offset.saturating_add(view.span()) > self.span() || (self.origin.writable && !self.is_dense()) {
-                return Err(Error::invalid(format!(
-                    "{view} at element {offset} does not stay inside {}",
-                    self.geometry
-                )));
+            if skip.saturating_add(view.span()) > self.span() || (self.origin.writable && !self.is_dense()) {
+                return Err(Error::invalid(format!("{view} at element {skip} does not stay inside {}", self.geometry)));
             }
-            Ok((view, offset))
+            Ok((view, skip))
         }))
     }
 

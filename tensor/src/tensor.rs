@@ -103,10 +103,10 @@ impl Tensor {
 
     view_methods!();
 
-    /// Any view of the same storage. `offset` counts elements from this tensor's first.
-    pub fn as_strided(&self, dims: &[usize], strides: &[usize], offset: usize) -> Result<Self> {
+    /// Any view of the same storage. It starts `skip` elements after this tensor's first.
+    pub fn as_strided(&self, dims: &[usize], strides: &[usize], skip: usize) -> Result<Self> {
         let geometry = Geometry::strided(self.dtype, dims, strides)?;
-        Self::checked(geometry, self.offset.saturating_add(geometry.byte_offset(offset)?), self.binding.storage.clone())
+        Self::checked(geometry, self.offset.saturating_add(geometry.byte_offset(skip)?), self.binding.storage.clone())
     }
 
     /// The same bytes as another dtype. If the sizes differ, the last dim grows or shrinks.
@@ -115,7 +115,7 @@ impl Tensor {
     }
 
     /// How many elements after the start of its storage the first element is.
-    pub fn offset(&self) -> usize {
+    pub fn storage_offset(&self) -> usize {
         (self.offset as u128 * 8 / self.dtype.bits() as u128) as usize
     }
 

@@ -60,7 +60,7 @@ impl Placed {
         }
         self.places.iter().for_each(|&place| bytes[place..place + size].fill(GUARD));
         let stray = bytes.iter().position(|&byte| byte != GUARD);
-        Ok(stray.map(|at| (at / size) as isize - self.tensor.offset() as isize))
+        Ok(stray.map(|at| (at / size) as isize - self.tensor.storage_offset() as isize))
     }
 
     /// Overwrites it, so that a later call that still reads it goes wrong.
@@ -84,7 +84,7 @@ impl fmt::Display for Placed {
         const SHOWN: usize = 8;
         let dtype = self.tensor.dtype();
         write!(f, "{}: {}", self.name, self.tensor.geometry())?;
-        if !dtype.bytes(self.tensor.offset()).is_multiple_of(16) {
+        if !dtype.bytes(self.tensor.storage_offset()).is_multiple_of(16) {
             write!(f, ", misaligned")?;
         }
         if self.is_output {

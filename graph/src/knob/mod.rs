@@ -24,6 +24,7 @@ pub enum KnobValue {
 #[non_exhaustive]
 pub enum KnobConstraint {
     /// Integers: those listed, or if none is, a range.
+    #[non_exhaustive]
     Int {
         /// The least.
         min: i64,
@@ -35,6 +36,7 @@ pub enum KnobConstraint {
         valid_values: Vec<i64>,
     },
     /// A range of real numbers.
+    #[non_exhaustive]
     Float {
         /// The least.
         min: f64,
@@ -42,6 +44,7 @@ pub enum KnobConstraint {
         max: f64,
     },
     /// Strings: those listed, or if none is, any that are short enough.
+    #[non_exhaustive]
     String {
         /// The most bytes, or 0 for no limit.
         max_length: i32,
@@ -51,6 +54,21 @@ pub enum KnobConstraint {
 }
 
 impl KnobConstraint {
+    /// Makes a [`KnobConstraint::Int`].
+    pub fn int(min: i64, max: i64, step: i64, valid_values: Vec<i64>) -> Self {
+        Self::Int { min, max, step, valid_values }
+    }
+
+    /// Makes a [`KnobConstraint::Float`].
+    pub fn float(min: f64, max: f64) -> Self {
+        Self::Float { min, max }
+    }
+
+    /// Makes a [`KnobConstraint::String`].
+    pub fn string(max_length: i32, valid_values: Vec<String>) -> Self {
+        Self::String { max_length, valid_values }
+    }
+
     fn allows(&self, value: &KnobValue) -> bool {
         match (self, value) {
             (&Self::Int { min, max, step, ref valid_values }, KnobValue::Int(value)) if valid_values.is_empty() => {

@@ -118,7 +118,7 @@ impl Operation {
     }
 
     /// The name and printed value of each other field that is set.
-    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.shown(Role::Setting)
     }
 

@@ -128,7 +128,7 @@ impl<B: Body> Planned for Shared<B> {
                 _ => Given::Nothing,
             });
         }
-        for (slot, geometry) in args.attr::<Vec<usize>>(1)?.into_iter().zip(args.given_outputs(0)?) {
+        for (slot, geometry) in args.attr::<Vec<usize>>(1)?.into_iter().zip(args.given_output_list(0)?) {
             given[slot] = Given::Output(geometry);
         }
         self.body.plan(&Frame { given }, plan)

@@ -22,7 +22,7 @@ enum Input {
 impl GraphInputs {
     /// Takes each input from the tensor that has its [`Port::key`], and ignores the file's other tensors. The error
     /// names every input that is missing or has the wrong dtype or dims.
-    pub fn from_file(op: &GraphOp, file: &TensorFile, device: &Device) -> Result<Self> {
+    pub fn from_tensor_file(op: &GraphOp, file: &TensorFile, device: &Device) -> Result<Self> {
         const MAX_NAMED: usize = 20;
         let ports = || op.inputs().iter().filter(|port| !port.is_optional || file.keys().any(|key| key == port.key));
         let faults: Vec<_> = ports().filter_map(|port| file.values(&port.key, &port.geometry).err()).collect();
@@ -41,7 +41,8 @@ impl GraphInputs {
     }
 
     /// Small finite values that suit the nodes which read them, such as positive variances and sequence lengths within
-    /// the sequence. A seed gives the same values on every device. Run-time scalars that have a default keep it.
+    /// the sequence. A seed gives the same values on every device, though not in every release. Run-time scalars that
+    /// have a default keep it.
     pub fn random(op: &GraphOp, seed: u64, device: &Device) -> Result<Self> {
         let (ranges, mut random) = (Ranges::of(op.graph()), fastrand::Rng::with_seed(seed));
         Self::each(required(op), |&Port { uid, ref geometry, is_by_value, .. }| {

@@ -92,15 +92,15 @@ fn knobs_agree_in_both_directions() {
     let cases = [
         (
             ("Int", json!(-4), json!({"min_value": -8, "max_value": 8, "valid_values": [-4, 2]})),
-            (KnobValue::Int(-4), KnobConstraint::Int { min: -8, max: 8, step: 1, valid_values: vec![-4, 2] }),
+            (KnobValue::Int(-4), KnobConstraint::int(-8, 8, 1, vec![-4, 2])),
         ),
         (
             ("Float", json!(0.5), json!({"min_value": 0.25, "max_value": 2.0})),
-            (KnobValue::Float(0.5), KnobConstraint::Float { min: 0.25, max: 2.0 }),
+            (KnobValue::Float(0.5), KnobConstraint::float(0.25, 2.0)),
         ),
         (
             ("String", json!("a"), json!({"max_length": 3, "valid_values": ["a"]})),
-            (KnobValue::String("a".into()), KnobConstraint::String { max_length: 3, valid_values: vec!["a".into()] }),
+            (KnobValue::String("a".into()), KnobConstraint::string(3, vec!["a".into()])),
         ),
     ];
     for ((kind, value, constraint), (default_value, expected)) in cases {

@@ -14,10 +14,10 @@ fn text(text: &str) -> KnobValue {
 
 #[test]
 fn knobs_and_configs_round_trip() {
-    let mut described = knob(KnobValue::Int(0), KnobConstraint::Int { min: 0, max: 0, step: 0, valid_values: vec![] });
+    let mut described = knob(KnobValue::Int(0), KnobConstraint::int(0, 0, 0, vec![]));
     (described.id, described.description) = (None, Some(String::new()));
-    let real = knob(KnobValue::Float(f64::INFINITY), KnobConstraint::Float { min: f64::MIN, max: f64::INFINITY });
-    let named = knob(text("a"), KnobConstraint::String { max_length: 9, valid_values: vec!["a".into(), "".into()] });
+    let real = knob(KnobValue::Float(f64::INFINITY), KnobConstraint::float(f64::MIN, f64::INFINITY));
+    let named = knob(text("a"), KnobConstraint::string(9, vec!["a".into(), "".into()]));
     for knob in [described, real, named, Knob::new("free", KnobValue::Int(i64::MIN))] {
         assert_eq!(Knob::from_flatbuffer(&knob.to_flatbuffer().unwrap()).unwrap(), knob);
     }
@@ -36,14 +36,14 @@ fn a_knob_needs_its_default_value() {
 
 #[test]
 fn values_are_checked_against_type_and_constraint() {
-    let ints = |valid_values| knob(KnobValue::Int(2), KnobConstraint::Int { min: 2, max: 8, step: 3, valid_values });
+    let ints = |valid_values| knob(KnobValue::Int(2), KnobConstraint::int(2, 8, 3, valid_values));
     let allowed = |knob: Knob| (0..12).filter(|&n| knob.check(&KnobValue::Int(n)).is_ok()).collect::<Vec<_>>();
     assert_eq!(allowed(ints(vec![])), [2, 5, 8]);
     assert_eq!(allowed(ints(vec![3, 11])), [3, 11]);
     assert_refused(ints(vec![]).check(&text("2")), &["\"tile\"", "type of Int(2)"]);
 
-    let share = knob(KnobValue::Float(0.0), KnobConstraint::Float { min: 0.0, max: 1.0 });
+    let share = knob(KnobValue::Float(0.0), KnobConstraint::float(0.0, 1.0));
     assert_eq!([1.0, 1.5, f64::NAN].map(|n| share.check(&KnobValue::Float(n)).is_ok()), [true, false, false]);
-    let short = knob(text(""), KnobConstraint::String { max_length: 2, valid_values: vec![] });
+    let short = knob(text(""), KnobConstraint::string(2, vec![]));
     assert_eq!(["ab", "abc"].map(|word| short.check(&text(word)).is_ok()), [true, false]);
 }

@@ -56,11 +56,11 @@ fn knobs() -> [(&'static str, Knob); 3] {
         (knob.constraint, knob.description, knob.deprecated) = (Some(constraint), Some(format!("The {id}.")), true);
         knob
     };
-    let int = KnobConstraint::Int { min: 16, max: 256, step: 8, valid_values: vec![32, 64] };
-    let text = KnobConstraint::String { max_length: 9, valid_values: vec!["rows".into(), "columns".into()] };
+    let int = KnobConstraint::int(16, 256, 8, vec![32, 64]);
+    let text = KnobConstraint::string(9, vec!["rows".into(), "columns".into()]);
     [
         ("int.knob", knob("tile", KnobValue::Int(64), int)),
-        ("float.knob", knob("share", KnobValue::Float(0.5), KnobConstraint::Float { min: 0.25, max: 1.0 })),
+        ("float.knob", knob("share", KnobValue::Float(0.5), KnobConstraint::float(0.25, 1.0))),
         ("string.knob", knob("order", KnobValue::String("rows".into()), text)),
     ]
 }

@@ -27,7 +27,8 @@ struct Model {
 
 impl Model {
     fn of(tensor: &Tensor) -> Self {
-        let place = |index: &Vec<usize>| (tensor.offset() + dot(index, tensor.strides())) * tensor.dtype().bits();
+        let place =
+            |index: &Vec<usize>| (tensor.storage_offset() + dot(index, tensor.strides())) * tensor.dtype().bits();
         Self { dims: tensor.dims().to_vec(), places: indices(tensor.dims()).iter().map(place).collect() }
     }
 
