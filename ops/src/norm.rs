@@ -167,7 +167,7 @@ fn plan_norm(args: &PlanArgs, plan: &mut Planner, form: Form) -> Result<()> {
     let input = args.input::<TensorRef>(0)?.expect_dtype(FLOATS)?;
     let residual = form.residual.then(|| args.input::<TensorRef>(1)?.expect_like(input)).transpose()?;
     let weight: Option<TensorRef> = args.input(1 + usize::from(form.residual))?;
-    let bias: Option<TensorRef> = args.input(2 + usize::from(form.residual))?;
+    let bias: Option<TensorRef> = if form.centered { args.input(2 + usize::from(form.residual))? } else { None };
     let (shape, eps) = (args.attr::<Vec<usize>>(0)?, args.attr::<Option<f64>>(1)?);
     let (columns, centered) = (normalized_columns(input, &shape)?, form.centered);
     let (dtype, wide) = (input.dtype(), compute_type(input.dtype()));

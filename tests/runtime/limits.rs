@@ -32,7 +32,7 @@ fn a_context_takes_32_macro_calls() {
 fn a_list_may_be_longer_than_16_bits_can_count() -> Result<()> {
     let op = op!([list: Tensors => out: Tensor], |args, plan| {
         let list = args.input::<Vec<TensorRef>>(0)?;
-        plan.output(0, &[list.len()], list[99_999].dtype()).map(drop)
+        plan.output(0, &[list.len()], list[99_999].dtype()).and_then(|out| plan.zero(out))
     });
     let tensor = host().tensor(&[1], &[1i8])?;
     assert_eq!(
