@@ -1,11 +1,11 @@
 //! `oparg bundle`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use oparg::graph::{Bindings, Graph, GraphOp, Port, RunOptions};
-use oparg::{Bundle, Device, Geometry, Result, Stream, Tensor};
+use oparg::{Bundle, Device, Error, Geometry, Result, Stream, Tensor};
 
-use crate::output::{print, write_file};
+use crate::output::{check_target, print, write_file};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -28,6 +28,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, list }: Arguments) -> Result<()> {
     let Some(output) = output else { return print(&format!("{}\n", Bundle::from_file(list.unwrap_or_default())?)) };
+    check_output(&output, &graphs).map_err(|error| error.context(output.display()))?;
     let open = |path: &PathBuf| {
         let options = RunOptions::default().fusion(!no_fusion);
         let op = Graph::from_file(path)?.validate().and_then(|graph| GraphOp::new(graph, &options));
@@ -43,6 +44,15 @@ pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, list }: 
     }
     write_file(&output, &bundle.to_bytes()).map_err(|error| error.context(output.display()))?;
     print(&format!("{bundle}\n"))
+}
+
+fn check_output(output: &Path, graphs: &[PathBuf]) -> Result<()> {
+    check_target(output, graphs.iter().map(|graph| ("graph", graph.as_path())))?;
+    // In `-o a.json b.json`, the bundle's name was forgotten.
+    if output.is_file() && Graph::from_file(output).is_ok() {
+        return Err(Error::invalid("it holds a graph, which the bundle would replace: give another path"));
+    }
+    Ok(())
 }
 
 /// A caller's tensors may have the graph's strides or be contiguous, and the outputs may be left to the op.

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use oparg::{Error, Result};
@@ -16,6 +17,21 @@ pub(crate) fn print(text: &str) -> Result<()> {
 pub(crate) fn report(error: impl Display) {
     // There is nowhere left to report a failure of this.
     let _ = writeln!(io::stderr(), "oparg: {}", printable(&error.to_string()));
+}
+
+/// Refuses, before any work, a path that cannot take a result or that holds what it is made from.
+pub(crate) fn check_target<'s>(target: &Path, sources: impl IntoIterator<Item = (&'s str, &'s Path)>) -> Result<()> {
+    let folder = target.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    if target.is_dir() || !folder.is_dir() {
+        let reason = if target.is_dir() { "it is a folder" } else { "its folder does not exist" };
+        return Err(Error::invalid(format!("cannot write it: {reason}")));
+    }
+    let identity = |path: &Path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let own = identity(target);
+    match sources.into_iter().find(|(_, source)| own.is_some() && identity(source) == own) {
+        Some((name, _)) => Err(Error::invalid(format!("writing it would replace the {name}: give another path"))),
+        None => Ok(()),
+    }
 }
 
 /// Replaces the file whole, or leaves it as it was.

@@ -1,18 +1,17 @@
 //! `oparg run` and `oparg explain`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use oparg::graph::Port;
-use oparg::{DataType, Error, Result, TensorFile};
+use oparg::{DataType, Result, TensorFile};
 
 use crate::job::{InputOptions, Job, JobOptions, Loaded};
-use crate::output::{print, write_file};
+use crate::output::{check_target, print, write_file};
 
 pub(crate) fn run(options: &JobOptions, inputs: &InputOptions, target: Option<&Path>) -> Result<()> {
     if let Some(target) = target {
-        let sources = [("graph", Some(&*options.graph)), ("inputs", inputs.inputs.as_deref())];
+        let sources =
+            [("graph", &*options.graph)].into_iter().chain(inputs.inputs.as_deref().map(|path| ("inputs", path)));
         check_target(target, sources).map_err(|error| error.context(target.display()))?;
     }
     let job = Job::open(options)?;
@@ -25,21 +24,6 @@ pub(crate) fn run(options: &JobOptions, inputs: &InputOptions, target: Option<&P
     match target {
         Some(path) => write_file(path, &file.to_bytes()?).map_err(|error| error.context(path.display())),
         None => ports.iter().try_for_each(|port| print(&summary(port, file.values(&port.key, &port.geometry)?))),
-    }
-}
-
-/// Refuses, before any work, a path that cannot take the outputs or that holds what they are made from.
-fn check_target(target: &Path, sources: [(&str, Option<&Path>); 2]) -> Result<()> {
-    let folder = target.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-    if target.is_dir() || !folder.is_dir() {
-        let reason = if target.is_dir() { "it is a folder" } else { "its folder does not exist" };
-        return Err(Error::invalid(format!("cannot write it: {reason}")));
-    }
-    let identity = |path: &Path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-    let own = identity(target);
-    match sources.into_iter().find(|(_, source)| own.is_some() && source.and_then(identity) == own) {
-        Some((name, _)) => Err(Error::invalid(format!("the outputs would replace the {name}: give another path"))),
-        None => Ok(()),
     }
 }
 

@@ -70,6 +70,23 @@ fn the_report_says_where_it_looked_but_has_no_name_or_secret() {
 }
 
 #[test]
+fn the_doctor_reads_each_bundle_even_without_a_gpu() {
+    let (machine, whole) = (Machine::new(), oparg::Bundle::new().to_bytes());
+    fs::write(machine.0.path().join("whole.bundle"), &whole).unwrap();
+    fs::write(machine.0.path().join("cut.bundle"), &whole[..whole.len() - 1]).unwrap();
+    let report = output(machine.command("doctor --device host").env("OPARG_BUNDLE", "whole.bundle:cut.bundle"), 1);
+    assert_says(&report, &["bundle whole.bundle, whole", "bundle FAILED: cut.bundle", "6 checks passed and 1 failed"]);
+}
+
+#[test]
+fn a_process_that_ignores_its_children_is_told_why_it_cannot_compile() {
+    let (machine, mut shell) = (Machine::new(), Command::new("bash"));
+    fs::write(machine.0.path().join("relu.json"), RELU).unwrap();
+    shell.args(["-c", "trap '' CHLD; exec \"$0\" run --device host relu.json", env!("CARGO_BIN_EXE_oparg")]);
+    assert_says(&output(shell.current_dir(&machine.0), 1), &["ignores SIGCHLD"]);
+}
+
+#[test]
 fn a_crash_loses_only_its_own_check() {
     let report = Machine::new().doctor_with_compiler("echo dying >&2; kill -KILL $PPID; exit 1", " --device hip:0");
     assert_says(&report, &["transfers ok", "elementwise CRASHED with signal: 9", "matmul ok", "opening FAILED"]);
@@ -118,6 +135,9 @@ fn a_bundle_is_not_written_after_an_error() {
         ("--arch gfx9 relu.json -o out.bundle", 1, "must be one of gfx908"),
         ("--arch sm_90 relu.json -o out.bundle", 1, "compiler is missing"),
         ("--arch sm_90 absent.json -o out.bundle", 1, "absent.json: cannot read it"),
+        ("--arch sm_90 relu.json -o ./relu.json", 1, "would replace the graph"),
+        ("--arch sm_90 -o relu.json other.json", 1, "relu.json: it holds a graph"),
+        ("--arch sm_90 relu.json -o absent/out.bundle", 1, "its folder does not exist"),
         ("relu.json -o out.bundle", 2, "--arch"),
         ("--list relu.json", 1, "relu.json: it is not a kernel bundle"),
         ("--list relu.json -o out.bundle", 2, "cannot be used"),
@@ -126,4 +146,5 @@ fn a_bundle_is_not_written_after_an_error() {
         assert_says(&output(command.env("OPARG_NVRTC_LIBRARY", "/nonexistent"), status), &[words]);
     }
     assert!(!machine.0.path().join("out.bundle").exists());
+    assert_eq!(fs::read_to_string(machine.0.path().join("relu.json")).unwrap(), RELU);
 }

@@ -4,9 +4,10 @@ mod checks;
 mod machine;
 mod step;
 
+use std::env;
 use std::time::Duration;
 
-use oparg::{Error, Result};
+use oparg::{Bundle, Error, Result};
 use oparg_runtime::survey::TOOLS;
 
 use self::checks::{CHECKS, Check};
@@ -21,7 +22,7 @@ pub(crate) struct Arguments {
     #[arg(long = "device", value_name = "D")]
     devices: Vec<String>,
     /// How long each step may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..))]
     timeout: u64,
 }
 
@@ -49,6 +50,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
             failed => doctor.fail("tools", name, &failed),
         }?;
     }
+    doctor.read_bundles()?;
     if arguments.devices.is_empty() {
         doctor.test_all(has_host_compiler)?;
     }
@@ -64,6 +66,17 @@ impl Doctor {
     fn fail(&mut self, place: &str, name: &str, outcome: &Outcome) -> Result<()> {
         self.failures.push(format!("{place}: {name}"));
         row(name, &outcome.to_string())
+    }
+
+    /// A GPU reads them only when it needs a kernel, and the host never does.
+    fn read_bundles(&mut self) -> Result<()> {
+        let paths = env::var_os("OPARG_BUNDLE").unwrap_or_default();
+        env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).try_for_each(
+            |path| match Bundle::from_file(&path) {
+                Ok(_) => row("bundle", &format!("{}, whole", path.display())),
+                Err(error) => self.fail("tools", "bundle", &Outcome::Failed(error.to_string())),
+            },
+        )
     }
 
     fn test_all(&mut self, has_host_compiler: bool) -> Result<()> {

@@ -67,6 +67,7 @@ impl Cxx {
         let macros = match probe {
             Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
             Ok(output) => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
+            Err(error) if error.raw_os_error() == Some(libc::ECHILD) => return Err(children_are_ignored()),
             Err(error) => Err(error.to_string()),
         };
         let macros = macros.map_err(|reason| {
@@ -112,7 +113,17 @@ impl Cxx {
     }
 }
 
+fn children_are_ignored() -> Error {
+    Error::new(
+        ErrorKind::Compile,
+        "cannot wait for the C++ compiler, since this process ignores SIGCHLD or reaps its children",
+    )
+}
+
 fn scratch_error(error: io::Error) -> Error {
+    if error.raw_os_error() == Some(libc::ECHILD) {
+        return children_are_ignored();
+    }
     Error::new(ErrorKind::Compile, format!("could not compile in {}: {error}", env::temp_dir().display()))
 }
 
