@@ -166,8 +166,8 @@ fn dumps_hold_each_chosen_step_in_logical_order() -> Result<()> {
         execute(AXPY.get_workspace_size(device, arguments), &stream)?;
         return faulty(device, 4, 0).map(drop);
     }
+    let folder = tempfile::tempdir().unwrap();
     let dump = |ops: &str| {
-        let folder = tempfile::tempdir().unwrap();
         child::assert_passes(child::command().env("OPARG_DUMP", folder.path()).env("OPARG_DUMP_OPS", ops).spawn());
         let files = fs::read_dir(&folder).unwrap().map(Result::unwrap);
         let files = files.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
@@ -189,6 +189,8 @@ fn dumps_hold_each_chosen_step_in_logical_order() -> Result<()> {
     let (_, header) = SafeTensors::read_metadata(&files[&names[1]]).unwrap();
     assert!(header.metadata().as_ref().unwrap()["step"].contains("scalar `alpha`: f32 = 10.0"));
 
-    assert!(dump("softmax,copy").keys().eq([&names[0], &names[3]]));
+    let mut later = dump("softmax,copy");
+    assert!(files.iter().all(|(name, bytes)| later.remove(name).as_ref() == Some(bytes)));
+    assert!(later.keys().eq(["000002-axpy-000.safetensors", "000003-___faulty-001.safetensors"]));
     Ok(())
 }

@@ -32,6 +32,14 @@ pub(super) struct StepFile {
     tensors: TensorFile,
 }
 
+/// An earlier run's files would otherwise be replaced, or pass for this run's.
+fn first_free_number(folder: &Path) -> u64 {
+    let names = fs::read_dir(folder).into_iter().flatten().filter_map(|file| file.ok()?.file_name().into_string().ok());
+    let number =
+        |name: String| name.strip_suffix(".safetensors")?.split_once('-')?.0.parse::<u64>().ok()?.checked_add(1);
+    names.filter_map(number).max().unwrap_or(0)
+}
+
 impl Dumps {
     pub(super) fn new(folder: &Path, ops: Option<OsString>) -> Result<Self> {
         // An absolute path outlasts a change of the working folder.
@@ -39,7 +47,7 @@ impl Dumps {
             .map_err(|error| Error::invalid(format!("OPARG_DUMP: cannot make the folder {folder:?}: {error}")))?;
         let ops = ops.unwrap_or_default();
         let ops = ops.to_string_lossy().split([',', ' ']).filter(|op| !op.is_empty()).map(String::from).collect();
-        Ok(Self { folder, ops, executions: AtomicU64::new(0) })
+        Ok(Self { executions: AtomicU64::new(first_free_number(&folder)), folder, ops })
     }
 
     pub(super) fn next_execution(&self) -> Dump<'_> {
