@@ -174,9 +174,9 @@ fn open_driver(name: &str) -> Result<Opened> {
     match (family, detail, ordinal) {
         ("hip", _, Some(ordinal)) => driver::open::hip(ordinal.into()),
         ("cuda", _, Some(ordinal)) => driver::open::cuda(ordinal.into()),
-        ("host", None, _) => Ok(driver::host::open(1)),
-        ("host-warp32", None, _) => Ok(driver::host::open(32)),
-        ("host-warp64", None, _) => Ok(driver::host::open(64)),
+        ("host", None, _) => driver::host::open(1),
+        ("host-warp32", None, _) => driver::host::open(32),
+        ("host-warp64", None, _) => driver::host::open(64),
         #[cfg(feature = "null-device")]
         ("null", architecture, _) => driver::null::open(architecture),
         _ => Err(Error::new(

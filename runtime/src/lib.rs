@@ -6,6 +6,7 @@ mod compile;
 mod debug;
 mod device;
 mod driver;
+mod environment;
 mod event;
 mod executor;
 mod kernel;
@@ -38,6 +39,7 @@ pub use tensor_file::TensorFile;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::call::outline;
+    pub use crate::driver::host::sanitizer::IS_SANITIZED;
     pub use crate::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::plan::{is_same_view, planned_group};
 }

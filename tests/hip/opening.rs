@@ -35,6 +35,21 @@ fn a_missing_library_is_named_and_auto_falls_back_to_the_host() {
 }
 
 #[test]
+fn a_bad_count_of_threads_is_refused() {
+    with_environment(&[("OPARG_HOST_THREADS", "0")], || {
+        assert_refused(Device::new("host"), &["OPARG_HOST_THREADS must be a positive integer, but is \"0\""]);
+    });
+}
+
+#[test]
+fn a_switch_that_is_neither_1_nor_0_is_refused() {
+    Setup { environment: &[("OPARG_DRIVER_GRAPHS", "off")], ..Setup::default() }.run(|_| {
+        assert_refused(Device::new("hip:0"), &["OPARG_DRIVER_GRAPHS must be 1 or 0, but is \"off\""]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_missing_run_time_compiler_is_named() {
     let missing = [("OPARG_HIPRTC_LIBRARY", "/nonexistent/a.so"), ("OPARG_NVRTC_LIBRARY", "/nonexistent/b.so")];
     with_environment(&missing, || {

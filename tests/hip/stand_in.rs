@@ -50,12 +50,12 @@ impl Setup {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("libamdhip64.so");
         fs::write(&path, image).unwrap();
-        let graphs = if self.graphs { "1" } else { "" };
         let mut command = child::command();
+        command.env("OPARG_DRIVER_GRAPHS", if self.graphs { "1" } else { "" });
         for &(name, value) in self.environment {
             command.env(name, if value == ITSELF { path.as_os_str() } else { value.as_ref() });
         }
-        child::assert_passes(command.env("OPARG_HIP_LIBRARY", path).env("OPARG_DRIVER_GRAPHS", graphs).spawn());
+        child::assert_passes(command.env("OPARG_HIP_LIBRARY", path).spawn());
     }
 
     /// For a test that compiles kernels. It gets `hip:0` and a stream.

@@ -6,7 +6,6 @@ mod guards;
 mod profile;
 mod trace;
 
-use std::ffi::OsString;
 use std::sync::LazyLock;
 
 use oparg_tensor::{Error, Result};
@@ -17,6 +16,7 @@ pub use self::profile::StepProfile;
 use self::trace::{Timing, Trace};
 use crate::call::bindings::Bindings;
 use crate::driver::Direction;
+use crate::environment::{switch, variable};
 use crate::plan::{Action, Buffer, Plan, Site};
 use crate::{Device, Instance, Op, Platform, Stream};
 
@@ -27,10 +27,6 @@ pub(crate) struct Settings {
     trace: Option<Trace>,
 }
 
-fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
 #[inline]
 pub(crate) fn settings() -> Result<&'static Settings> {
     static SETTINGS: LazyLock<Result<Settings>> = LazyLock::new(Settings::read);
@@ -39,13 +35,7 @@ pub(crate) fn settings() -> Result<&'static Settings> {
 
 impl Settings {
     fn read() -> Result<Self> {
-        let checks = match variable("OPARG_DEBUG") {
-            Some(value) if value == "1" => true,
-            Some(value) if value != "0" => {
-                return Err(Error::invalid(format!("OPARG_DEBUG must be 1 or 0, but is {value:?}")));
-            }
-            _ => false,
-        };
+        let checks = switch("OPARG_DEBUG", false)?;
         let dumps = variable("OPARG_DUMP").map(|folder| Dumps::new(folder.as_ref(), variable("OPARG_DUMP_OPS")));
         let trace = || variable("OPARG_TRACE").map(|path| Trace::create(path.into())).transpose();
         Ok(Self { checks, dumps: dumps.transpose()?, trace: trace()? })

@@ -10,7 +10,7 @@ use std::{env, fs};
 use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::{Device, lock};
+use crate::{Device, environment, lock};
 
 /// A toolkit's environment variable, its usual root, and its folder of libraries.
 pub(crate) type Toolkit = [&'static str; 3];
@@ -36,7 +36,7 @@ impl Search<'_> {
     }
 
     fn named(&self) -> Option<OsString> {
-        env::var_os(self.variable).filter(|path| !path.is_empty())
+        environment::variable(self.variable)
     }
 
     /// The first file that loads and is accepted. Any error from `accept` but `Unavailable` ends the search.

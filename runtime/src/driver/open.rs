@@ -10,6 +10,7 @@ use super::library::{self, Resolver, Search};
 use super::table::{self, Common, CudaOnly, CudaParameters, Graphs, HipOnly, HipProperties, HipPropertyBytes};
 use crate::compile::{Compiler, Target};
 use crate::device::Opened;
+use crate::environment::switch;
 use crate::{DeviceInfo, Platform};
 
 pub(crate) const HIP_RUNTIME: Search<'_> = Search {
@@ -22,11 +23,6 @@ pub(crate) const CUDA_DRIVER: Search<'_> =
 
 fn unavailable(message: String) -> Error {
     Error::new(ErrorKind::Unavailable, message)
-}
-
-/// An on-or-off environment variable.
-fn switch(variable: &str, default: bool) -> bool {
-    std::env::var_os(variable).filter(|value| !value.is_empty()).map_or(default, |value| value != "0")
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -44,7 +40,7 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
     // SAFETY: the symbols are HIP's, and the tables follow its headers.
     let (calls, hip, graphs, properties) = unsafe {
         let layout = usize::from(HipProperties::load(&resolve, 0).is_err());
-        let graphs = switch("OPARG_DRIVER_GRAPHS", false).then(|| Graphs::load(&resolve, table::HIP)).transpose()?;
+        let graphs = switch("OPARG_DRIVER_GRAPHS", false)?.then(|| Graphs::load(&resolve, table::HIP)).transpose()?;
         (
             Common::load(&resolve, table::HIP)?,
             HipOnly::load(&resolve, 0)?,
@@ -75,7 +71,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
         Gpu {
             calls: Common::load(resolve, table::CUDA)?,
             vendor: Vendor::Nvidia { calls, parameters, context: Handle(0), launches_early: false },
-            graphs: switch("OPARG_DRIVER_GRAPHS", true).then(|| Graphs::load(resolve, table::CUDA)).transpose()?,
+            graphs: switch("OPARG_DRIVER_GRAPHS", true)?.then(|| Graphs::load(resolve, table::CUDA)).transpose()?,
             max_shared: 0,
         }
     };
@@ -86,7 +82,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
     // The context comes last, so that no failure leaves it held.
     let mut status = 0;
     if let Vendor::Nvidia { calls, context, launches_early, .. } = &mut gpu.vendor {
-        *launches_early = major >= 9 && switch("OPARG_EARLY_LAUNCH", true);
+        *launches_early = switch("OPARG_EARLY_LAUNCH", true)? && major >= 9;
         // SAFETY: the pointers are valid. The primary context is the one that the CUDA runtime uses.
         unsafe {
             (calls.driver_version)(&mut version);

@@ -23,14 +23,14 @@ use crate::{DeviceInfo, Platform, lock};
 pub(crate) const MAX_SHARED: usize = 227 << 10;
 const ALIGNMENT: usize = 256;
 
-pub(crate) fn open(warp_size: usize) -> Opened {
-    pool::start();
-    Opened {
+pub(crate) fn open(warp_size: usize) -> Result<Opened> {
+    pool::start()?;
+    Ok(Opened {
         info: info(warp_size),
         driver: Box::new(Host::default()),
         compiler: Compiler::new(Target::Host, warp_size).into(),
         toolkit: None,
-    }
+    })
 }
 
 /// With warps, the limits are those of an H100 (32) or an MI210 (64), so that planners take the same paths.

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use object::{Object, ObjectSymbol};
 use oparg_tensor::{Error, ErrorKind, Result};
 
+use super::sanitizer::IS_SANITIZED;
 use super::{fibers, pool};
 use crate::compile::{disk_cache, elf};
 use crate::driver::{Launch, library};
@@ -77,7 +78,9 @@ impl Module {
 
 fn open_copy(image: &[u8], folder: &std::path::Path) -> Result<libloading::Library, String> {
     // The loader knows libraries by name, so a name must never come twice.
-    let copy = tempfile::Builder::new().prefix("oparg-").rand_bytes(16).tempfile_in(folder);
+    let mut builder = tempfile::Builder::new();
+    // The sanitizer reads the file again to name a faulting line.
+    let copy = builder.prefix("oparg-").rand_bytes(16).disable_cleanup(IS_SANITIZED).tempfile_in(folder);
     let copy = copy.and_then(|mut copy| copy.write_all(image).map(|()| copy)).map_err(|error| error.to_string())?;
     // SAFETY: the library is a kernel that this runtime compiled.
     unsafe { libloading::Library::new(copy.path()) }.map_err(|error| library::describe(&error))

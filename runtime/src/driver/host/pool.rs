@@ -3,12 +3,15 @@
 //! This is not rayon because the caller holds the device's lock: a rayon worker that waits takes
 //! other jobs, and one that launched a kernel would deadlock.
 
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, LazyLock, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::lock;
+use oparg_tensor::Result;
+
+use crate::{environment, lock};
 
 /// Waking other cores costs about this much, so shorter launches stay on the caller's.
 const WORTH_SHARING: Duration = Duration::from_micros(40);
@@ -27,23 +30,29 @@ static BOARD: Mutex<Board> = Mutex::new(Board { job: None, serial: 0, max_thread
 static POSTED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
 
+fn threads_asked_for() -> Result<Option<NonZero<usize>>> {
+    environment::parsed("OPARG_HOST_THREADS", "a positive integer", |text| text.parse().ok())
+}
+
 /// `OPARG_HOST_THREADS`, or else the number of cores.
 pub(crate) fn threads() -> usize {
     static THREADS: LazyLock<usize> = LazyLock::new(|| {
-        let asked = std::env::var("OPARG_HOST_THREADS").ok().and_then(|text| text.parse().ok());
+        let asked = threads_asked_for().ok().flatten();
         asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
     });
     *THREADS
 }
 
 /// Starts the workers, so that no launch has to. One that cannot start only costs speed.
-pub(super) fn start() {
+pub(super) fn start() -> Result<()> {
     static START: Once = Once::new();
+    threads_asked_for()?;
     START.call_once(|| {
         for number in 1..threads() {
             drop(std::thread::Builder::new().name("oparg-host".into()).spawn(move || serve(number)));
         }
     });
+    Ok(())
 }
 
 /// Calls `work` on ranges that together cover `0..count` once, on the first `max_threads` threads.

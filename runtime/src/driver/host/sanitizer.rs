@@ -1,9 +1,12 @@
 //! What AddressSanitizer must be told, in a build with `-Zsanitizer=address`. In any other, this does nothing.
 
+/// Whether this is such a build.
+pub const IS_SANITIZED: bool = cfg!(address_sanitizer);
+
 /// Makes g++ check kernels too, with the sanitizer that the program already has. The last two save a quarter of the
 /// time to compile.
-pub(crate) const GCC_FLAGS: &str = if cfg!(address_sanitizer) {
-    "-Og -fsanitize=address -static-libasan \
+pub(crate) const GCC_FLAGS: &str = if IS_SANITIZED {
+    "-Og -g1 -fsanitize=address -static-libasan \
     -fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=0"
 } else {
     ""
