@@ -31,6 +31,14 @@ pub(crate) enum Pass {
     },
 }
 
+impl Pass {
+    /// The byte that fills guards and the workspace. The first makes a NaN in each float type. The second makes a large
+    /// number, since a maximum ignores a NaN, and arithmetic may give one back with its bits unchanged.
+    pub(crate) fn poison(self) -> u8 {
+        if self == Self::Cached { 0x7B } else { 0xFF }
+    }
+}
+
 pub(crate) enum Fault {
     Value(String),
     Stray(String),
@@ -143,9 +151,8 @@ fn failure(choice: Choice, trial: &Trial, fault: Fault) -> Box<Failure> {
     let mut call: Vec<_> = trial.placed.iter().map(ToString::to_string).chain(trial.notes.iter().cloned()).collect();
     match trial.pass {
         Pass::Uncached => {}
-        Pass::Cached => {
-            call.push("only when repeated, with the cached plan and another poison in the workspace".into())
-        }
+        Pass::Cached => call
+            .push("only when repeated, with the cached plan and another poison in the guards and the workspace".into()),
         Pass::InPlace { output, input } => {
             let [output, input] = [output, input].map(|at| trial.placed.get(at).map_or("?", |placed| &placed.name));
             call.push(format!("only in place, with `{output}` as the same tensor as `{input}`"));

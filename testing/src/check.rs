@@ -8,7 +8,7 @@ use oparg_tensor::{DataType, Result};
 
 use crate::attempt::{Choice, Failure, Subject};
 use crate::derived::{Derived, params};
-use crate::shrink::shrink;
+use crate::shrink::{keep, shrink};
 use crate::{Array, Layout, Trial, devices, indices};
 
 /// Odd and round lengths, more than a block's worth, a dim of 1, rank 0, and no elements.
@@ -32,7 +32,7 @@ pub struct Check<'r> {
     call: Call<'r>,
     devices: Option<Vec<Device>>,
     dtypes: Vec<DataType>,
-    shapes: &'static [&'static [usize]],
+    shapes: Vec<&'static [usize]>,
     rounds: Option<usize>,
     same_bits: bool,
 }
@@ -64,7 +64,7 @@ impl<'r> Check<'r> {
 
     fn of(name: &str, call: Call<'r>) -> Self {
         let dtypes = vec![DataType::F32, DataType::F16, DataType::BF16, DataType::F64];
-        Self { name: name.into(), call, devices: None, dtypes, shapes: SHAPES, rounds: None, same_bits: true }
+        Self { name: name.into(), call, devices: None, dtypes, shapes: SHAPES.into(), rounds: None, same_bits: true }
     }
 
     /// The dtypes to try, the plainest first. By default f32, f16, bf16 and f64.
@@ -73,8 +73,8 @@ impl<'r> Check<'r> {
     }
 
     /// The shapes to try. The default ones have ranks 0 to 4, odd and round sizes, and no elements.
-    pub fn shapes(self, shapes: &'static [&'static [usize]]) -> Self {
-        Self { shapes, ..self }
+    pub fn shapes(self, shapes: &[&[usize]]) -> Self {
+        Self { shapes: shapes.iter().map(|shape| keep(shape.to_vec())).collect(), ..self }
     }
 
     /// The devices to try, in place of [`devices`].

@@ -24,4 +24,5 @@ pub mod internal {
     pub use crate::array::{decode, encode};
     pub use crate::attempt::Choice;
     pub use crate::check::{in_turns, seed, tries_everything};
+    pub use crate::trial::runs;
 }

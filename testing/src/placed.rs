@@ -8,9 +8,29 @@ use oparg_tensor::{DataType, Result, Tensor};
 use crate::array::{decode, encode, for_each_index};
 use crate::{Array, Layout};
 
-/// Every byte that is no element. It is a NaN in each float type, so reading one shows too.
-pub(crate) const GUARD: u8 = 0xFF;
-pub(crate) const GUARD_BYTES: usize = 256;
+/// Before a tensor or a workspace.
+pub(crate) const GUARD_BEFORE: usize = 256;
+/// After one: what a whole block of vectors would overrun, were its bound not checked.
+pub(crate) const GUARD_AFTER: usize = 16 << 10;
+
+/// What lies round a tensor and in its gaps.
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    /// Every byte of an element but the lowest.
+    pub poison: u8,
+    /// Gives the lowest byte, so that a write of what was read beside another tensor shows.
+    pub tensor: usize,
+    pub bytes_after: usize,
+}
+
+impl Guard {
+    fn fill(self, dtype: DataType, bytes: usize) -> Vec<u8> {
+        let mut element = vec![self.poison; dtype.bytes(1)];
+        // These keep a NaN quiet in each float type, and are far from the small integers of inputs.
+        element[0] = 0xC1 + (self.tensor % 32) as u8;
+        element.repeat(bytes / element.len())
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Placed {
@@ -26,15 +46,15 @@ pub(crate) struct Placed {
 }
 
 impl Placed {
-    /// Elements past the end of `array.values` hold guard bytes, and `after` more follow the last.
-    pub(crate) fn new(device: &Device, dtype: DataType, array: &Array, layout: Layout, after: usize) -> Result<Self> {
+    /// Elements past the end of `array.values` hold guard bytes too.
+    pub(crate) fn new(device: &Device, dtype: DataType, array: &Array, layout: Layout, guard: Guard) -> Result<Self> {
         let (size, strides) = (dtype.bytes(1), layout.strides(&array.dims));
-        let first = GUARD_BYTES / size + usize::from(layout == Layout::Misaligned);
+        let first = GUARD_BEFORE / size + usize::from(layout == Layout::Misaligned);
         let mut places = Vec::new();
         for_each_index(&array.dims, &mut |index| {
             places.push((first + index.iter().zip(&strides).map(|(at, stride)| at * stride).sum::<usize>()) * size);
         });
-        let mut initial = vec![GUARD; places.last().unwrap_or(&GUARD_BYTES) + size + after];
+        let mut initial = guard.fill(dtype, places.last().unwrap_or(&GUARD_BEFORE) + size + guard.bytes_after);
         for (&place, &value) in places.iter().zip(&array.values) {
             initial[place..place + size].copy_from_slice(&encode(dtype, value)[..size]);
         }
@@ -52,20 +72,26 @@ impl Placed {
         Ok(self.values_in(&self.buffer.to_bytes()?).collect())
     }
 
-    /// The first guard byte that has changed, counted in elements from the tensor's start.
-    pub(crate) fn stray_write(&self) -> Result<Option<isize>> {
+    /// Describes the first write to a guard or, unless the call `may_write` them, to the elements.
+    pub(crate) fn stray_write(&self, may_write: bool) -> Result<Option<String>> {
         let (size, mut bytes) = (self.tensor.dtype().bytes(1), self.buffer.to_bytes()?);
+        for &place in self.places.iter().filter(|_| may_write) {
+            bytes[place..place + size].copy_from_slice(&self.initial[place..place + size]);
+        }
         if bytes == self.initial {
             return Ok(None);
         }
-        self.places.iter().for_each(|&place| bytes[place..place + size].fill(GUARD));
-        let stray = bytes.iter().position(|&byte| byte != GUARD);
-        Ok(stray.map(|at| (at / size) as isize - self.tensor.storage_offset() as isize))
+        let at = bytes.iter().zip(&self.initial).take_while(|(now, before)| now == before).count() / size;
+        let (name, offset) = (&self.name, at as isize - self.tensor.storage_offset() as isize);
+        Ok(Some(match self.places.contains(&(at * size)) {
+            true => format!("a write changed the input `{name}`, at offset {offset}"),
+            false => format!("a write missed the elements of `{name}`, at offset {offset}"),
+        }))
     }
 
     /// Overwrites it, so that a later call that still reads it goes wrong.
     pub(crate) fn spoil(&self) -> Result<()> {
-        self.buffer.write_bytes(&vec![GUARD; self.initial.len()])
+        self.buffer.write_bytes(&vec![u8::MAX; self.initial.len()])
     }
 }
 

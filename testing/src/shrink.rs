@@ -54,7 +54,7 @@ fn smaller_shapes(shape: &[usize]) -> Vec<Vec<usize>> {
 }
 
 /// Keeps one copy of a shape for the rest of the process, which spares `Trial` a lifetime.
-fn keep(shape: Vec<usize>) -> &'static [usize] {
+pub(crate) fn keep(shape: Vec<usize>) -> &'static [usize] {
     static KEPT: Mutex<BTreeSet<&'static [usize]>> = Mutex::new(BTreeSet::new());
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
     let shape = kept.get(shape.as_slice()).copied().unwrap_or_else(|| shape.leak());

@@ -1,14 +1,12 @@
 //! One call of an op under test.
 
-use oparg_runtime::{Device, Executor, Stream, Workspace};
+use oparg_runtime::internal::IS_SANITIZED;
+use oparg_runtime::{Device, Executor, Platform, Stream, Workspace};
 use oparg_tensor::{DataType, Result, Tensor};
 
 use crate::attempt::{Choice, Fault, Pass};
-use crate::placed::{GUARD, GUARD_BYTES, Placed, number};
+use crate::placed::{GUARD_AFTER, GUARD_BEFORE, Guard, Placed, number};
 use crate::{Array, Layout, Random, indices};
-
-/// A large finite number in each float type, for what ignores a NaN, as a maximum does.
-const SECOND_POISON: u8 = 0x7B;
 
 /// A tensor that a [`Trial`] made. It dereferences to the tensor.
 #[derive(Debug)]
@@ -48,9 +46,6 @@ pub struct Trial {
     pub random: Random,
     /// The stream that the call runs on.
     pub stream: Stream,
-    /// False on a device that only compiles, where nothing runs and nothing is compared.
-    #[doc(hidden)]
-    pub runs: bool,
     pub(crate) pass: Pass,
     pub(crate) executions: usize,
     pub(crate) placed: Vec<Placed>,
@@ -61,27 +56,17 @@ pub struct Trial {
     pub(crate) fault: Option<Fault>,
 }
 
+/// False on a device that only compiles, where nothing runs and nothing is compared.
+pub fn runs(trial: &Trial) -> bool {
+    !trial.device.name().starts_with("null")
+}
+
 impl Trial {
     pub(crate) fn new(choice: Choice, pass: Pass) -> Result<Self> {
         let Choice { device, dtype, layout, shape, turn } = choice;
-        let (random, stream, runs) = (Random::new(turn as u64), device.stream()?, !device.name().starts_with("null"));
+        let (random, stream) = (Random::new(turn as u64), device.stream()?);
         let (executions, placed, notes, found, fault) = Default::default();
-        Ok(Self {
-            device,
-            dtype,
-            layout,
-            shape,
-            turn,
-            random,
-            stream,
-            runs,
-            pass,
-            executions,
-            placed,
-            notes,
-            found,
-            fault,
-        })
+        Ok(Self { device, dtype, layout, shape, turn, random, stream, pass, executions, placed, notes, found, fault })
     }
 
     /// An input of random values in the trial's dtype: floats in -2..2, and small integers.
@@ -99,7 +84,8 @@ impl Trial {
         self.input_from(dtype, &array)
     }
 
-    /// An input of these values, rounded to `dtype`. It also serves for a tensor that the op updates.
+    /// An input of these values, rounded to `dtype`. It also serves for a tensor that the op updates, which must
+    /// then be compared: any other input must stay as it is.
     pub fn input_from(&mut self, dtype: DataType, array: &Array) -> Data {
         self.place(dtype, array.rounded(dtype), false)
     }
@@ -113,9 +99,7 @@ impl Trial {
         let layout = if self.layout == Layout::Mixed { Layout::ALL[self.random.below(5)] } else { self.layout };
         let mut placed = match self.pass {
             Pass::InPlace { output, input } if output == self.placed.len() => self.placed[input].clone(),
-            // The tensor then ends where its memory does, so that a sanitizer sees a read past it.
-            Pass::Cached => Placed::new(&self.device, dtype, &array, layout, 0).unwrap(),
-            _ => Placed::new(&self.device, dtype, &array, layout, GUARD_BYTES).unwrap(),
+            _ => Placed::new(&self.device, dtype, &array, layout, self.guard()).unwrap(),
         };
         let number = self.placed.iter().filter(|earlier| earlier.is_output == is_output).count();
         placed.name = format!("{} {number}", if is_output { "output" } else { "input" });
@@ -125,21 +109,30 @@ impl Trial {
         data
     }
 
+    fn guard(&self) -> Guard {
+        // A tensor that ends where its memory does lets a sanitizer see a read past it, even one that goes unused.
+        let may_be_watched = IS_SANITIZED || self.device.info().platform == Platform::Nvidia;
+        let bytes_after = if self.pass == Pass::Cached && may_be_watched { 0 } else { GUARD_AFTER };
+        Guard { poison: self.pass.poison(), tensor: self.placed.len(), bytes_after }
+    }
+
     /// Executes the result of phase one and waits for it. The workspace has exactly the size asked, is full of
     /// poison, and lies between guard bytes.
     pub fn run(&mut self, executor: Result<Executor>) -> Result<Executor> {
         let executor = executor?;
         self.executions += 1;
-        if !self.runs {
+        if !runs(self) {
             return Ok(executor);
         }
-        let (size, poison) = (executor.workspace_size(), if self.pass == Pass::Cached { SECOND_POISON } else { GUARD });
-        let buffer = self.device.tensor(&[size + 2 * GUARD_BYTES], &vec![poison; size + 2 * GUARD_BYTES])?;
-        executor.execute(&Workspace::from_tensor(&buffer.narrow(0, GUARD_BYTES, size)?)?, &self.stream)?;
+        let (size, poison) = (executor.workspace_size(), self.pass.poison());
+        let initial = vec![poison; GUARD_BEFORE + size + GUARD_AFTER];
+        let buffer = self.device.tensor(&[initial.len()], &initial)?;
+        executor.execute(&Workspace::from_tensor(&buffer.narrow(0, GUARD_BEFORE, size)?)?, &self.stream)?;
         self.stream.synchronize()?;
-        let bytes = buffer.to_bytes()?;
-        if let Some(at) = (0..GUARD_BYTES).chain(GUARD_BYTES + size..bytes.len()).find(|&at| bytes[at] != poison) {
-            let at = at as isize - GUARD_BYTES as isize;
+        let mut bytes = buffer.to_bytes()?;
+        bytes[GUARD_BEFORE..][..size].fill(poison);
+        if bytes != initial {
+            let at = bytes.iter().take_while(|&&byte| byte == poison).count() as isize - GUARD_BEFORE as isize;
             self.fail(Fault::Stray(format!("a write left the workspace of {size} bytes, at byte {at}")));
         }
         Ok(executor)
@@ -161,11 +154,11 @@ impl Trial {
     /// Each value must be within `tolerance * (|expected| + rms(expected))`. NaNs and infinities must match.
     #[track_caller]
     pub fn expect_within(&mut self, output: &Data, expected: &Array, tolerance: f64) {
-        let placed = &mut self.placed[output.index];
+        let (runs, placed) = (runs(self), &mut self.placed[output.index]);
         assert_eq!(output.dims(), expected.dims, "`{}` and the reference differ in dims", placed.name);
         assert_eq!(output.len(), expected.values.len(), "the reference's values do not fill its dims");
         placed.compared = true;
-        if !self.runs {
+        if !runs {
             return;
         }
         let (found, wanted) = (placed.values().unwrap(), &expected.values);
@@ -194,9 +187,12 @@ impl Trial {
     /// Checks the guard bytes of every tensor, once the call is over.
     pub(crate) fn finish(&mut self) -> Result<()> {
         assert!(self.placed.iter().any(|placed| placed.compared), "the trial compared nothing");
-        for placed in self.placed.iter().filter(|_| self.runs) {
-            if let Some(at) = placed.stray_write()? {
-                let text = format!("a write missed the elements of `{}`, at offset {at}", placed.name);
+        if !runs(self) {
+            return Ok(());
+        }
+        for (index, placed) in self.placed.iter().enumerate() {
+            let is_overwritten = matches!(self.pass, Pass::InPlace { input, .. } if input == index);
+            if let Some(text) = placed.stray_write(placed.is_output || placed.compared || is_overwritten)? {
                 self.fault.get_or_insert(Fault::Stray(text));
             }
         }

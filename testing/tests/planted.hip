@@ -8,6 +8,21 @@ template <class T> __global__ void double_in_pairs(const T* x, T* out, long long
     if (bug && n % 2) out[n] = T(0);
 }
 
+// Past the end it writes what it read there, and a NaN keeps its bits through a product.
+template <class T> __global__ void double_unbounded(const T* x, T* out, long long n, bool bug) {
+    const long long end = (n + blockDim.x - 1) / blockDim.x * blockDim.x;
+    for (long long i = threadIdx.x; i < (bug ? end : n); i += blockDim.x) out[i] = 2 * x[i];
+}
+
+template <class T> __global__ void double_from_before(const T* x, T* out, long long n, bool bug) {
+    for (long long i = bug ? -1 : 0; i < n; ++i) out[i] = 2 * x[i];
+}
+
+template <class T> __global__ void double_and_spoil(const T* x, T* out, long long n, bool bug) {
+    for (long long i = 0; i < n; ++i) out[i] = 2 * x[i];
+    if (bug && n > 2) const_cast<T*>(x)[2] = 0;
+}
+
 // One warp counts the elements.
 template <class T> __global__ void count_by_votes(const T*, T* out, long long n, bool bug) {
     int count = 0;

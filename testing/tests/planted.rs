@@ -145,6 +145,37 @@ fn a_write_past_the_end() {
 }
 
 #[test]
+fn a_missing_bound_in_a_whole_block() {
+    static OP: Op = op!(unbounded);
+    fn unbounded(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let (x, out, bug) = contiguous_pair(args, plan)?;
+        launch!(plan, "double_unbounded", 1024, x, out, bug)
+    }
+    assert_found(|| doubling(&OP), &["shape [], Contiguous", "a write missed the elements of `out`, at offset 1"]);
+}
+
+#[test]
+fn a_stray_update_that_leaves_a_nan_as_it_was() {
+    static OP: Op = Op::new("update", update).params(params![x: Tensor, bug: Bool => x: Tensor]);
+    fn update(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let (x, out, bug) = contiguous_pair(args, plan)?;
+        launch!(plan, "double_from_before", 1, x, out, bug)
+    }
+    let parts = ["shape [], Contiguous", "only when repeated", "a write missed the elements of `x`, at offset -1"];
+    assert_found(|| doubling(&OP), &parts);
+}
+
+#[test]
+fn a_write_to_an_input() {
+    static OP: Op = op!(spoiling);
+    fn spoiling(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let (x, out, bug) = contiguous_pair(args, plan)?;
+        launch!(plan, "double_and_spoil", 1, x, out, bug)
+    }
+    assert_found(|| doubling(&OP), &["shape [3], Contiguous", "a write changed the input `x`, at offset 2"]);
+}
+
+#[test]
 fn an_unsafe_claim_to_work_in_place() {
     static MENDED: Op = op!(reverse);
     static CLAIMING: Op = op!(reverse).in_place(&[("out", "x")]);
