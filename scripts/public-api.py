@@ -12,6 +12,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +20,9 @@ ROOT = Path(__file__).resolve().parent.parent
 SNAPSHOT = ROOT / "public-api.txt"
 HEADING = """\
 What oparg promises to keep. `scripts/public-api.py --renew` writes this file.
-The C interface is in capi/include/oparg.h, and Python's is in the package's stubs."""
+The C interface is in capi/include/oparg.h and what `oparg header` writes, and
+Python's is in the package's stubs. Names that start with `__`, the items of traits
+that cannot be named, and the crates behind the facade are not promised."""
 
 # Their methods are the other crate's promise.
 REEXPORTS = {"oparg::f16": "half::f16", "oparg::bf16": "half::bf16"}
@@ -160,13 +163,31 @@ def environment() -> list[str]:
     sources = "".join(file.read_text() for file in ROOT.glob("*/src/**/*.rs"))
     header = (ROOT / "capi/include/oparg.h").read_text()
     c_macros = re.findall(r"#define (\w+)", header)
-    return sorted(set(re.findall(r'"(OPARG_[A-Z_]+)"', sources)) - set(c_macros))
+    names = re.findall(r'"(OPARG_[A-Z_]+|[A-Z]+_PATH|XDG_[A-Z_]+|CXX)"', sources)
+    return sorted(set(names) - set(c_macros) - {"LD_LIBRARY_PATH"})
+
+
+def features() -> Iterator[str]:
+    declared = tomllib.loads((ROOT / "Cargo.toml").read_text())["features"]
+    default = declared.pop("default")
+    yield from (f"{name} (default)" if name in default else name for name in declared)
+
+
+def argument_types() -> list[str]:
+    """Sealed traits hide these from rustdoc, so the manual's table is the promise."""
+    section = manual_section("arguments.md", "Kinds").replace("`", "")
+    return re.findall(r"^\| (.*?) ?\|$", section, re.MULTILINE)[1:]
+
+
+def manual_section(page: str, title: str) -> str:
+    manual = (ROOT / "docs" / page).read_text()
+    return manual.split(f"## {title}\n")[1].split("\n## ")[0]
 
 
 def prelude() -> Iterator[str]:
     """The headers hold more than is for use, so the manual's table is the promise."""
     manual = (ROOT / "docs/kernels.md").read_text()
-    section = manual.split("## The prelude")[1].split("\n## ")[0]
+    section = manual_section("kernels.md", "The prelude")
     for names in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE):
         yield names.replace("`", "")
     yield from re.findall(r"`(oparg::\w+<.*?>)`", manual)
@@ -175,6 +196,8 @@ def prelude() -> Iterator[str]:
 def snapshot(pages: Path, program: Path | None) -> str:
     lines = [HEADING, *rust_module(pages / "oparg", "oparg")]
     for title, section in {
+        "cargo features": features(),
+        "arguments: value | kind | read as | in a planner": argument_types(),
         "parameters of the built-in ops": op_parameters(),
         "the command": commands(program),
         "environment variables": environment(),
