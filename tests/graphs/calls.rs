@@ -64,7 +64,7 @@ fn a_graph_repeats_and_records_and_its_executor_outlives_it() {
         let mut repeatable = op.get_workspace_size(device, &bind(&ones, 1.0))?.into_repeatable()?;
         let mut recording = stream.record(|stream| op.run(stream, &bind(&ones, 5.0)).map(drop))?;
         op.rebind(&mut repeatable, &bind(&twos, 3.0))?;
-        assert_refused(affine().rebind(&mut repeatable, &bind(&ones, 1.0)), &["must keep the plan's key"]);
+        assert_refused(affine().rebind(&mut repeatable, &bind(&ones, 1.0)), &["planned for another graph"]);
         drop(op);
 
         repeatable.execute(&none, stream)?;

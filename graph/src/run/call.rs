@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use oparg_core::{Group, OpArg, OpArgContext};
+use oparg_runtime::internal::is_planned_for;
 use oparg_runtime::{Device, Executor, Op, Param, PlanArgs, Planner, Repeatable, Stream, params};
 use oparg_tensor::{Error, Geometry, Result, ScalarRef, Tensor, TensorRef};
 
@@ -162,7 +163,18 @@ impl<B: Body> Callable<B> {
     }
 
     pub(crate) fn rebind(&self, repeatable: &mut Repeatable, bindings: &Bindings<'_>) -> Result<()> {
-        self.with_context(&self.sort_complete(bindings)?, |_, context| repeatable.rebind(context))
+        let mut rebind = || self.with_context(&self.sort_complete(bindings)?, |_, context| repeatable.rebind(context));
+        rebind().map_err(|error| match is_planned_for(repeatable, Self::op(), self.0.number) {
+            true => error,
+            false => Error::invalid(format!(
+                "{0}: the executor was planned for another {0} or op; only the one that made it can rebind it",
+                B::NAME
+            )),
+        })
+    }
+
+    fn op() -> &'static Op {
+        if B::NAME == GRAPH.name() { &GRAPH } else { &SIGNATURE }
     }
 
     pub(crate) fn run(&self, stream: &Stream, bindings: &Bindings<'_>) -> Result<Vec<Tensor>> {
@@ -193,6 +205,6 @@ impl<B: Body> Callable<B> {
         context.push(Group::Attr, OpArg::new(&self.0.number))?;
         context.push(Group::Attr, OpArg::new(&sorted.output_slots[..]))?;
         context.push(Group::Output, OpArg::new(&sorted.outputs[..]))?;
-        call(if B::NAME == GRAPH.name() { &GRAPH } else { &SIGNATURE }, &context)
+        call(Self::op(), &context)
     }
 }

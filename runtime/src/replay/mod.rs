@@ -8,7 +8,7 @@ use std::sync::Arc;
 use oparg_tensor::Result;
 
 pub use self::recording::Recording;
-pub use self::repeatable::Repeatable;
+pub use self::repeatable::{Repeatable, is_planned_for};
 use crate::call::bindings::Bindings;
 use crate::driver::gpu::Current;
 use crate::driver::graph::Graph;

@@ -12,7 +12,7 @@ use crate::call::key::{TensorKey, is_stranger};
 use crate::call::overlap::Relation;
 use crate::plan::{Action, Site};
 use crate::stream::Role;
-use crate::{Executor, Stream, Workspace};
+use crate::{Executor, Op, Stream, Workspace};
 
 /// An executor whose tensors and scalar inputs can be replaced by others with the same key.
 ///
@@ -203,6 +203,13 @@ impl Repeatable {
     pub fn output_view(&self, index: usize, stream: &Stream) -> Result<Tensor> {
         self.executor.output_view(index, stream)
     }
+}
+
+/// Whether it was planned for `op`, with `number` as the first attribute.
+pub fn is_planned_for(repeatable: &Repeatable, op: &Op, number: u64) -> bool {
+    let key = &repeatable.executor.plan.key;
+    let first = key.arguments().find(|argument| argument.group == Group::Attr);
+    std::ptr::eq(key.op, op) && first.and_then(|first| first.integer_bits()) == Some(number)
 }
 
 impl fmt::Debug for Repeatable {
