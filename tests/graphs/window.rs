@@ -9,7 +9,7 @@ use oparg::graph::{GraphAttributes, GraphBuilder, TensorAttributes, Uid};
 
 use crate::common::{Random, assert_refused};
 use crate::sliding::{Convolution, Role, Sliding};
-use crate::support::check;
+use crate::support::{assert_compiles_for_gpus, check};
 
 fn signed(list: &[usize]) -> Vec<i64> {
     list.iter().map(|&entry| entry as i64).collect()
@@ -107,6 +107,22 @@ fn check_pooling(random: &mut Random, dtype: DataType, channels: usize, space: &
 fn pooling_follows_every_mode() -> Result<()> {
     let mut random = Random::new(4);
     [&[7, 6][..], &[3, 4, 5], &[2, 9]].into_iter().try_for_each(|space| check_pooling(&mut random, BF16, 16, space))
+}
+
+#[test]
+fn the_maximum_of_nothing_but_padding_is_an_integers_lowest_value() -> Result<()> {
+    for (dtype, lowest) in [(I8, -128.0), (I32, -2_147_483_648.0)] {
+        let mut graph = GraphBuilder::new(GraphAttributes::new().with_compute_dtype(I32));
+        let x = tensor(&mut graph, "x", dtype, &[1, 1, 1, 2], false);
+        let y = tensor(&mut graph, "y", dtype, &[1, 1, 1, 4], false);
+        let node = ResampleFwd::new(ResampleMode::MaxPool, x, &[1, 1]).y(y).stride(vec![1, 1]);
+        graph.add(node.pre_padding(vec![0, 1]).post_padding(vec![0, 1]).padding_mode(PaddingMode::NegInf))?;
+        let op = check(graph.finish()?, |given| vec![("y", vec![lowest, given["x"][0], given["x"][1], lowest])]);
+        if dtype == I32 {
+            assert_compiles_for_gpus(&op);
+        }
+    }
+    Ok(())
 }
 
 #[test]

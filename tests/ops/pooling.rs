@@ -91,6 +91,16 @@ fn nan_wins_and_minus_infinity_has_an_index() {
 }
 
 #[test]
+fn the_maximum_of_nothing_but_padding_is_the_lowest_integer() {
+    on_first_device_and_gpu(|device, stream| {
+        let (out, _) =
+            ops::max_pool(stream, &device.tensor(&[1, 1, 1], &[-5i64])?, &[1], &[], &[1], &[], false, false)?;
+        assert_eq!(out.to_vec::<i64>()?, [i64::MIN, -5, i64::MIN]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_vast_window_visits_only_the_input() {
     on_first_device_and_gpu(|device, stream| {
         let (input, half) = (device.tensor(&[1, 1, 2, 2], &[1f32, 2.0, 3.0, 6.0])?, 1 << 28);

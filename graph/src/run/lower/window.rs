@@ -1,7 +1,8 @@
 //! Convolutions and pooling.
 
 use oparg_core::{op_attr, op_input, op_output};
-use oparg_ops::{AVG_POOL, CONVOLUTION, CONVOLUTION_GRAD_INPUT, CONVOLUTION_GRAD_WEIGHT, MAX_POOL};
+use oparg_ops::{AVG_POOL, CONVOLUTION, CONVOLUTION_GRAD_INPUT, CONVOLUTION_GRAD_WEIGHT, MAX_POOL, elementwise};
+use oparg_tensor::DataType::{I4, I8, I16, I32, I64};
 use oparg_tensor::Result;
 
 use super::{Lower, Lowering};
@@ -41,7 +42,17 @@ impl Lower for ResampleFwd {
             let (y, index) = (cx.write_as(self.y, dtype)?, self.index.map(|index| cx.tensor(index)).transpose()?);
             let zero_padding = self.padding_mode != PaddingMode::NegInf;
             let attrs = op_attr!(self.window, self.stride, padding, dilation, ceil_mode, zero_padding);
-            cx.plan.call(&MAX_POOL, (op_input!(x), attrs, op_output!(y, index))).map(drop)
+            cx.plan.call(&MAX_POOL, (op_input!(x), attrs, op_output!(y, index)))?;
+            let can_be_empty = padding.iter().zip(self.window.iter().cycle()).any(|(padding, taps)| padding >= taps);
+            let own = cx.tensor(self.y)?.dtype();
+            if zero_padding || !can_be_empty || dtype != I64 || own == I64 || own.is_float() {
+                return Ok(());
+            }
+            // A window of nothing but padding gave the lowest i64, which the cast to `y` would wrap.
+            let lowest = if matches!(own, I4 | I8 | I16 | I32) { -1i64 << (own.bits() - 1) } else { 0 };
+            let code = format!("y[0] = x[0] < -{}LL ? {lowest}LL : x[0];", i64::MAX);
+            // SAFETY: the code is plain arithmetic, in place.
+            unsafe { elementwise(cx.plan, &code, I64, (op_input!(y), op_output!(y))) }
         } else {
             let (y, counts_padding) =
                 (cx.sums(self.y, dtype)?, self.resample_mode == ResampleMode::AvgPoolIncludePadding);
