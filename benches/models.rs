@@ -101,7 +101,9 @@ fn attention_backward(bench: &Bench, dtype: DataType) -> Result<f64> {
             &out,
             &logsumexp,
             &options,
-            grads,
+            grads[0],
+            grads[1],
+            grads[2],
             None,
         )
     })

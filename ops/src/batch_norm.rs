@@ -28,7 +28,7 @@ const DEFAULT_MOMENTUM: f64 = 0.1;
 pub static BATCH_NORM: Op = Op::new("batch_norm", plan_forward)
     .params(params![
         input: Tensor, running_mean: Tensor?, running_var: Tensor?, weight: Tensor?, bias: Tensor?, training: Bool?,
-        momentum: TensorOrScalar?, eps: TensorOrScalar?, is_rstd: Bool?
+        momentum: TensorOrScalar?, eps: TensorOrScalar?, *, is_rstd: Bool?
         => out: Tensor, mean: Tensor?, rstd: Tensor?, next_mean: Tensor?, next_var: Tensor?
     ])
     .in_place(&[("out", "input"), ("next_mean", "running_mean"), ("next_var", "running_var")]);
@@ -55,8 +55,9 @@ pub fn batch_norm_get_workspace_size(
         .get_workspace_size(device, (inputs, op_attr!(training), op_output!(out, mean, rstd, next_mean, next_var)))
 }
 
-/// [`BATCH_NORM`] in one call. It returns each output that the call has, in order, and leaves `running` as it is.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
+/// [`BATCH_NORM`] in one call. It returns `out`, `saved` if `training`, and `next` if it has `running` too, which it
+/// leaves as it is.
+#[expect(clippy::too_many_arguments, clippy::type_complexity, reason = "they are the op's")]
 pub fn batch_norm(
     stream: &Stream,
     input: &Tensor,
@@ -66,10 +67,12 @@ pub fn batch_norm(
     training: bool,
     momentum: f64,
     eps: f64,
-) -> Result<Vec<Tensor>> {
+) -> Result<(Tensor, Option<(Tensor, Tensor)>, Option<(Tensor, Tensor)>)> {
     let (running_mean, running_var) = running.unzip();
     let inputs = op_input!(input, running_mean, running_var, weight, bias, Scalar::from(momentum), Scalar::from(eps));
-    BATCH_NORM.run(stream, (inputs, op_attr!(training)))
+    let mut outputs = BATCH_NORM.run(stream, (inputs, op_attr!(training)))?.into_iter();
+    let out = outputs.next().expect("the op always has `out`");
+    Ok((out, outputs.next().zip(outputs.next()), outputs.next().zip(outputs.next())))
 }
 
 /// The gradients of [`BATCH_NORM`] in training. Without `mean` and `rstd`, it works them out again with `eps`.
@@ -77,7 +80,7 @@ pub fn batch_norm(
 /// Each tensor may be any float. The gradients default to the dtypes of `input` and `weight`.
 pub static BATCH_NORM_BACKWARD: Op = Op::new("batch_norm_backward", plan_backward)
     .params(params![
-        grad_out: Tensor, input: Tensor, weight: Tensor?, mean: Tensor?, rstd: Tensor?, eps: TensorOrScalar?
+        grad_out: Tensor, input: Tensor, weight: Tensor?, *, mean: Tensor?, rstd: Tensor?, eps: TensorOrScalar?
         => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
     ])
     .in_place(&[("grad_input", "grad_out")]);

@@ -14,7 +14,7 @@ use crate::{only, several};
 /// divided by those sizes, rounded up. Both may be any float or integer, packed ones included. The result is a float:
 /// `dtype`, or that of `out`, or f32.
 pub static BLOCK_DEQUANTIZE: Op = Op::new("block_dequantize", plan_dequantize).params(params![
-    input: Tensor, scale: Tensor, block_size: Ints, is_negative_scale: Bool?, dtype: DataType? => out: Tensor
+    input: Tensor, scale: Tensor, block_size: Ints, *, is_negative_scale: Bool?, dtype: DataType? => out: Tensor
 ]);
 
 /// Phase one of [`BLOCK_DEQUANTIZE`].

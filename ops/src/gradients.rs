@@ -18,7 +18,7 @@ use crate::words::{reshaped_input, reshaped_output};
 pub static LAYER_NORM_BACKWARD: Op = Op::new("layer_norm_backward", |args, plan| plan_backward(args, plan, true))
     .params(params![
         grad_out: Tensor, input: Tensor, normalized_shape: Ints, mean: Tensor?, rstd: Tensor?, weight: Tensor?,
-        eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
+        *, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
     ])
     .in_place(&[("grad_input", "grad_out")]);
 
@@ -60,8 +60,8 @@ pub fn layer_norm_backward(
 /// As [`LAYER_NORM_BACKWARD`], for [`NATIVE_RMS_NORM`](crate::NATIVE_RMS_NORM).
 pub static RMS_NORM_BACKWARD: Op = Op::new("rms_norm_backward", |args, plan| plan_backward(args, plan, false))
     .params(params![
-        grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?, eps: TensorOrScalar?
-        => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
+        grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?,
+        *, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
     ])
     .in_place(&[("grad_input", "grad_out")]);
 

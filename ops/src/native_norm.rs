@@ -20,7 +20,7 @@ use crate::several;
 pub static NATIVE_LAYER_NORM: Op = Op::new("native_layer_norm", |args, plan| plan_norm(args, plan, true))
     .params(params![
         input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?,
-        residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?
+        *, residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?
     ])
     .in_place(IN_PLACE);
 
@@ -59,7 +59,7 @@ pub fn native_layer_norm(
 /// As [`NATIVE_LAYER_NORM`], for RMS norm: there is no mean, and `rstd` is `1 / sqrt(mean(input²) + eps)`.
 pub static NATIVE_RMS_NORM: Op = Op::new("native_rms_norm", |args, plan| plan_norm(args, plan, false))
     .params(params![
-        input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?,
+        input: Tensor, normalized_shape: Ints, weight: Tensor?, *, bias: Tensor?, eps: TensorOrScalar?,
         residual: Tensor?, sum_dtype: DataType? => out: Tensor, rstd: Tensor?, sum: Tensor?
     ])
     .in_place(IN_PLACE);

@@ -19,10 +19,10 @@ static AVG_KERNEL: Kernel = Kernel::hip("avg_pool", SOURCE).headers(HEADERS).lau
 ///
 /// Lists are as for [`CONVOLUTION`](crate::CONVOLUTION), but `stride` is `kernel_size` by default. Padding never wins,
 /// unless `zero_padding` makes it compete as 0. The optional `indices`, i64 or i32, get the row-major offset in space
-/// of each first maximum, or -1 for padding.
+/// of each first maximum, or -1 for padding. A window of nothing else gives -inf, or the lowest i64.
 pub static MAX_POOL: Op = Op::new("max_pool", plan_max_pool).params(params![
     input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?,
-    zero_padding: Bool? => out: Tensor, indices: Tensor?
+    *, zero_padding: Bool? => out: Tensor, indices: Tensor?
 ]);
 
 /// Phase one of [`MAX_POOL`].

@@ -13,7 +13,7 @@ use crate::{elementwise, only};
 /// is `n`, the first `2 * n` elements of each row are rotated and the rest copied. Pair `i` is elements `i` and
 /// `i + n` or, with `interleaved`, `2 * i` and `2 * i + 1`.
 pub static ROTARY_EMBEDDING: Op = Op::new("rotary_embedding", plan_rotary_embedding)
-    .params(params![input: Tensor, cos: Tensor, sin: Tensor, interleaved: Bool? => out: Tensor])
+    .params(params![input: Tensor, cos: Tensor, sin: Tensor, *, interleaved: Bool? => out: Tensor])
     .in_place(&[("out", "input")]);
 
 /// Phase one of [`ROTARY_EMBEDDING`].

@@ -167,8 +167,12 @@ fn first_use(stream: &Stream) -> Result<u64> {
 impl fmt::Debug for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |outputs: bool| {
-            let params = self.params.iter().filter(|param| (param.group() == Group::Output) == outputs);
-            params.map(Param::to_string).collect::<Vec<_>>().join(", ")
+            let mut params = self.params.iter().filter(|param| (param.group() == Group::Output) == outputs);
+            let mut list: Vec<_> = params.clone().map(Param::to_string).collect();
+            if let Some(at) = params.position(Param::is_keyword_only) {
+                list.insert(at, "*".into());
+            }
+            list.join(", ")
         };
         write!(f, "{}({} => {})", self.name, list(false), list(true))
     }

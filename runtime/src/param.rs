@@ -11,7 +11,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 /// Inputs, attributes and outputs are each numbered among themselves. An output with the name of an input says that
 /// the op updates that input in place: a Rust call gives it in both groups, and a C or Python call gives it once.
 /// `dynamic` after an output says that its shape depends on the data: see
-/// [`Planner::output_shape`](crate::Planner::output_shape).
+/// [`Planner::output_shape`](crate::Planner::output_shape). Python takes the parameters after a `*` only by keyword.
 ///
 /// ```
 /// # use oparg_runtime::{Param, params};
@@ -20,17 +20,23 @@ use oparg_tensor::{Error, ErrorKind, Result};
 ///
 /// const STEP: &[Param] = params![grad: Tensor, weight: Tensor, lr: Scalar => weight: Tensor];
 /// assert!(STEP[1].is_updated() && STEP[3].is_updated());
+///
+/// const POOL: &[Param] = params![input: Tensor, *, size: Int, bias: Tensor? => out: Tensor];
+/// assert!(POOL.iter().map(Param::is_keyword_only).eq([false, true, true, false]));
 /// ```
 #[macro_export]
 macro_rules! params {
-    // `$never`, `$nor` and `$none` match nothing. They are there since only a variable can repeat.
+    // `$star`, `$never`, `$nor` and `$none` match nothing. They are there since only a variable can repeat.
     (
-        $($name:ident: $kind:ident $(? $([$never:tt])?)?),* $(,)?
+        $($(*, $([$star:tt])?)? $name:ident: $kind:ident $(? $([$never:tt])?)?),* $(,)?
         $(=> $($output:ident: $output_kind:ident $(? $([$nor:tt])?)? $(dynamic $([$none:tt])?)?),* $(,)?)?
     ) => {
         &const {
             let mut list = [
-                $($crate::Param::__new(stringify!($name), $crate::ParamKind::$kind, false $($($never)? | true)?),)*
+                $(
+                    $crate::Param::__new(stringify!($name), $crate::ParamKind::$kind, false $($($never)? | true)?)
+                        .__keyword_only(false $($($star)? | true)?),
+                )*
                 $($(
                     $crate::Param::__new(
                         stringify!($output), $crate::ParamKind::$output_kind, false $($($nor)? | true)?
@@ -105,6 +111,7 @@ pub struct Param {
     index: usize,
     kind: ParamKind,
     optional: bool,
+    keyword_only: bool,
     updated: bool,
     dynamic: bool,
 }
@@ -136,6 +143,11 @@ impl Param {
         self.optional
     }
 
+    /// Whether it is an input or an attribute after the `*`, which Python takes only by keyword.
+    pub const fn is_keyword_only(&self) -> bool {
+        self.keyword_only
+    }
+
     /// Whether it is an input that the op updates in place, or the output of the same name that says so.
     pub const fn is_updated(&self) -> bool {
         self.updated
@@ -164,7 +176,13 @@ impl Param {
     #[doc(hidden)]
     pub const fn __new(name: &'static str, kind: ParamKind, optional: bool) -> Self {
         let group = if kind as u8 <= ParamKind::TensorsOrScalar as u8 { Group::Input } else { Group::Attr };
-        Self { name, group, index: 0, kind, optional, updated: false, dynamic: false }
+        Self { name, group, index: 0, kind, optional, keyword_only: false, updated: false, dynamic: false }
+    }
+
+    /// For [`params!`]: the same, and whether a `*` is before it.
+    #[doc(hidden)]
+    pub const fn __keyword_only(self, keyword_only: bool) -> Self {
+        Self { keyword_only, ..self }
     }
 
     /// For [`params!`]: the same, as an output.
@@ -175,7 +193,7 @@ impl Param {
         Self { group: Group::Output, dynamic, ..self }
     }
 
-    /// For [`params!`]: numbers each group, and pairs outputs with the inputs that they update.
+    /// For [`params!`]: numbers each group, carries a `*` on, and pairs outputs with the inputs that they update.
     #[doc(hidden)]
     pub const fn __number(list: &mut [Self]) {
         let mut at = 0;
@@ -184,6 +202,7 @@ impl Param {
             while earlier < at {
                 let other = list[earlier];
                 list[at].index += (other.group as u8 == this.group as u8) as usize;
+                list[at].keyword_only |= other.keyword_only && !matches!(this.group, Group::Output);
                 if same_text(other.name, this.name) {
                     assert!(
                         matches!((other.group, this.group), (Group::Input, Group::Output))

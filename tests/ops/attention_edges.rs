@@ -219,10 +219,12 @@ fn the_one_call_forms_return_statistics_and_gradients() {
             let (out, logsumexp) = ops::attention(stream, &query, &key, &value, &options)?;
             assert_rows(&out, &[3.0]);
             assert!((logsumexp.to_vec::<f32>()?[0] - 2f32.ln()).abs() < 1e-6);
-            let (grads, grad_mask) =
+            let (grad_query, grad_key, grad_value, grad_mask) =
                 ops::attention_backward(stream, &grad_out, &query, &key, &value, &out, &logsumexp, &options)?;
             // The scores' gradients are ∓2, and the scale is a half.
-            grads.iter().zip([&[2.0][..], &[0.0; 2], &[0.5; 2]]).for_each(|(grad, rows)| assert_rows(grad, rows));
+            assert_rows(&grad_query, &[2.0]);
+            assert_rows(&grad_key, &[0.0; 2]);
+            assert_rows(&grad_value, &[0.5; 2]);
             assert_eq!(grad_mask.is_some(), attn_mask.is_some());
             if let Some(grad_mask) = grad_mask {
                 assert_rows(&ops::copy(stream, &grad_mask.unsqueeze(1)?.broadcast_to(&[2, 4])?, F32)?, &[-2.0, 2.0]);
@@ -283,7 +285,9 @@ fn arguments_that_do_not_fit_are_refused() -> Result<()> {
         &x,
         &rows,
         &options,
-        grads.each_ref(),
+        &grads[0],
+        &grads[1],
+        &grads[2],
         Some(&floats(&[3, 2])),
     );
     assert_refused(misfit, &["`grad_mask`", "[3, 2]"]);

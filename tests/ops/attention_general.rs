@@ -237,7 +237,9 @@ fn check_backward(trial: &mut Trial) -> Result<()> {
         &out,
         &logsumexp,
         &inputs.options(),
-        grads.each_ref().map(|grad| &**grad),
+        &grads[0],
+        &grads[1],
+        &grads[2],
         grad_mask.as_deref(),
     ))?;
 

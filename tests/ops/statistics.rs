@@ -176,10 +176,29 @@ fn a_large_mean_does_not_cancel_a_channels_variance() {
         let values: Vec<_> = (0..4000).map(|at| 1e6 + (at / 2 % 2) as f32).collect();
         let pairs = device.tensor(&[2000, 2], &values)?;
         for input in [pairs.clone(), pairs.reshape(&[2, 2, 1000])?] {
-            let outputs = ops::batch_norm(stream, &input, None, None, None, true, 0.1, 0.0)?;
-            assert_close(&outputs[1].to_vec()?, &[1_000_000.5; 2], 0.0);
-            assert_close(&outputs[2].to_vec()?, &[2.0; 2], 1e-5);
+            let (mean, rstd) = ops::batch_norm(stream, &input, None, None, None, true, 0.1, 0.0)?.1.unwrap();
+            assert_close(&mean.to_vec()?, &[1_000_000.5; 2], 0.0);
+            assert_close(&rstd.to_vec()?, &[2.0; 2], 1e-5);
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_call_gives_the_statistics_that_its_arguments_make() {
+    on_first_device_and_gpu(|device, stream| {
+        let input = device.tensor(&[2, 1], &[1f32, 5.0])?;
+        let (mean, variance) = (device.tensor(&[1], &[1f32])?, device.tensor(&[1], &[16f32])?);
+        let call = |running, training| ops::batch_norm(stream, &input, running, None, None, training, 0.5, 0.0);
+        let read = |pair: (Tensor, Tensor)| [pair.0, pair.1].map(|tensor| tensor.to_vec::<f32>().unwrap()[0]);
+
+        let (out, saved, next) = call(Some((&mean, &variance)), false)?;
+        assert_close(&out.to_vec()?, &[0.0, 1.0], 1e-6);
+        assert!(saved.is_none() && next.is_none());
+        assert!(matches!(call(None, true)?, (_, Some(_), None)));
+        // The batch's mean is 3, and its variance 4, or 8 unbiased.
+        let (_, saved, next) = call(Some((&mean, &variance)), true)?;
+        assert_close(&[read(saved.unwrap()), read(next.unwrap())].concat(), &[3.0, 0.5, 2.0, 12.0], 1e-6);
         Ok(())
     });
 }

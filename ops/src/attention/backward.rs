@@ -16,12 +16,12 @@ use crate::dtypes::{FLOATS, compute_type};
 /// dtype. If a call leaves it out, it is like a float `attn_mask`, and else there is none.
 pub static ATTENTION_BACKWARD: Op = Op::new("attention_backward", plan_backward).params(params![
     grad_out: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, logsumexp: Tensor,
-    attn_mask: Tensor?, query_lengths: Tensor?, key_lengths: Tensor?,
+    attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?,
     scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?, diagonal: Int?
     => grad_query: Tensor, grad_key: Tensor, grad_value: Tensor, grad_mask: Tensor?
 ]);
 
-/// Phase one of [`ATTENTION_BACKWARD`]. `grads` are those of `query`, `key` and `value`.
+/// Phase one of [`ATTENTION_BACKWARD`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn attention_backward_get_workspace_size(
     device: &Device,
@@ -32,11 +32,13 @@ pub fn attention_backward_get_workspace_size(
     out: &Tensor,
     logsumexp: &Tensor,
     options: &AttentionOptions,
-    grads: [&Tensor; 3],
+    grad_query: &Tensor,
+    grad_key: &Tensor,
+    grad_value: &Tensor,
     grad_mask: Option<&Tensor>,
 ) -> Result<Executor> {
     let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
-    let outputs = op_output!(grads[0], grads[1], grads[2], grad_mask);
+    let outputs = op_output!(grad_query, grad_key, grad_value, grad_mask);
     with_options!(options as inputs, attrs => {
         ATTENTION_BACKWARD.get_workspace_size(device, (tensors, inputs, attrs, outputs))
     })
@@ -53,12 +55,13 @@ pub fn attention_backward(
     out: &Tensor,
     logsumexp: &Tensor,
     options: &AttentionOptions,
-) -> Result<([Tensor; 3], Option<Tensor>)> {
+) -> Result<(Tensor, Tensor, Tensor, Option<Tensor>)> {
     let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
     let mut grads =
         with_options!(options as inputs, attrs => ATTENTION_BACKWARD.run(stream, (tensors, inputs, attrs)))?;
     let grad_mask = grads.split_off(3).pop();
-    Ok((grads.try_into().expect("three are left"), grad_mask))
+    let [grad_query, grad_key, grad_value] = grads.try_into().expect("three are left");
+    Ok((grad_query, grad_key, grad_value, grad_mask))
 }
 
 /// The arguments of [`ATTENTION_BACKWARD`], once checked. There is at least one score.

@@ -28,7 +28,7 @@ const SIDE: usize = 64;
 /// key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype;
 /// `ImplMode::HighPrecision` keeps them in f32.
 pub static ATTENTION: Op = Op::new("attention", plan_attention).params(params![
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, query_lengths: Tensor?, key_lengths: Tensor?,
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?,
     scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?, diagonal: Int?
     => out: Tensor, logsumexp: Tensor?, max_score: Tensor?
 ]);

@@ -24,20 +24,20 @@ use crate::{COPY, only};
 /// Halves add up in f32, and may go to an f32 `out`. Impl modes are as for [`MATMUL`](crate::MATMUL).
 pub static CONVOLUTION: Op = Op::new("convolution", plan_convolution).params(params![
     input: Tensor, weight: Tensor, bias: Tensor?, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    flip: Bool? => out: Tensor
+    *, flip: Bool? => out: Tensor
 ]);
 
 /// The gradient of [`CONVOLUTION`] for an input of dims `input_size`, as `torch.nn.grad.conv2d_input`. It is also the
 /// transposed convolution of `grad_output`.
 pub static CONVOLUTION_GRAD_INPUT: Op = Op::new("convolution_grad_input", plan_grad_input).params(params![
     input_size: Ints, weight: Tensor, grad_output: Tensor, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    flip: Bool? => out: Tensor
+    *, flip: Bool? => out: Tensor
 ]);
 
 /// The gradient of [`CONVOLUTION`] for a weight of dims `weight_size`, as `torch.nn.grad.conv2d_weight`.
 pub static CONVOLUTION_GRAD_WEIGHT: Op = Op::new("convolution_grad_weight", plan_grad_weight).params(params![
     input: Tensor, weight_size: Ints, grad_output: Tensor, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    flip: Bool? => out: Tensor
+    *, flip: Bool? => out: Tensor
 ]);
 
 /// Declares an op's two functions. Its own arguments come before the settings that all three ops share.

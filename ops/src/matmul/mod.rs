@@ -40,7 +40,7 @@ pub fn matmul(stream: &Stream, input: &Tensor, other: &Tensor) -> Result<Tensor>
 /// The optional `activation` is `relu`, `gelu`, `gelu_tanh` or `silu`. Impl modes are as for [`MATMUL`].
 /// A GPU's library may apply `relu` itself and turn NaN into 0; `ImplMode::HighPrecision` rules that out.
 pub static LINEAR: Op = Op::new("linear", plan_linear)
-    .params(params![input: Tensor, weight: Tensor, bias: Tensor?, activation: Str? => out: Tensor]);
+    .params(params![input: Tensor, weight: Tensor, bias: Tensor?, *, activation: Str? => out: Tensor]);
 
 /// Phase one of [`LINEAR`].
 pub fn linear_get_workspace_size(
