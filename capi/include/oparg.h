@@ -16,7 +16,15 @@
 #ifndef OPARG_H
 #define OPARG_H
 
-/* What liboparg and every library of oparg ops have in common. */
+/* It rises with each release that adds to this header. Nothing is ever changed or removed. */
+#define OPARG_ABI_VERSION 1
+
+/* What liboparg and every library of oparg ops have in common.
+ *
+ * Each of their headers has a copy, perhaps from another release, and only the first that is included counts. So a
+ * guarded block never changes. A later constant, type or function goes in a new block after it, with a guard of its
+ * own: OPARG_TYPES_V2, and so on. A later library may report a status, dtype, kind or flag from such a block.
+ */
 #ifndef OPARG_TYPES_V1
 #define OPARG_TYPES_V1
 
@@ -25,10 +33,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#define OPARG_ABI_VERSION 1
 #define OPARG_MAX_RANK 8
 
-/* An optional integer or float that is left to the op's default. */
+/* An optional integer or float that is left to the op's default. There is none for a `bool`, which is always given:
+ * false is false even where the default is true. Only a call by name can leave one out, with opargNoValue(). */
 #define OPARG_DEFAULT_INT INT64_MIN
 #define OPARG_DEFAULT_FLOAT (-1.2345e308)
 
@@ -73,6 +81,10 @@ enum {
     OPARG_NO_DTYPE = -1
 };
 
+/* Which an op prefers, where it can trade precision for speed. */
+typedef int32_t opargImplMode;
+enum { OPARG_IMPL_MODE_DEFAULT = 0, OPARG_IMPL_MODE_HIGH_PERFORMANCE = 1, OPARG_IMPL_MODE_HIGH_PRECISION = 2 };
+
 /* A planned call. Only the library that made it can run or destroy it. */
 typedef struct opargExecutor opargExecutor;
 
@@ -104,8 +116,8 @@ enum {
     OPARG_VALUE_BYTES = 7,     /* `count` bytes */
     OPARG_VALUE_DTYPE = 8,     /* `dtype` */
     OPARG_VALUE_HANDLE = 9,    /* a tensor, list, scalar or array of liboparg at `pointer` */
-    OPARG_VALUE_INFER = 10,    /* an output whose shape is asked for, as are then those of all later ones */
-    OPARG_VALUE_IMPL_MODE = 11 /* after the last argument: `integer` is 0 default, 1 performance, 2 precision */
+    OPARG_VALUE_INFER = 10,    /* for opargInferOutputs: an output whose shape is asked for, with all later ones */
+    OPARG_VALUE_IMPL_MODE = 11 /* after the last argument: `integer` is an opargImplMode */
 };
 
 /* One argument of a call by name. It is read only during that call. The functions below make them. */
@@ -140,6 +152,9 @@ static inline opargValue opargFloatValue(double real) {
 }
 static inline opargValue opargDataTypeValue(opargDataType dtype) {
     return dtype == OPARG_NO_DTYPE ? opargNoValue() : opargValueOf(OPARG_VALUE_DTYPE, dtype, 0);
+}
+static inline opargValue opargImplModeValue(opargImplMode mode) {
+    return opargValueOf(OPARG_VALUE_IMPL_MODE, OPARG_NO_DTYPE, mode);
 }
 static inline opargValue opargStringValue(const char *text) {
     return text ? opargValueAt(OPARG_VALUE_STRING, text, strlen(text)) : opargNoValue();
@@ -180,9 +195,10 @@ enum {
 };
 enum {
     OPARG_FLAG_OPTIONAL = 1,
-    OPARG_FLAG_UPDATED = 2, /* an input that is also an output */
-    OPARG_FLAG_DYNAMIC = 4, /* an output whose shape depends on the data; give it at its largest size */
-    OPARG_FLAG_SHAPE = 8    /* the i64 tensor of dims [rank] that receives the dims of such an output */
+    OPARG_FLAG_UPDATED = 2,      /* an input that is also an output */
+    OPARG_FLAG_DYNAMIC = 4,      /* an output whose shape depends on the data; give it at its largest size */
+    OPARG_FLAG_SHAPE = 8,        /* the i64 tensor of dims [rank] that receives the dims of such an output */
+    OPARG_FLAG_KEYWORD_ONLY = 16 /* a language with keyword arguments takes it only as one */
 };
 
 typedef struct opargParamInfo {
@@ -196,9 +212,13 @@ typedef struct opargParamInfo {
 /* An op, with a parameter for each argument of a call. It lasts as long as the process. */
 typedef struct opargOpInfo {
     const char *name;
+    const char *library; /* the name of its crate, or "oparg" */
     size_t param_count;
     const opargParamInfo *params;
 } opargOpInfo;
+
+/* The version that is an opargOpTable. Another table would be another type, which libraries would offer beside it. */
+#define OPARG_OP_TABLE_VERSION 1
 
 /* All that a library of ops offers. A device is named as for opargCreateDevice, and the functions mean what their
  * namesakes in liboparg do. */
@@ -240,7 +260,7 @@ typedef struct opargGraph opargGraph;
 typedef void opargTensorOrScalar;
 typedef void opargTensorListOrScalar;
 
-/* An input or an output of a graph. */
+/* An input or an output of a graph. Only the library makes one, and a later release may add fields at its end. */
 typedef struct opargPortInfo {
     const char *key; /* its name, or its uid in decimal where the name is empty or repeated */
     int64_t uid;
@@ -256,7 +276,8 @@ typedef struct opargBinding {
     const opargTensorOrScalar *handle;
 } opargBinding;
 
-/* The library's OPARG_ABI_VERSION, which must be the header's. */
+/* The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
+ */
 uint32_t opargGetAbiVersion(void);
 
 /* The message of this thread's last failure, or "". It lasts until the next failure. */
@@ -336,7 +357,8 @@ opargStatus opargRebindElement(opargExecutor *executor, const char *name, size_t
 /* ---- Ops by name: the built-in ones, and those of loaded libraries ---- */
 
 /* Registers the ops of a library made with `export_ops!`, for calls by name and for the custom-op nodes of graphs
- * that are created later. It stays loaded. If a name is taken, none is registered. */
+ * that are created later. It stays loaded. Each op is named both "OP" and "LIBRARY.OP". It takes the short name from
+ * any built-in op, which keeps "oparg.OP". If another loaded library has one of the names, none is registered. */
 opargStatus opargLoadLibrary(const char *path);
 
 /* How many ops are registered. */
@@ -345,7 +367,7 @@ opargStatus opargGetOpCount(size_t *count);
 /* The op at `index`, with its parameters. */
 opargStatus opargGetOp(size_t index, const opargOpInfo **info);
 
-/* The op of this name, such as "layer_norm". */
+/* The op of this name, such as "layer_norm", "oparg.layer_norm" or "my_ops.axpy". */
 opargStatus opargFindOp(const char *op, const opargOpInfo **info);
 
 /* Phase one of any registered op, with a value for each of its parameters. Phase two is opargExecute. */
@@ -368,8 +390,8 @@ opargStatus opargDestroyGraph(opargGraph *graph);
 /* How many inputs and outputs it has. */
 opargStatus opargGetGraphPortCount(const opargGraph *graph, size_t *count);
 
-/* One of them; the inputs come first. What `info` points to lasts as long as the graph. */
-opargStatus opargGetGraphPort(const opargGraph *graph, size_t index, opargPortInfo *info);
+/* One of them; the inputs come first. `*info` belongs to the graph, and lasts as long as it. */
+opargStatus opargGetGraphPort(const opargGraph *graph, size_t index, const opargPortInfo **info);
 
 /* Phase one of a graph, with every input and output bound. Phase two is opargExecute. */
 opargStatus opargGraphGetWorkspaceSize(const opargGraph *graph, const opargBinding *bindings, size_t count,
@@ -383,8 +405,11 @@ opargStatus opargRebindGraph(opargExecutor *executor, const opargGraph *graph, c
  *
  * Phase one checks the arguments and plans the call, on the device of its tensors. Phase two is as opargExecute.
  * docs/ops.md says what each op does. An argument marked `?` may be NULL, OPARG_DEFAULT_INT, OPARG_DEFAULT_FLOAT or
- * OPARG_NO_DTYPE. A tensor that is named both before and after `=>` is updated in place. A `dynamic` output is given
- * at its largest size, with an i64 tensor of dims [rank] that receives its true dims.
+ * OPARG_NO_DTYPE, but a `Bool?` is always given: pass true for the default of `count_include_pad`, and false for the
+ * others. A tensor that is named both before and after `=>` is updated in place. A `dynamic` output is given at its
+ * largest size, with an i64 tensor of dims [rank] that receives its true dims. A `*` matters only to Python.
+ *
+ * These functions always run the built-in op, whatever libraries are loaded.
  */
 
 /* adamw(params: Tensors, grads: Tensors, exp_avgs: Tensors, exp_avg_sqs: Tensors, lr: Scalar, step: Scalar,
@@ -442,7 +467,7 @@ opargStatus opargScaledDotProductAttentionGetWorkspaceSize(const opargTensor *qu
 opargStatus opargScaledDotProductAttention(void *workspace, size_t workspaceSize, opargExecutor *executor,
     void *stream);
 
-/* attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, query_lengths: Tensor?,
+/* attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?,
  * key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?,
  * diagonal: Int? => out: Tensor, logsumexp: Tensor?, max_score: Tensor?) */
 opargStatus opargAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key, const opargTensor *value,
@@ -453,7 +478,7 @@ opargStatus opargAttentionGetWorkspaceSize(const opargTensor *query, const oparg
 opargStatus opargAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* attention_backward(grad_out: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, logsumexp: Tensor,
- * attn_mask: Tensor?, query_lengths: Tensor?, key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?,
+ * attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?,
  * window_right: Int?, bottom_right: Bool?, diagonal: Int? => grad_query: Tensor, grad_key: Tensor, grad_value: Tensor,
  * grad_mask: Tensor?) */
 opargStatus opargAttentionBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *query,
@@ -472,7 +497,7 @@ opargStatus opargDecodeAttentionGetWorkspaceSize(const opargTensor *query, const
 opargStatus opargDecodeAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* batch_norm(input: Tensor, running_mean: Tensor?, running_var: Tensor?, weight: Tensor?, bias: Tensor?,
- * training: Bool?, momentum: TensorOrScalar?, eps: TensorOrScalar?, is_rstd: Bool? => out: Tensor, mean: Tensor?,
+ * training: Bool?, momentum: TensorOrScalar?, eps: TensorOrScalar?, *, is_rstd: Bool? => out: Tensor, mean: Tensor?,
  * rstd: Tensor?, next_mean: Tensor?, next_var: Tensor?) */
 opargStatus opargBatchNormGetWorkspaceSize(const opargTensor *input, const opargTensor *running_mean,
     const opargTensor *running_var, const opargTensor *weight, const opargTensor *bias, bool training,
@@ -481,7 +506,7 @@ opargStatus opargBatchNormGetWorkspaceSize(const opargTensor *input, const oparg
     size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargBatchNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* batch_norm_backward(grad_out: Tensor, input: Tensor, weight: Tensor?, mean: Tensor?, rstd: Tensor?,
+/* batch_norm_backward(grad_out: Tensor, input: Tensor, weight: Tensor?, *, mean: Tensor?, rstd: Tensor?,
  * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
 opargStatus opargBatchNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
     const opargTensor *weight, const opargTensor *mean, const opargTensor *rstd, const opargTensorOrScalar *eps,
@@ -489,7 +514,7 @@ opargStatus opargBatchNormBackwardGetWorkspaceSize(const opargTensor *grad_out, 
     opargExecutor **executor);
 opargStatus opargBatchNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* block_dequantize(input: Tensor, scale: Tensor, block_size: Ints, is_negative_scale: Bool?,
+/* block_dequantize(input: Tensor, scale: Tensor, block_size: Ints, *, is_negative_scale: Bool?,
  * dtype: DataType? => out: Tensor) */
 opargStatus opargBlockDequantizeGetWorkspaceSize(const opargTensor *input, const opargTensor *scale,
     const opargIntArray *block_size, bool is_negative_scale, opargDataType dtype, const opargTensor *out,
@@ -564,14 +589,14 @@ opargStatus opargWhereGetWorkspaceSize(const opargTensor *condition, const oparg
 opargStatus opargWhere(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* convolution(input: Tensor, weight: Tensor, bias: Tensor?, stride: Ints?, padding: Ints?, dilation: Ints?,
- * groups: Int?, flip: Bool? => out: Tensor) */
+ * groups: Int?, *, flip: Bool? => out: Tensor) */
 opargStatus opargConvolutionGetWorkspaceSize(const opargTensor *input, const opargTensor *weight,
     const opargTensor *bias, const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation,
     int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargConvolution(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* convolution_grad_input(input_size: Ints, weight: Tensor, grad_output: Tensor, stride: Ints?, padding: Ints?,
- * dilation: Ints?, groups: Int?, flip: Bool? => out: Tensor) */
+ * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
 opargStatus opargConvolutionGradInputGetWorkspaceSize(const opargIntArray *input_size, const opargTensor *weight,
     const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
     const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
@@ -579,7 +604,7 @@ opargStatus opargConvolutionGradInputGetWorkspaceSize(const opargIntArray *input
 opargStatus opargConvolutionGradInput(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* convolution_grad_weight(input: Tensor, weight_size: Ints, grad_output: Tensor, stride: Ints?, padding: Ints?,
- * dilation: Ints?, groups: Int?, flip: Bool? => out: Tensor) */
+ * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
 opargStatus opargConvolutionGradWeightGetWorkspaceSize(const opargTensor *input, const opargIntArray *weight_size,
     const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
     const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
@@ -602,14 +627,14 @@ opargStatus opargForeachAddGetWorkspaceSize(const opargTensorList *input, const 
 opargStatus opargForeachAdd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* layer_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, mean: Tensor?, rstd: Tensor?,
- * weight: Tensor?, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
+ * weight: Tensor?, *, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
 opargStatus opargLayerNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
     const opargIntArray *normalized_shape, const opargTensor *mean, const opargTensor *rstd, const opargTensor *weight,
     const opargTensorOrScalar *eps, const opargTensor *grad_input, const opargTensor *grad_weight,
     const opargTensor *grad_bias, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargLayerNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* rms_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?,
+/* rms_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?, *,
  * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
 opargStatus opargRmsNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
     const opargIntArray *normalized_shape, const opargTensor *rstd, const opargTensor *weight,
@@ -632,12 +657,12 @@ opargStatus opargMatmulGetWorkspaceSize(const opargTensor *input, const opargTen
     size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMatmul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* linear(input: Tensor, weight: Tensor, bias: Tensor?, activation: Str? => out: Tensor) */
+/* linear(input: Tensor, weight: Tensor, bias: Tensor?, *, activation: Str? => out: Tensor) */
 opargStatus opargLinearGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *bias,
     const char *activation, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargLinear(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?,
+/* native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?, *,
  * residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?) */
 opargStatus opargNativeLayerNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
     const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
@@ -645,7 +670,7 @@ opargStatus opargNativeLayerNormGetWorkspaceSize(const opargTensor *input, const
     const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargNativeLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* native_rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?,
+/* native_rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, *, bias: Tensor?, eps: TensorOrScalar?,
  * residual: Tensor?, sum_dtype: DataType? => out: Tensor, rstd: Tensor?, sum: Tensor?) */
 opargStatus opargNativeRmsNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
     const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
@@ -688,7 +713,7 @@ opargStatus opargAddRmsNormGetWorkspaceSize(const opargTensor *input, const opar
     const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargAddRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* max_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?,
+/* max_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?, *,
  * zero_padding: Bool? => out: Tensor, indices: Tensor?) */
 opargStatus opargMaxPoolGetWorkspaceSize(const opargTensor *input, const opargIntArray *kernel_size,
     const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation, bool ceil_mode,
@@ -738,7 +763,7 @@ opargStatus opargVectorNormGetWorkspaceSize(const opargTensor *input, double ord
     bool keepdim, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargVectorNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* rotary_embedding(input: Tensor, cos: Tensor, sin: Tensor, interleaved: Bool? => out: Tensor) */
+/* rotary_embedding(input: Tensor, cos: Tensor, sin: Tensor, *, interleaved: Bool? => out: Tensor) */
 opargStatus opargRotaryEmbeddingGetWorkspaceSize(const opargTensor *input, const opargTensor *cos,
     const opargTensor *sin, bool interleaved, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargRotaryEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);

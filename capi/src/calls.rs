@@ -1,5 +1,6 @@
 //! Ops by name: the built-in ones, and those of loaded libraries.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::null;
@@ -18,49 +19,76 @@ type OpargOpInfo = OpInfo;
 type OpargShape = Shape;
 type OpargValue = Value;
 
+/// The library of the built-in ops.
+const BUILT_IN: &str = "oparg";
+
 pub(crate) struct Registered {
-    pub library: &'static str,
+    library: &'static str,
     pub op: &'static Op,
     info: OpInfo,
 }
 
-static REGISTERED: LazyLock<RwLock<Vec<&Registered>>> =
-    LazyLock::new(|| RwLock::new(ops::ALL.iter().map(|op| entry("oparg", op)).collect()));
-
-fn entry(library: &'static str, op: &'static Op) -> &'static Registered {
-    Box::leak(Box::new(Registered { library, op, info: OpInfo::new(op) }))
+#[derive(Default)]
+pub(crate) struct Registry {
+    listed: Vec<&'static Registered>,
+    pub by_name: BTreeMap<String, &'static Registered>,
 }
 
-pub(crate) fn registered() -> RwLockReadGuard<'static, Vec<&'static Registered>> {
-    REGISTERED.read().unwrap_or_else(PoisonError::into_inner)
+fn names(library: &str, op: &Op) -> [String; 2] {
+    [op.name().into(), format!("{library}.{}", op.name())]
+}
+
+impl Registry {
+    fn add(&mut self, library: &'static str, ops: &[&'static Op]) {
+        for &op in ops {
+            let entry = &*Box::leak(Box::new(Registered { library, op, info: OpInfo::new(library, op) }));
+            self.listed.push(entry);
+            self.by_name.extend(names(library, op).map(|name| (name, entry)));
+        }
+    }
+
+    /// Whether it succeeds never depends on which ops are built in, since a later release has more.
+    fn load(&mut self, library: OpLibrary) -> Result<()> {
+        let (own, ops) = (library.name(), library.ops());
+        if self.listed.iter().any(|known| ops.first().is_some_and(|&op| std::ptr::eq(known.op, op))) {
+            return Ok(());
+        }
+        for name in ops.iter().flat_map(|op| names(own, op)) {
+            let is_reserved = name.split_once('.').is_some_and(|(library, _)| library == BUILT_IN);
+            let loaded = self.by_name.get(&name).map(|known| known.library).filter(|&library| library != BUILT_IN);
+            if let Some(owner) = is_reserved.then_some(BUILT_IN).or(loaded) {
+                return Err(Error::invalid(format!("`{own}` has an op {name:?}, but that name belongs to `{owner}`")));
+            }
+        }
+        self.add(own, ops);
+        Ok(())
+    }
+}
+
+static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| {
+    let mut registry = Registry::default();
+    registry.add(BUILT_IN, ops::ALL);
+    RwLock::new(registry)
+});
+
+pub(crate) fn registry() -> RwLockReadGuard<'static, Registry> {
+    REGISTRY.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn find(name: &str) -> Result<&'static Registered> {
-    let found = registered().iter().copied().find(|known| known.op.name() == name);
+    let found = registry().by_name.get(name).copied();
     found.ok_or_else(|| Error::invalid(format!("there is no op {name:?}: opargGetOp lists those that there are")))
 }
 
 /// Registers the ops of a library made with `export_ops!`, for calls by name and for the custom-op nodes of graphs
-/// that are created later. It stays loaded. If a name is taken, none is registered.
+/// that are created later. It stays loaded. Each op is named both "OP" and "LIBRARY.OP". It takes the short name from
+/// any built-in op, which keeps "oparg.OP". If another loaded library has one of the names, none is registered.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opargLoadLibrary(path: *const c_char) -> Status {
     guard(|| {
         // SAFETY: the header's rules, and the caller trusts the file.
         let library = unsafe { OpLibrary::load(OsStr::from_bytes(c_text(path, "path")?.to_bytes())) }?;
-        let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
-        let mut new = Vec::new();
-        for &op in library.ops() {
-            match registered.iter().find(|known| known.op.name() == op.name()) {
-                None => new.push(op),
-                Some(known) if std::ptr::eq(known.op, op) => {}
-                Some(_) => {
-                    let (library, op) = (library.name(), op.name());
-                    return Err(Error::invalid(format!("`{library}` has an op {op:?}, but that name is taken")));
-                }
-            }
-        }
-        registered.extend(new.into_iter().map(|op| entry(library.name(), op)));
-        Ok(())
+        REGISTRY.write().unwrap_or_else(PoisonError::into_inner).load(library)
     })
 }
 
@@ -68,7 +96,7 @@ unsafe extern "C" fn opargLoadLibrary(path: *const c_char) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opargGetOpCount(count: *mut usize) -> Status {
     // SAFETY: the header's rules.
-    guard(|| unsafe { out(count, registered().len(), "count") }.map(drop))
+    guard(|| unsafe { out(count, registry().listed.len(), "count") }.map(drop))
 }
 
 /// The op at `index`, with its parameters.
@@ -76,14 +104,14 @@ unsafe extern "C" fn opargGetOpCount(count: *mut usize) -> Status {
 unsafe extern "C" fn opargGetOp(index: usize, info: *mut *const OpargOpInfo) -> Status {
     guard(|| {
         // SAFETY: the header's rules.
-        let (info, registered) = (unsafe { out(info, null(), "info") }?, registered());
-        let refuse = || Error::invalid(format!("`index` must be under {}, but is {index}", registered.len()));
-        *info = &registered.get(index).ok_or_else(refuse)?.info;
+        let (info, listed) = (unsafe { out(info, null(), "info") }?, &registry().listed);
+        let refuse = || Error::invalid(format!("`index` must be under {}, but is {index}", listed.len()));
+        *info = &listed.get(index).ok_or_else(refuse)?.info;
         Ok(())
     })
 }
 
-/// The op of this name, such as "layer_norm".
+/// The op of this name, such as "layer_norm", "oparg.layer_norm" or "my_ops.axpy".
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opargFindOp(op: *const c_char, info: *mut *const OpargOpInfo) -> Status {
     // SAFETY: the header's rules.

@@ -1,7 +1,7 @@
 //! Graphs.
 
 use std::ffi::{CString, c_char, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use oparg::graph::{Bindings, Graph, GraphOp, Key, Port, RunOptions, Uid};
 use oparg::ops::Operand;
@@ -9,14 +9,14 @@ use oparg::{Error, Result};
 use oparg_ffi::internal::{Handle, Held, Planned, Status, TensorInfo, c_string, guard, items, out, text};
 
 use crate::arguments::{OpargScalar, OpargTensor, device_of};
-use crate::calls::registered;
+use crate::calls::registry;
 use crate::executor::OpargExecutor;
 use crate::{create, destroy};
 
 struct Loaded {
     op: GraphOp,
-    /// Of the inputs, then of the outputs.
-    keys: Vec<CString>,
+    /// The inputs, then the outputs. Each info points into its key and into `op`.
+    ports: Vec<(CString, OpargPortInfo)>,
 }
 
 impl Held for Loaded {
@@ -44,8 +44,11 @@ struct OpargBinding {
     handle: *const c_void,
 }
 
-fn ports(op: &GraphOp) -> impl Iterator<Item = &Port> {
-    op.inputs().iter().chain(op.outputs())
+fn describe(port: &Port, is_output: bool) -> (CString, OpargPortInfo) {
+    let &Port { uid: Uid(uid), is_by_value, is_optional, .. } = port;
+    let (key, tensor) = (c_string(&port.key), TensorInfo::new(null_mut(), &port.geometry));
+    let info = OpargPortInfo { key: key.as_ptr(), uid, is_output, is_by_value, is_optional, tensor };
+    (key, info)
 }
 
 /// Reads and validates a hipDNN graph from JSON or FlatBuffers. A custom-op node runs the registered op that its id
@@ -56,12 +59,11 @@ unsafe extern "C" fn opargCreateGraph(bytes: *const c_void, size: usize, graph: 
     unsafe {
         create(graph, "graph", || {
             let graph = Graph::from_bytes(items(bytes.cast(), size, "bytes")?)?.validate()?;
-            let options = registered().iter().fold(RunOptions::default(), |options, known| {
-                let name = known.op.name();
-                options.custom_op(name, known.op).custom_op(format!("{}.{name}", known.library), known.op)
-            });
+            let options = (registry().by_name.iter())
+                .fold(RunOptions::default(), |options, (name, known)| options.custom_op(name, known.op));
             let op = GraphOp::new(graph, &options)?;
-            Ok(Loaded { keys: ports(&op).map(|port| c_string(&port.key)).collect(), op })
+            let inputs = op.inputs().iter().map(|port| describe(port, false));
+            Ok(Loaded { ports: inputs.chain(op.outputs().iter().map(|port| describe(port, true))).collect(), op })
         })
     }
 }
@@ -76,27 +78,22 @@ unsafe extern "C" fn opargDestroyGraph(graph: *mut OpargGraph) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opargGetGraphPortCount(graph: *const OpargGraph, count: *mut usize) -> Status {
     // SAFETY: the header's rules.
-    guard(|| unsafe { out(count, Handle::get(graph, "graph")?.keys.len(), "count").map(drop) })
+    guard(|| unsafe { out(count, Handle::get(graph, "graph")?.ports.len(), "count").map(drop) })
 }
 
-/// One of them; the inputs come first. What `info` points to lasts as long as the graph.
+/// One of them; the inputs come first. `*info` belongs to the graph, and lasts as long as it.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn opargGetGraphPort(graph: *const OpargGraph, index: usize, info: *mut OpargPortInfo) -> Status {
+unsafe extern "C" fn opargGetGraphPort(
+    graph: *const OpargGraph,
+    index: usize,
+    info: *mut *const OpargPortInfo,
+) -> Status {
     guard(|| {
         // SAFETY: the header's rules.
-        let Loaded { op, keys } = unsafe { Handle::get(graph, "graph") }?;
-        let refuse = || Error::invalid(format!("`index` must be under {}, but is {index}", keys.len()));
-        let port = ports(op).nth(index).ok_or_else(refuse)?;
-        let described = OpargPortInfo {
-            key: keys[index].as_ptr(),
-            uid: port.uid.0,
-            is_output: index >= op.inputs().len(),
-            is_by_value: port.is_by_value,
-            is_optional: port.is_optional,
-            tensor: TensorInfo::new(null_mut(), &port.geometry),
-        };
-        // SAFETY: the header's rules.
-        unsafe { out(info, described, "info") }.map(drop)
+        let (info, ports) = unsafe { (out(info, null(), "info")?, &Handle::get(graph, "graph")?.ports) };
+        let refuse = || Error::invalid(format!("`index` must be under {}, but is {index}", ports.len()));
+        *info = &ports.get(index).ok_or_else(refuse)?.1;
+        Ok(())
     })
 }
 

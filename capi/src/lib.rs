@@ -16,12 +16,12 @@ use std::ffi::c_char;
 use std::ptr::null_mut;
 
 use oparg::Result;
-use oparg_ffi::internal::{Handle, Held, Status, VERSION, guard, last_error, out};
+use oparg_ffi::internal::{Handle, Held, Status, guard, last_error, out};
 
-/// The library's OPARG_ABI_VERSION, which must be the header's.
+/// The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
 #[unsafe(no_mangle)]
 extern "C" fn opargGetAbiVersion() -> u32 {
-    VERSION
+    1
 }
 
 /// The message of this thread's last failure, or "". It lasts until the next failure.

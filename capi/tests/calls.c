@@ -150,6 +150,10 @@ static void a_data_dependent_shape_is_inferred_at_its_largest_and_then_written(v
 
     opargTensor *input = vector(x, OPARG_F32, 4), *out, *out_shape = vector(dims, OPARG_I64, 2);
     OK(opargCreateTensor(host, found, shape.dtype, shape.rank, shape.dims, NULL, &out));
+    const opargValue unallocated[] = {opargHandleValue(input), opargInferValue(), opargInferValue()};
+    REFUSED(opargGetWorkspaceSize(host, "nonzero", unallocated, 3, &size, &executor), INVALID_ARGUMENT,
+            "nonzero: `out` is opargInferValue(), which is only for opargInferOutputs");
+    REFUSED(opargInferOutputs(host, "neg", unallocated + 1, 2, &size, &shape, &count), WRONG_TYPE, "is no output");
     REFUSED(opargNonzeroGetWorkspaceSize(input, out, NULL, &size, &executor), INVALID_ARGUMENT, "`out_shape`");
     OK(opargNonzeroGetWorkspaceSize(input, out, out_shape, &size, &executor));
     OK(opargMakeRepeatable(executor) | opargRebind(executor, "out_shape", out_shape));
@@ -192,6 +196,26 @@ static void ops_are_listed_and_called_by_name(void) {
     OK(opargSynchronize(host, NULL) | opargDestroyTensor(input) | opargDestroyTensor(index));
 }
 
+static void only_a_call_by_name_leaves_a_bool_to_its_default(void) {
+    _Alignas(16) float x[] = {6}, mean[1];
+    const int64_t ones[] = {1, 1, 1}, three = 3;
+    opargTensor *input, *out;
+    opargIntArray *window, *padding;
+    OK(opargCreateTensor(host, x, OPARG_F32, 3, ones, NULL, &input) | opargCreateIntArray(&three, 1, &window));
+    OK(opargCreateTensor(host, mean, OPARG_F32, 3, ones, NULL, &out) | opargCreateIntArray(ones, 1, &padding));
+    OK(opargAvgPoolGetWorkspaceSize(input, window, NULL, padding, 0, 0, OPARG_DEFAULT_INT, out, &size, &executor));
+    run_once(executor, size);
+    EXPECT(mean[0] == 6);
+    const opargValue none = opargNoValue();
+    const opargValue values[] = {opargHandleValue(input), opargHandleValue(window), none, opargHandleValue(padding),
+                                 none, none, none, opargHandleValue(out)};
+    OK(opargGetWorkspaceSize(host, "avg_pool", values, COUNT(values), &size, &executor));
+    run_once(executor, size);
+    EXPECT(mean[0] == 2);
+    OK(opargDestroyTensor(input) | opargDestroyTensor(out));
+    OK(opargDestroyIntArray(window) | opargDestroyIntArray(padding));
+}
+
 static void *fail_on_another_thread(void *planned) {
     EXPECT(!strcmp(opargGetLastError(), ""));
     REFUSED(opargDestroyGraph(NULL), INVALID_ARGUMENT, "`graph`");
@@ -216,6 +240,7 @@ static void a_failure_at_exit_has_its_message(void) {
 
 int main(void) {
     const char *name;
+    /* A caller checks for `>=`, but this header and this library are of one release. */
     EXPECT(opargGetAbiVersion() == OPARG_ABI_VERSION);
     OK(opargCreateDevice("host", &host));
     OK(opargGetDeviceName(host, &name));
@@ -228,6 +253,7 @@ int main(void) {
     updated_tensors_are_given_once();
     a_data_dependent_shape_is_inferred_at_its_largest_and_then_written();
     ops_are_listed_and_called_by_name();
+    only_a_call_by_name_leaves_a_bool_to_its_default();
     each_thread_has_its_message_and_executors_can_move();
     EXPECT(!atexit(a_failure_at_exit_has_its_message));
     OK(opargDestroyDevice(host));

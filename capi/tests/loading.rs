@@ -36,10 +36,12 @@ fn message<T>(result: Result<T>) -> String {
 
 #[test]
 fn parameters_cross_whole_and_loading_again_gives_the_same_ops() {
-    assert_eq!((library().name(), library().ops().len()), ("test_ops", 8));
+    assert_eq!((library().name(), library().ops().len()), ("test_ops", 10));
     for name in ["add", "add_layer_norm", "foreach_add", "index_select", "nonzero"] {
         assert_eq!(library().find(name).unwrap().parameters(), ops::find(name).unwrap().parameters());
     }
+    let declared = "mul(input: Tensor, impl_mode: Int?, *, unused: Bool? => out: Tensor)";
+    assert_eq!(format!("{:?}", library().find("mul").unwrap()), declared);
     let add = library().find("add").unwrap();
     assert!(std::ptr::eq(add, library().find("add").unwrap()));
     assert!(add.allows_in_place("out", "other") && !add.allows_in_place("out", "alpha"));
@@ -96,6 +98,14 @@ fn lists_and_optional_outputs_are_allocated_or_declined() -> Result<()> {
     let out = device.zeros(F32, &[2])?;
     assert!(norm.run(&stream, (arguments, op_output!(out, None)))?.is_empty());
     assert_eq!(read(&out), [-1.0, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn an_output_that_is_not_made_may_be_left_out() -> Result<()> {
+    let (copy, device, stream) = set_up("partial")?;
+    let made = copy.run(&stream, op_input!(floats(device, [3.0])?))?;
+    assert_eq!(made.iter().map(read).collect::<Vec<_>>(), [[3.0]]);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! The structs and numbers of `types.h`, where they are explained. Changing any of them takes a new [`VERSION`].
+//! The structs and numbers of `types.h`, where they are explained. None of them ever changes.
 #![expect(missing_docs, reason = "`types.h` explains them")]
 
 use std::ffi::{c_char, c_void};
@@ -11,7 +11,7 @@ use oparg_tensor::{MAX_RANK, Scalar};
 
 use crate::status::Status;
 
-pub const VERSION: u32 = 1;
+pub(crate) const TABLE_VERSION: u32 = 1;
 pub(crate) const NO_DTYPE: i32 = -1;
 
 /// By their numbers in C.
@@ -25,6 +25,7 @@ pub(crate) const OPTIONAL: u32 = 1;
 pub(crate) const UPDATED: u32 = 2;
 pub(crate) const DYNAMIC: u32 = 4;
 pub(crate) const SHAPE: u32 = 8;
+pub(crate) const KEYWORD_ONLY: u32 = 16;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -118,6 +119,7 @@ pub(crate) struct ParamInfo {
 #[repr(C)]
 pub struct OpInfo {
     pub(crate) name: *const c_char,
+    pub(crate) library: *const c_char,
     pub(crate) param_count: usize,
     pub(crate) params: *const ParamInfo,
 }

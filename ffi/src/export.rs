@@ -10,7 +10,7 @@ use oparg_runtime::internal::take_untracked_faults;
 use oparg_runtime::{Device, Op};
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::abi::{OpInfo, Shape, Table, VERSION, Value};
+use crate::abi::{OpInfo, Shape, TABLE_VERSION, Table, Value};
 use crate::executor::{self, Planned, destroy_executor, execute};
 use crate::listing::lasting;
 use crate::pointers::{items, text};
@@ -58,8 +58,9 @@ static EXPORTED: OnceLock<(Table, Vec<&'static Op>)> = OnceLock::new();
 pub unsafe fn op_table(name: &str, ops: &[&'static Op], version: u32, error: *mut *const c_char) -> *const c_void {
     let mut table = null();
     guard(|| {
-        if version != VERSION {
-            let reason = format!("`{name}` has version {VERSION} of the op table, but version {version} was asked for");
+        if version != TABLE_VERSION {
+            let reason =
+                format!("`{name}` has version {TABLE_VERSION} of the op table, but version {version} was asked for");
             return Err(Error::new(ErrorKind::Unavailable, reason));
         }
         table = &raw const EXPORTED.get_or_init(|| (describe(name, ops), ops.into())).0;
@@ -73,9 +74,9 @@ pub unsafe fn op_table(name: &str, ops: &[&'static Op], version: u32, error: *mu
 }
 
 fn describe(name: &str, ops: &[&'static Op]) -> Table {
-    let infos = ops.iter().map(|op| OpInfo::new(op)).collect::<Vec<_>>().leak();
+    let infos = ops.iter().map(|op| OpInfo::new(name, op)).collect::<Vec<_>>().leak();
     Table {
-        version: VERSION,
+        version: TABLE_VERSION,
         name: lasting(name),
         op_count: infos.len(),
         ops: infos.as_ptr(),

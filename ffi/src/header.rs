@@ -1,7 +1,7 @@
 //! Writing C headers.
 
 use oparg_runtime::{Op, ParamKind};
-use oparg_tensor::{DataType, Error, Result};
+use oparg_tensor::{Error, Result};
 
 use crate::listing::{Slot, slots};
 
@@ -14,11 +14,11 @@ const TAKEN: &str = "alignas alignof and asm auto bitand bitor bool break case c
     signed sizeof static struct switch template this throw true try typedef typeid typename typeof union unsigned \
     using virtual void volatile while xor executor";
 
+/// The functions of `library.h`, after their prefix. One more could take the name of someone's op.
+const HELPERS: [&str; 6] = ["Table", "GetLastError", "GetWorkspaceSize", "Execute", "DestroyExecutor", "CheckFaults"];
+
 /// The types that every header starts with.
-pub fn c_types() -> String {
-    let dtype = |dtype: &DataType| format!("    OPARG_{} = {},\n", dtype.name().to_uppercase(), *dtype as i32);
-    include_str!("types.h").replace("@DTYPES@", &DataType::ALL.iter().map(dtype).collect::<String>())
-}
+pub const C_TYPES: &str = include_str!("types.h");
 
 /// `layer_norm` as `LayerNorm`.
 pub fn camel_case(name: &str) -> String {
@@ -75,10 +75,14 @@ pub(crate) fn for_library(name: &str, ops: &[&Op]) -> Result<String> {
     let params = ops.iter().flat_map(|op| op.parameters()).map(|param| param.name());
     ops.iter().map(|op| op.name()).chain(params).chain([name]).try_for_each(check_name)?;
     let mut prefix = camel_case(name);
+    if prefix.starts_with("Oparg") {
+        // Any name that starts with `oparg` may become one of liboparg's.
+        prefix.insert_str(0, "lib");
+    }
     prefix.get_mut(..1).into_iter().for_each(str::make_ascii_lowercase);
     let functions = ops.iter().map(|op| two_phases(&prefix, op)).collect::<String>();
     let parts = [
-        ("@TYPES@", &c_types()[..]),
+        ("@TYPES@", C_TYPES),
         ("@OPS@", &functions),
         ("@GUARD@", &name.to_uppercase()),
         ("@CRATE@", name),
@@ -105,7 +109,8 @@ fn argument(slot: Slot) -> (String, String) {
 }
 
 fn two_phases(prefix: &str, op: &Op) -> String {
-    let head = format!("static inline opargStatus {prefix}{}", camel_case(op.name()));
+    let own = camel_case(op.name());
+    let head = format!("static inline opargStatus {prefix}{own}");
     let (mut parameters, mut values): (Vec<_>, Vec<_>) = slots(op).map(argument).unzip();
     let (name, count) = (op.name(), values.len());
     parameters.insert(0, "const char *deviceName".into());
@@ -120,6 +125,22 @@ fn two_phases(prefix: &str, op: &Op) -> String {
     text += &format!("    return {prefix}GetWorkspaceSize(deviceName, \"{name}\", opargValues, {count}, ");
     text += "workspaceSize, executor);\n}\n";
     let phase_two = ["void *workspace", "size_t workspaceSize", "opargExecutor *executor", "void *stream"];
+    let head = if HELPERS.contains(&&own[..]) { head + "_" } else { head };
     text += &c_declaration(&head, &phase_two.map(String::from), " {");
     text + &format!("    return {prefix}Execute(workspace, workspaceSize, executor, stream);\n}}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_op_takes_no_name_of_liboparg_or_of_a_helper() -> Result<()> {
+        let [norm, execute] = ["norm", "execute"].map(|name| Op::new(name, |_, _| Ok(())));
+        let header = for_library("oparg_layer", &[&norm, &execute])?;
+        assert!(header.contains(" libOpargLayerNorm(") && !header.contains("opargLayerNorm"));
+        assert_eq!(header.matches("opargStatus libOpargLayerExecute(").count(), 1);
+        assert!(header.contains(" libOpargLayerExecute_(") && header.contains("LayerExecuteGetWorkspaceSize("));
+        Ok(())
+    }
 }

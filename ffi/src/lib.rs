@@ -18,11 +18,11 @@ pub use load::OpLibrary;
 /// What the macro and the C library need of this crate. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::{OpInfo, Shape, TensorInfo, VERSION, Value, ValueKind};
+    pub use crate::abi::{OpInfo, Shape, TensorInfo, Value, ValueKind};
     pub use crate::executor::{Planned, destroy_executor, execute, infer_outputs, plan};
     pub use crate::export::{device_named, op_table};
     pub use crate::handle::{Handle, Held};
-    pub use crate::header::{c_declaration, c_name, c_signature, c_types, camel_case};
+    pub use crate::header::{C_TYPES, c_declaration, c_name, c_signature, camel_case};
     pub use crate::listing::{Slot, slots};
     pub use crate::pointers::{c_text, items, out, text};
     pub use crate::status::{Status, c_string, guard, last_error};

@@ -9,13 +9,15 @@ extern "C" {
 
 const opargOpTable *@CRATE@_op_table(uint32_t version, const char **error);
 
-/* NULL if the library is of another version than this header. Every call then gives OPARG_ERROR_UNAVAILABLE. */
-static inline const opargOpTable *@PREFIX@Table(void) { return @CRATE@_op_table(OPARG_ABI_VERSION, NULL); }
+/* NULL if the library lacks this header's version of the table. Every call then gives OPARG_ERROR_UNAVAILABLE. */
+static inline const opargOpTable *@PREFIX@Table(void) {
+    return @CRATE@_op_table(OPARG_OP_TABLE_VERSION, NULL);
+}
 
 /* The message of this thread's last failure in this library. */
 static inline const char *@PREFIX@GetLastError(void) {
     const char *error = "";
-    const opargOpTable *table = @CRATE@_op_table(OPARG_ABI_VERSION, &error);
+    const opargOpTable *table = @CRATE@_op_table(OPARG_OP_TABLE_VERSION, &error);
     return table ? table->get_last_error() : error;
 }
 

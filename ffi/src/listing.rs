@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use oparg_core::Group;
 use oparg_runtime::{Op, Param};
 
-use crate::abi::{DYNAMIC, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, UPDATED};
+use crate::abi::{DYNAMIC, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, UPDATED};
 use crate::status::c_string;
 
 /// One argument of a call from C.
@@ -45,6 +45,7 @@ impl Slot {
             (param.is_updated() && is_own, UPDATED),
             (param.is_dynamic() && is_own, DYNAMIC),
             (self.is_shape, SHAPE),
+            (param.is_keyword_only(), KEYWORD_ONLY),
         ];
         let output = self.output(op);
         let in_place = (0..u64::BITS).zip(slots(op)).filter(|(_, other)| {
@@ -61,10 +62,10 @@ impl Slot {
 }
 
 impl OpInfo {
-    /// Describes an op. What the result points to is never freed.
-    pub fn new(op: &Op) -> Self {
+    /// Describes an op of `library`. What the result points to is never freed.
+    pub fn new(library: &str, op: &Op) -> Self {
         let params = slots(op).map(|slot| slot.describe(op)).collect::<Vec<_>>().leak();
-        Self { name: lasting(op.name()), param_count: params.len(), params: params.as_ptr() }
+        Self { name: lasting(op.name()), library: lasting(library), param_count: params.len(), params: params.as_ptr() }
     }
 }
 

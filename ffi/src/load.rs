@@ -9,7 +9,9 @@ use oparg_runtime::internal::watch_faults;
 use oparg_runtime::{Op, Param};
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::abi::{DYNAMIC, GetTable, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, Table, UPDATED, VERSION};
+use crate::abi::{
+    DYNAMIC, GetTable, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, TABLE_VERSION, Table, UPDATED,
+};
 use crate::pointers::{items, text};
 use crate::status::{Status, result_of};
 use crate::{header, proxy};
@@ -130,13 +132,13 @@ unsafe fn open(path: &Path) -> Result<&'static Table> {
     let mut error = std::ptr::null();
     // SAFETY: the caller's promise. A table of any version starts with that version.
     unsafe {
-        let table = entry(VERSION, &mut error);
+        let table = entry(TABLE_VERSION, &mut error);
         let reason = match table.cast::<u32>().as_ref() {
-            Some(&VERSION) => return Ok(&*table),
+            Some(&TABLE_VERSION) => return Ok(&*table),
             Some(other) => format!("it has version {other}"),
             None => message(error),
         };
-        Err(Error::invalid(format!("this oparg needs version {VERSION} of the op table: {reason}")))
+        Err(Error::invalid(format!("this oparg needs version {TABLE_VERSION} of the op table: {reason}")))
     }
 }
 
@@ -155,7 +157,7 @@ unsafe fn rebuild(info: &OpInfo) -> Result<Op> {
         let kind = PARAM_KINDS.get(info.kind as usize).copied();
         let kind = kind.ok_or_else(|| Error::invalid(format!("{name}: `{own}` has the unknown kind {}", info.kind)))?;
         if info.output < 0 || has(UPDATED) {
-            params.push(Param::__new(own, kind, has(OPTIONAL)));
+            params.push(Param::__new(own, kind, has(OPTIONAL)).__keyword_only(has(KEYWORD_ONLY)));
         }
         if info.output >= 0 {
             outputs.push((info.output, Param::__new(own, kind, has(OPTIONAL) || has(UPDATED)).__output(has(DYNAMIC))));

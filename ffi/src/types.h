@@ -1,4 +1,9 @@
-/* What liboparg and every library of oparg ops have in common. */
+/* What liboparg and every library of oparg ops have in common.
+ *
+ * Each of their headers has a copy, perhaps from another release, and only the first that is included counts. So a
+ * guarded block never changes. A later constant, type or function goes in a new block after it, with a guard of its
+ * own: OPARG_TYPES_V2, and so on. A later library may report a status, dtype, kind or flag from such a block.
+ */
 #ifndef OPARG_TYPES_V1
 #define OPARG_TYPES_V1
 
@@ -7,10 +12,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#define OPARG_ABI_VERSION 1
 #define OPARG_MAX_RANK 8
 
-/* An optional integer or float that is left to the op's default. */
+/* An optional integer or float that is left to the op's default. There is none for a `bool`, which is always given:
+ * false is false even where the default is true. Only a call by name can leave one out, with opargNoValue(). */
 #define OPARG_DEFAULT_INT INT64_MIN
 #define OPARG_DEFAULT_FLOAT (-1.2345e308)
 
@@ -30,8 +35,34 @@ enum {
 
 typedef int32_t opargDataType;
 enum {
-@DTYPES@    OPARG_NO_DTYPE = -1
+    OPARG_BOOL = 0,
+    OPARG_I8 = 1,
+    OPARG_I16 = 2,
+    OPARG_I32 = 3,
+    OPARG_I64 = 4,
+    OPARG_U8 = 5,
+    OPARG_U16 = 6,
+    OPARG_U32 = 7,
+    OPARG_U64 = 8,
+    OPARG_F16 = 9,
+    OPARG_BF16 = 10,
+    OPARG_F32 = 11,
+    OPARG_F64 = 12,
+    OPARG_F8E4M3 = 13,
+    OPARG_F8E5M2 = 14,
+    OPARG_F8E4M3FNUZ = 15,
+    OPARG_F8E5M2FNUZ = 16,
+    OPARG_F8E8M0 = 17,
+    OPARG_F6E2M3 = 18,
+    OPARG_F6E3M2 = 19,
+    OPARG_F4E2M1 = 20,
+    OPARG_I4 = 21,
+    OPARG_NO_DTYPE = -1
 };
+
+/* Which an op prefers, where it can trade precision for speed. */
+typedef int32_t opargImplMode;
+enum { OPARG_IMPL_MODE_DEFAULT = 0, OPARG_IMPL_MODE_HIGH_PERFORMANCE = 1, OPARG_IMPL_MODE_HIGH_PRECISION = 2 };
 
 /* A planned call. Only the library that made it can run or destroy it. */
 typedef struct opargExecutor opargExecutor;
@@ -64,8 +95,8 @@ enum {
     OPARG_VALUE_BYTES = 7,     /* `count` bytes */
     OPARG_VALUE_DTYPE = 8,     /* `dtype` */
     OPARG_VALUE_HANDLE = 9,    /* a tensor, list, scalar or array of liboparg at `pointer` */
-    OPARG_VALUE_INFER = 10,    /* an output whose shape is asked for, as are then those of all later ones */
-    OPARG_VALUE_IMPL_MODE = 11 /* after the last argument: `integer` is 0 default, 1 performance, 2 precision */
+    OPARG_VALUE_INFER = 10,    /* for opargInferOutputs: an output whose shape is asked for, with all later ones */
+    OPARG_VALUE_IMPL_MODE = 11 /* after the last argument: `integer` is an opargImplMode */
 };
 
 /* One argument of a call by name. It is read only during that call. The functions below make them. */
@@ -100,6 +131,9 @@ static inline opargValue opargFloatValue(double real) {
 }
 static inline opargValue opargDataTypeValue(opargDataType dtype) {
     return dtype == OPARG_NO_DTYPE ? opargNoValue() : opargValueOf(OPARG_VALUE_DTYPE, dtype, 0);
+}
+static inline opargValue opargImplModeValue(opargImplMode mode) {
+    return opargValueOf(OPARG_VALUE_IMPL_MODE, OPARG_NO_DTYPE, mode);
 }
 static inline opargValue opargStringValue(const char *text) {
     return text ? opargValueAt(OPARG_VALUE_STRING, text, strlen(text)) : opargNoValue();
@@ -140,9 +174,10 @@ enum {
 };
 enum {
     OPARG_FLAG_OPTIONAL = 1,
-    OPARG_FLAG_UPDATED = 2, /* an input that is also an output */
-    OPARG_FLAG_DYNAMIC = 4, /* an output whose shape depends on the data; give it at its largest size */
-    OPARG_FLAG_SHAPE = 8    /* the i64 tensor of dims [rank] that receives the dims of such an output */
+    OPARG_FLAG_UPDATED = 2,      /* an input that is also an output */
+    OPARG_FLAG_DYNAMIC = 4,      /* an output whose shape depends on the data; give it at its largest size */
+    OPARG_FLAG_SHAPE = 8,        /* the i64 tensor of dims [rank] that receives the dims of such an output */
+    OPARG_FLAG_KEYWORD_ONLY = 16 /* a language with keyword arguments takes it only as one */
 };
 
 typedef struct opargParamInfo {
@@ -156,9 +191,13 @@ typedef struct opargParamInfo {
 /* An op, with a parameter for each argument of a call. It lasts as long as the process. */
 typedef struct opargOpInfo {
     const char *name;
+    const char *library; /* the name of its crate, or "oparg" */
     size_t param_count;
     const opargParamInfo *params;
 } opargOpInfo;
+
+/* The version that is an opargOpTable. Another table would be another type, which libraries would offer beside it. */
+#define OPARG_OP_TABLE_VERSION 1
 
 /* All that a library of ops offers. A device is named as for opargCreateDevice, and the functions mean what their
  * namesakes in liboparg do. */

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use oparg_core::internal::{Value as Held, from_value};
 use oparg_core::{Group, Kind, OpArg, OpArgContext};
+use oparg_runtime::internal::outline;
 use oparg_runtime::{Device, Op, Param, ParamKind};
 use oparg_tensor::internal::{scalar_bits, scalar_from_bits};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, MAX_RANK, Result, Scalar, Tensor};
@@ -180,7 +181,7 @@ impl Call<'_> {
         let arg = unsafe {
             match value.kind {
                 ValueKind::HANDLE => (self.resolve)(value.pointer(), &slot.name())?,
-                ValueKind::INFER if param.group() == Group::Output => return Ok(None),
+                ValueKind::INFER => return self.check_inferred(slot).map(|()| None),
                 ValueKind::NONE if !param.is_optional() => {
                     return Err(Error::invalid(format!("`{}` is required, but is null or absent", slot.name())));
                 }
@@ -188,6 +189,27 @@ impl Call<'_> {
             }
         };
         Ok(Some(arg))
+    }
+
+    /// Phase one can do without an output only if the op does not make it.
+    ///
+    /// # Safety
+    /// As for [`Call::with_context`].
+    #[cold]
+    unsafe fn check_inferred(&self, slot: Slot) -> Result<()> {
+        let name = slot.name();
+        if slot.param.group() != Group::Output {
+            return Err(Error::new(ErrorKind::WrongType, format!("`{name}` is opargInferValue(), but is no output")));
+        }
+        let makes_none =
+            |context: &OpArgContext<'_>| Ok(outline(self.op, self.device, context)?.omitted_outputs().is_empty());
+        // SAFETY: the caller's promise.
+        if self.only_shapes || unsafe { Call { only_shapes: true, ..*self }.with_context(makes_none) } == Ok(true) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "`{name}` is opargInferValue(), which is only for opargInferOutputs: phase one needs the output itself"
+        )))
     }
 
     #[cold]
