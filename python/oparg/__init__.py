@@ -4,7 +4,7 @@ import os
 from types import ModuleType
 from typing import Any
 
-from . import _native, _objects, ops
+from . import _objects, ops
 from ._native import Executor, Graph, Op, Port, __version__, synchronize
 
 __all__ = ["Executor", "Graph", "Op", "Port", "__version__", "load", "ops", "register_torch", "synchronize"]
@@ -15,16 +15,16 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
 
     Raises `OSError` if the file cannot be loaded, exports no ops, or was built for another version of the interface.
     """
-    name, loaded = _native.load_ops(path)
-    _objects.paths.update(dict.fromkeys(loaded, os.path.abspath(path)))
+    name, loaded = _objects.load(path)
     module = ModuleType(name)
-    vars(module).update({op.name: op for op in loaded}, __all__=[op.name for op in loaded], __file__=os.fspath(path))
+    vars(module).update(loaded, __all__=list(loaded), __file__=os.fspath(path))
     return module
 
 
-def register_torch(op: "Op[..., Any]", namespace: str = "oparg") -> Any:
+def register_torch(op: "Op[..., Any]", namespace: str | None = None) -> Any:
     """Defines `op` with `torch.library`, so that `torch.compile` can trace it, and returns `torch.ops.NAMESPACE.NAME`.
 
+    The namespace defaults to `oparg` for a built-in op, and to the name of its library for a loaded one.
     It imports PyTorch. Registering the same op again only returns it.
     """
     from ._torch import register

@@ -2,6 +2,7 @@
 
 import copyreg
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -9,20 +10,29 @@ from typing import Any
 from . import ops
 from ._native import Op, load_ops
 
-# The absolute path of the library that each loaded op came from.
-paths: dict["Op[..., Any]", str] = {}
+# The name and the absolute path of the library that each loaded op came from.
+_libraries: dict["Op[..., Any]", tuple[str, str]] = {}
+
+
+def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, "Op[..., Any]"]]:
+    """The name of a library, and its ops by theirs."""
+    name, loaded = load_ops(path)
+    _libraries.update(dict.fromkeys(loaded, (name, os.path.abspath(path))))
+    return name, {op.name: op for op in loaded}
+
+
+def library_of(op: "Op[..., Any]") -> str:
+    return _libraries[op][0] if op in _libraries else "oparg"
 
 
 def _load_op(path: str, name: str) -> "Op[..., Any]":
-    op = {op.name: op for op in load_ops(path)[1]}[name]
-    paths.setdefault(op, path)
-    return op
+    return load(path)[1][name]
 
 
 def _reduce(op: "Op[..., Any]") -> tuple[Callable[..., Any], tuple[str, ...]]:
     """Like a function, an op is saved by name."""
-    if op in paths:
-        return _load_op, (paths[op], op.name)
+    if op in _libraries:
+        return _load_op, (_libraries[op][1], op.name)
     return pkgutil.resolve_name, (f"{ops.__name__}:{op.name}",)
 
 

@@ -10,6 +10,7 @@ class Parameter(NamedTuple):
     name: str
     kind: str
     is_optional: bool
+    is_keyword_only: bool
     is_output: bool
     is_updated: bool
     is_dynamic: bool
@@ -20,9 +21,12 @@ def parameters(op: "Op[..., Any]") -> list[Parameter]:
 
 
 def arguments(op: "Op[..., Any]") -> list[tuple[Parameter, bool]]:
-    """The inputs and attributes, and whether each can show a default, which only those after the last required do."""
+    """The inputs and attributes, and whether each can show a default: none can before a required positional one."""
     found = [parameter for parameter in parameters(op) if not parameter.is_output]
-    return [(parameter, all(later.is_optional for later in found[at:])) for at, parameter in enumerate(found)]
+    return [
+        (parameter, parameter.is_optional and all(later.is_optional or later.is_keyword_only for later in found[at:]))
+        for at, parameter in enumerate(found)
+    ]
 
 
 def results(op: "Op[..., Any]") -> dict[int, Parameter]:
@@ -31,10 +35,19 @@ def results(op: "Op[..., Any]") -> dict[int, Parameter]:
     return {index: output for index, output in enumerate(outputs) if not output.is_updated}
 
 
+def starred(listed: list[str], positional: int) -> list[str]:
+    """A list of parameters, with a `*` before any that are past the first `positional`."""
+    return [*listed[:positional], "*", *listed[positional:]] if listed[positional:] else listed
+
+
 def signature(op: "Op[..., Any]") -> inspect.Signature:
     made = inspect.Parameter
     listed = [
-        made(parameter.name, made.POSITIONAL_OR_KEYWORD, default=None if has_default else made.empty)
+        made(
+            parameter.name,
+            made.KEYWORD_ONLY if parameter.is_keyword_only else made.POSITIONAL_OR_KEYWORD,
+            default=None if has_default else made.empty,
+        )
         for parameter, has_default in arguments(op)
     ]
     return inspect.Signature([*listed, made("out", made.KEYWORD_ONLY, default=None)] if results(op) else listed)

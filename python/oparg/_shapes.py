@@ -6,7 +6,7 @@ copies, concatenations and windows, it is given that expression. If not, or if t
 is fixed at its value, and PyTorch compiles again when it changes.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -29,7 +29,7 @@ _DimsAt = Callable[[_Changes], list[int] | None]
 _Term = Callable[[Any], Any]
 
 
-def tensors_in(args: Sequence[Any]) -> Iterator[torch.Tensor]:
+def tensors_in(args: Iterable[Any]) -> Iterator[torch.Tensor]:
     for argument in args:
         if isinstance(argument, torch.Tensor):
             yield argument
@@ -37,11 +37,11 @@ def tensors_in(args: Sequence[Any]) -> Iterator[torch.Tensor]:
             yield from tensors_in(argument)
 
 
-def device_of(args: Sequence[Any]) -> torch.device:
-    return next((tensor.device for tensor in tensors_in(args)), torch.device("cpu"))
+def device_of(args: Mapping[str, Any]) -> torch.device:
+    return next((tensor.device for tensor in tensors_in(args.values())), torch.device("cpu"))
 
 
-def fake_results(op: "Op[..., Any]", results: Mapping[int, Parameter], args: Sequence[Any]) -> list[Any]:
+def fake_results(op: "Op[..., Any]", results: Mapping[int, Parameter], args: Mapping[str, Any]) -> list[Any]:
     """For each result, a tensor or a list of them with no data, or None if the call does not make it."""
     call = _TracedCall(op, args)
     outputs = call.plan({})
@@ -66,12 +66,12 @@ def fake_results(op: "Op[..., Any]", results: Mapping[int, Parameter], args: Seq
 
 
 class _TracedCall:
-    def __init__(self, op: "Op[..., Any]", args: Sequence[Any]) -> None:
+    def __init__(self, op: "Op[..., Any]", args: Mapping[str, Any]) -> None:
         self.op, self.args, device = op, args, device_of(args)
         family = "hip" if torch.version.hip else "cuda"
         self.device = f"{family}:{device.index or 0}" if device.type == "cuda" else "host"
         self.unknown: dict[str, int] = {}
-        sizes = (size for tensor in tensors_in(args) for size in tensor.shape)
+        sizes = (size for tensor in tensors_in(args.values()) for size in tensor.shape)
         self.symbols = {str(size): size for size in sizes if isinstance(size, torch.SymInt)}
 
     def value_of(self, symbol: Any) -> Any:
@@ -93,7 +93,7 @@ class _TracedCall:
                 return argument.node.pytype(self.value_of(argument))
             return argument
 
-        return self.op._infer(self.device, tuple(map(plain, self.args)))
+        return self.op._infer(self.device, {name: plain(argument) for name, argument in self.args.items()})
 
 
 def _symbolic_dims(dims_at: _DimsAt, call: _TracedCall) -> list[Any]:

@@ -97,6 +97,7 @@ def attention(
     key: _Array,
     value: _Array,
     attn_mask: _Array | None = None,
+    *,
     query_lengths: _Array | None = None,
     key_lengths: _Array | None = None,
     scale: _Array | float | None = None,
@@ -104,7 +105,6 @@ def attention(
     window_right: int | None = None,
     bottom_right: bool | None = None,
     diagonal: int | None = None,
-    *,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -116,6 +116,7 @@ def attention_backward(
     out_: _Array,
     logsumexp: _Array,
     attn_mask: _Array | None = None,
+    *,
     query_lengths: _Array | None = None,
     key_lengths: _Array | None = None,
     scale: _Array | float | None = None,
@@ -123,7 +124,6 @@ def attention_backward(
     window_right: int | None = None,
     bottom_right: bool | None = None,
     diagonal: int | None = None,
-    *,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -148,8 +148,8 @@ def batch_norm(
     training: bool | None = None,
     momentum: _Array | float | None = None,
     eps: _Array | float | None = None,
-    is_rstd: bool | None = None,
     *,
+    is_rstd: bool | None = None,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -157,10 +157,10 @@ def batch_norm_backward(
     grad_out: _Array,
     input: _Array,
     weight: _Array | None = None,
+    *,
     mean: _Array | None = None,
     rstd: _Array | None = None,
     eps: _Array | float | None = None,
-    *,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -168,9 +168,9 @@ def block_dequantize(
     input: _Array,
     scale: _Array,
     block_size: int | Sequence[int],
+    *,
     is_negative_scale: bool | None = None,
     dtype: object | None = None,
-    *,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -202,8 +202,8 @@ def convolution(
     padding: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None,
     groups: int | None = None,
-    flip: bool | None = None,
     *,
+    flip: bool | None = None,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -215,8 +215,8 @@ def convolution_grad_input(
     padding: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None,
     groups: int | None = None,
-    flip: bool | None = None,
     *,
+    flip: bool | None = None,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -228,8 +228,8 @@ def convolution_grad_weight(
     padding: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None,
     groups: int | None = None,
-    flip: bool | None = None,
     *,
+    flip: bool | None = None,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -298,8 +298,8 @@ def layer_norm_backward(
     mean: _Array | None = None,
     rstd: _Array | None = None,
     weight: _Array | None = None,
-    eps: _Array | float | None = None,
     *,
+    eps: _Array | float | None = None,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -309,8 +309,8 @@ def linear(
     input: _Array,
     weight: _Array,
     bias: _Array | None = None,
-    activation: str | None = None,
     *,
+    activation: str | None = None,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -339,8 +339,8 @@ def max_pool(
     padding: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None,
     ceil_mode: bool | None = None,
-    zero_padding: bool | None = None,
     *,
+    zero_padding: bool | None = None,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -364,9 +364,9 @@ def native_layer_norm(
     weight: _Array | None = None,
     bias: _Array | None = None,
     eps: _Array | float | None = None,
+    *,
     residual: _Array | None = None,
     sum_dtype: object | None = None,
-    *,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -374,11 +374,11 @@ def native_rms_norm(
     input: _Array,
     normalized_shape: int | Sequence[int],
     weight: _Array | None = None,
+    *,
     bias: _Array | None = None,
     eps: _Array | float | None = None,
     residual: _Array | None = None,
     sum_dtype: object | None = None,
-    *,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -415,8 +415,8 @@ def rms_norm_backward(
     normalized_shape: int | Sequence[int],
     rstd: _Array | None = None,
     weight: _Array | None = None,
-    eps: _Array | float | None = None,
     *,
+    eps: _Array | float | None = None,
     out: _Array | _Several | EllipsisType | None = None,
 ) -> Any: ...
 @_op
@@ -424,8 +424,8 @@ def rotary_embedding(
     input: _Array,
     cos: _Array,
     sin: _Array,
-    interleaved: bool | None = None,
     *,
+    interleaved: bool | None = None,
     out: _Array | EllipsisType | None = None,
 ) -> Any: ...
 @_op

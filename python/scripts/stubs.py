@@ -49,7 +49,8 @@ def stub(op: "Op[..., Any]") -> str:
     kinds = [result.kind for result in _parameters.results(op).values()]
     returned = "None" if not kinds else "list[Any]" if kinds == ["Tensors"] else "Any"
     if kinds:
-        listed += ["*", f"out: {TYPES[kinds[0]]} | {'_Several | ' * (len(kinds) > 1)}EllipsisType | None = None"]
+        listed.append(f"out: {TYPES[kinds[0]]} | {'_Several | ' * (len(kinds) > 1)}EllipsisType | None = None")
+    listed = _parameters.starred(listed, sum(not own.is_keyword_only for own, _ in _parameters.arguments(op)))
     line = f"def {op.name}({', '.join(listed)}) -> {returned}: ..."
     if len(line) > 120:
         line = "\n".join([f"def {op.name}(", *(f"    {entry}," for entry in listed), f") -> {returned}: ..."])

@@ -20,8 +20,8 @@ pub(crate) struct Seed(pub(crate) &'static Signature);
 #[pyclass(frozen, subclass, generic, module = "oparg")]
 pub(crate) struct Op(pub(crate) &'static Signature);
 
-/// A parameter's name and kind, and whether it is optional, an output, updated in place, and of a dynamic shape.
-type Described = (String, String, bool, bool, bool, bool);
+/// A parameter's name and kind, and whether it is optional, keyword-only, an output, updated, and of a dynamic shape.
+type Described = (String, String, bool, bool, bool, bool, bool);
 
 #[pymethods]
 impl Op {
@@ -57,15 +57,24 @@ impl Op {
     fn _parameters(&self) -> Vec<Described> {
         let describe = |(name, param): (String, &oparg::Param)| {
             let (kind, is_output) = (format!("{:?}", param.kind()), param.group() == Group::Output);
-            (name, kind, param.is_optional(), is_output, param.is_updated(), param.is_dynamic())
+            (
+                name,
+                kind,
+                param.is_optional(),
+                param.is_keyword_only(),
+                is_output,
+                param.is_updated(),
+                param.is_dynamic(),
+            )
         };
         self.0.named().map(describe).collect()
     }
 
     /// The output index, dims and dtype of each tensor that a call would allocate. `args` has `StandIn`s for tensors.
-    fn _infer(&self, device: &str, args: &Bound<'_, PyTuple>) -> PyResult<Vec<(usize, Vec<usize>, &'static str)>> {
+    fn _infer(&self, device: &str, args: &Bound<'_, PyDict>) -> PyResult<Vec<(usize, Vec<usize>, &'static str)>> {
         let describe = |(index, geometry)| arrays::describe(&geometry).map(|(dims, dtype)| (index, dims, dtype));
-        call::infer(args.py(), self.0, device, &self.0.bind_objects(args, None)?)?.into_iter().map(describe).collect()
+        let given = self.0.bind(std::iter::empty(), args.iter())?;
+        call::infer(args.py(), self.0, device, &given)?.into_iter().map(describe).collect()
     }
 
     fn __repr__(&self) -> String {

@@ -16,6 +16,8 @@ pub(crate) struct Signature {
     pub(crate) op: &'static oparg::Op,
     /// The inputs and attributes.
     pub(crate) arguments: &'static [Param],
+    /// How many of them may be given by position.
+    positional: usize,
     pub(crate) outputs: &'static [Param],
     /// How many outputs are not updated inputs. Those are what `out` takes, and what a call returns.
     pub(crate) results: usize,
@@ -31,11 +33,14 @@ impl Signature {
         let is_reserved = py.import("keyword")?.getattr("iskeyword")?;
         let mut keywords = Vec::new();
         for name in arguments.iter().map(Param::name) {
-            let is_taken = name == "out" && results > 0 || is_reserved.call1((name,))?.is_truthy()?;
+            // No call takes `impl_mode`, but the name is kept free for that.
+            let is_taken =
+                name == "out" && results > 0 || name == "impl_mode" || is_reserved.call1((name,))?.is_truthy()?;
             keywords.push(PyString::intern(py, &format!("{name}{}", if is_taken { "_" } else { "" })).unbind());
         }
         keywords.extend((results > 0).then(|| PyString::intern(py, "out").unbind()));
-        Ok(Box::leak(Box::new(Self { op, arguments, outputs, results, keywords })))
+        let positional = arguments.partition_point(|param| !param.is_keyword_only());
+        Ok(Box::leak(Box::new(Self { op, arguments, positional, outputs, results, keywords })))
     }
 
     /// Each parameter with its name in Python.
@@ -54,11 +59,11 @@ impl Signature {
         positional: impl ExactSizeIterator<Item = Bound<'py, PyAny>>,
         named: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
     ) -> PyResult<Given<'py>> {
-        let (most, count) = (self.arguments.len(), positional.len());
+        let (most, count) = (self.positional, positional.len());
         if count > most {
             return Err(self.refuse(format_args!("it takes at most {most} positional arguments, but got {count}")));
         }
-        let mut given: Given<'py> = smallvec![None; most + 1];
+        let mut given: Given<'py> = smallvec![None; self.arguments.len() + 1];
         given.iter_mut().zip(positional).for_each(|(slot, argument)| *slot = Some(argument));
         for (keyword, argument) in named {
             let at = self
@@ -87,8 +92,10 @@ impl Signature {
 
     #[cold]
     fn refuse(&self, reason: std::fmt::Arguments<'_>) -> PyErr {
-        let names: Vec<_> = self.named().take(self.arguments.len()).map(|(name, _)| name).collect();
-        let (name, out) = (self.op.name(), if self.results > 0 { ", *, out" } else { "" });
-        PyTypeError::new_err(format!("{name}: {reason}; the call is {name}({}{out})", names.join(", ")))
+        let (name, mut names) = (self.op.name(), self.keywords.iter().map(ToString::to_string).collect::<Vec<_>>());
+        if self.positional < names.len() {
+            names.insert(self.positional, "*".into());
+        }
+        PyTypeError::new_err(format!("{name}: {reason}; the call is {name}({})", names.join(", ")))
     }
 }

@@ -37,6 +37,17 @@ def test_arguments_go_by_position_or_by_keyword() -> None:
     assert_close(ops.add(A, A, None), 2 * A)
 
 
+def test_what_pytorch_lacks_in_that_place_goes_only_by_keyword() -> None:
+    image = -1 - ROWS[None, None]
+    # PyTorch's seventh is `return_indices`.
+    with pytest.raises(TypeError, match=r"at most 6 positional .* ceil_mode, \*, zero_padding, out\)"):
+        LOOSE.max_pool(image, 2, 2, 1, 1, False, True)
+    expected = torch.nn.functional.max_pool2d(torch.nn.functional.pad(image, [1] * 4), 2)
+    assert_close(ops.max_pool(image, 2, 2, 1, 1, False, zero_padding=True, out=...), expected)
+    assert str(inspect.signature(ops.linear)) == "(input, weight, bias=None, *, activation=None, out=None)"
+    assert "bias: Tensor?, *, activation: Str? =>" in repr(ops.linear)
+
+
 @pytest.mark.parametrize("number", [2, 2.0, np.float32(2), np.int8(2), np.uint64(2)])
 def test_numbers_of_python_and_numpy(number: Any) -> None:
     assert_close(ops.add(A, A, alpha=number), 3 * A)

@@ -90,6 +90,23 @@ def test_several_outputs_lists_and_data_dependent_shapes(device: str) -> None:
     assert count_compilations(function, reference, [[(4, 8)], [(5, 8)]], device) == 1
 
 
+def test_keyword_only_arguments(device: str) -> None:
+    linear, layer_norm = register_torch(ops.linear), register_torch(ops.native_layer_norm)
+    assert "bias=None, *, str? activation=None, Tensor(out_!) out)" in str(linear.out._schema)
+
+    def function(x: Any, weight: Any) -> Any:
+        out = torch.empty_like(x)
+        linear(x, weight, activation="relu", out=out)
+        return layer_norm(linear(x, weight, activation="relu"), [8], residual=out, sum_dtype=torch.float32)[0]
+
+    def reference(x: Any, weight: Any) -> Any:
+        return F.layer_norm(2 * F.linear(x, weight).relu(), [8])
+
+    assert count_compilations(function, reference, [[(4, 8), (8, 8)]], device) == 1
+    # PyTorch would refuse this if the schema took a tensor only by keyword.
+    torch.library.register_autograd(register_torch(ops.attention, "with_gradients").default, lambda *_: None)
+
+
 def test_pytorch_s_own_checks_of_an_operator(device: str) -> None:
     x = torch.randn(4, 8, device=device)
     assert set(torch.library.opcheck(add.default, (x, x), {"alpha": 2}).values()) == {"SUCCESS"}

@@ -1,5 +1,6 @@
-"""Ops from a library of one's own: that of examples/my-ops."""
+"""Ops from a library of one's own: that of examples/my-ops, and that of the C tests."""
 
+import inspect
 import json
 import os
 import pickle
@@ -16,16 +17,30 @@ from torch.testing import assert_close
 import oparg
 
 
-@pytest.fixture(scope="module")
-def my_ops() -> ModuleType:
-    """From the file that `OPARG_MY_OPS` names, or else built here."""
-    if path := os.environ.get("OPARG_MY_OPS"):
-        return oparg.load(path)
+def load(name: str) -> ModuleType:
+    """From beside the file that `OPARG_MY_OPS` names, or else built here."""
+    if my_ops := os.environ.get("OPARG_MY_OPS"):
+        path = Path(my_ops).with_name(f"lib{name}.so")
+        if name == "my_ops" or path.exists():
+            return oparg.load(my_ops if name == "my_ops" else path)
     if shutil.which("cargo") is None:
         pytest.skip("it needs cargo or OPARG_MY_OPS")
-    command = ["cargo", "build", "--quiet", "--example", "my_ops", "--message-format", "json"]
+    command = ["cargo", "build", "--quiet", "--example", name, "--message-format", "json"]
     messages = map(json.loads, subprocess.check_output(command, cwd=Path(__file__).parents[2]).splitlines())
-    return oparg.load(next(own["filenames"][0] for own in messages if own.get("target", {}).get("name") == "my_ops"))
+    return oparg.load(next(own["filenames"][0] for own in messages if own.get("target", {}).get("name") == name))
+
+
+@pytest.fixture(scope="module")
+def my_ops() -> ModuleType:
+    return load("my_ops")
+
+
+def test_a_library_keeps_its_own_names_and_keywords() -> None:
+    copy, x = load("test_ops").mul, torch.full((8,), 3.0)
+    assert str(inspect.signature(copy)) == "(input, impl_mode_=None, *, unused=None, out=None)"
+    assert_close(copy(x, impl_mode_=1, unused=True), x)
+    assert oparg.register_torch(copy) is torch.ops.test_ops.mul
+    assert_close(oparg.register_torch(oparg.ops.mul)(x, x), x * x)
 
 
 def test_a_loaded_op_is_like_a_built_in_one(my_ops: ModuleType, device: str) -> None:
