@@ -70,6 +70,32 @@ const ROWS: &[Row] = &[
             Some(&sum),
         )
     }),
+    ("batch_norm", 2, |m| {
+        let (x, weight, bias, out) = (m.full()?, m.row()?, m.row()?, m.full()?);
+        let (weight, bias) = (Some(&weight), Some(&bias));
+        ops::batch_norm_get_workspace_size(&m.device, &x, None, weight, bias, true, 0.1, 1e-5, &out, None, None)
+    }),
+    ("layer_norm_backward", 3, |m| {
+        let ([mean, rstd], weight) = ([m.random(&[m.rows, 1])?, m.random(&[m.rows, 1])?], m.row()?);
+        ops::layer_norm_backward_get_workspace_size(
+            &m.device,
+            &m.full()?,
+            &m.full()?,
+            &[m.columns],
+            Some((&mean, &rstd)),
+            Some(&weight),
+            1e-5,
+            &m.full()?,
+            Some(&m.row()?),
+            Some(&m.row()?),
+        )
+    }),
+    // Its input alone is counted.
+    ("block_quantize", 1, |m| {
+        let out = m.device.zeros(DataType::F8E4M3, &[m.rows, m.columns])?;
+        let scale = m.device.zeros(DataType::F8E8M0, &[m.rows, m.columns.div_ceil(32)])?;
+        ops::block_quantize_get_workspace_size(&m.device, &m.full()?, 32, -1, &out, &scale)
+    }),
 ];
 
 struct Maker<'b> {
@@ -107,14 +133,14 @@ fn main() -> Result<ExitCode> {
     let bench = Bench::from_env()?;
     let (device, mut status) = (bench.device, ExitCode::SUCCESS);
     println!("{device}: {}", device.info().model);
-    println!("{:<16} {:>14} {:>10} {:>7} {:>8}", "op", "shape", "µs", "TB/s", "of copy");
+    println!("{:<20} {:>14} {:>10} {:>7} {:>8}", "op", "shape", "µs", "TB/s", "of copy");
     for [rows, columns] in SHAPES {
         let (maker, shape) = (Maker { bench: &bench, device, rows, columns }, format!("{rows}x{columns}"));
         let copy = maker.time_copy()?;
         let print = |name: &str, tensors: usize, seconds: f64| {
             let rate = maker.bytes(tensors) as f64 / seconds;
             let of_copy = rate * copy / maker.bytes(2) as f64;
-            println!("{name:<16} {shape:>14} {:>10.2} {:>7.3} {of_copy:>8.3}", seconds * 1e6, rate / 1e12);
+            println!("{name:<20} {shape:>14} {:>10.2} {:>7.3} {of_copy:>8.3}", seconds * 1e6, rate / 1e12);
         };
         print("device_copy", 2, copy);
         for &(name, tensors, plan) in ROWS.iter().filter(|row| is_wanted(row.0)) {
