@@ -44,8 +44,8 @@ sanitize() {
     fi
     # Some tests provoke driver errors on purpose, and some never touch the GPU.
     local tool=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --require-cuda-init no)
-    # Racecheck reports hazards within cuBLASLt's own kernels.
-    [[ $1 == racecheck ]] && tool+=(--kernel-name-exclude kns=nvjet)
+    # Racecheck reports hazards within cuBLASLt's own kernels. Without it, ours do the products and are checked.
+    [[ $1 == racecheck ]] && tool=(env OPARG_CUBLASLT_LIBRARY= "${tool[@]}")
     step "${tool[@]}" example/quickstart
     # The other test programs use only the host and stand-in libraries.
     for program in test/{allocations,graphs,ops,runtime}; do
