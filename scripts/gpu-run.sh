@@ -25,14 +25,15 @@ step() {
 
 # A sanitizer lets one process do one thing at a time, so the tests are dealt out to many.
 in_shards() {
-    local program=$1 tests log passed
+    local program=$1 tests log status passed
     # One test makes a kernel trap and stray on purpose.
     tests=$("$program" --list --format terse --skip compiles_for --skip traps_or_strays | sed -n 's/: test$//p')
-    log=$(xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --exact --test-threads 1 <<<"$tests" 2>&1)
-    local status=$?
-    echo "$log"
+    log=$(mktemp)
+    xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --exact --test-threads 1 <<<"$tests" 2>&1 | tee "$log"
+    status=$?
     # The sanitizer can exit with 0 after its program died, so the tests are counted too.
-    passed=$(grep -o 'test result: ok. [0-9]*' <<<"$log" | awk '{ sum += $4 } END { print sum + 0 }')
+    passed=$(grep -o 'test result: ok. [0-9]*' "$log" | awk '{ sum += $4 } END { print sum + 0 }')
+    rm "$log"
     echo "$program: $passed of $(wc -l <<<"$tests") tests passed"
     ((status == 0 && passed == $(wc -l <<<"$tests")))
 }
