@@ -26,8 +26,9 @@ step() {
 # A sanitizer lets one process do one thing at a time, so the tests are dealt out to many.
 in_shards() {
     local program=$1 tests log status passed
-    # One test makes a kernel trap and stray on purpose.
-    tests=$("$program" --list --format terse --skip compiles_for --skip traps_or_strays | sed -n 's/: test$//p')
+    # One test makes a kernel trap on purpose. The other uses no GPU, and aborts in malloc under this sanitizer alone.
+    local left_out=(--skip compiles_for --skip traps_or_strays --skip thread_local_destructor)
+    tests=$("$program" --list --format terse "${left_out[@]}" | sed -n 's/: test$//p')
     log=$(mktemp)
     xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --exact --test-threads 1 <<<"$tests" 2>&1 | tee "$log"
     status=$?
@@ -45,11 +46,12 @@ sanitize() {
     fi
     # Some tests provoke driver errors on purpose, and some never touch the GPU.
     local tool=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --require-cuda-init no)
-    # Racecheck reports hazards within cuBLASLt's own kernels. Without it, ours do the products and are checked.
-    [[ $1 == racecheck ]] && tool=(env OPARG_CUBLASLT_LIBRARY= "${tool[@]}")
+    # Racecheck reports hazards within cuBLASLt's own kernels, and fails if told to pass over them. So ours do the
+    # products. The sanitizer drops an empty variable, which must therefore be set inside it.
+    [[ $1 == racecheck ]] && tool+=(env OPARG_CUBLASLT_LIBRARY=)
     step "${tool[@]}" example/quickstart
     # The other test programs use only the host and stand-in libraries.
-    for program in test/{allocations,graphs,ops,runtime}; do
+    for program in test/{allocations,graphs,runtime,ops}; do
         OPARG_TEST_SEQUENCES=4 step in_shards "$program" "${tool[@]}"
     done
 }
