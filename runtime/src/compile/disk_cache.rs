@@ -6,18 +6,19 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
 use super::Binary;
+use crate::environment;
 
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "oparg-kernel";
 
 /// `OPARG_CACHE_DIR`, or else `oparg` in the user's cache folder.
 pub(crate) fn folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| environment::variable(name).map(PathBuf::from);
     let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     variable("OPARG_CACHE_DIR").or_else(|| Some(user_cache()?.join("oparg")))
 }
