@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use oparg::{DataType, Kind, OpArg, ParamKind, Scalar, Tensor};
+use oparg::{DataType, OpArg, ParamKind, Scalar, Tensor};
+use oparg_runtime::internal::absent;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
@@ -88,7 +89,7 @@ impl Value {
     #[inline]
     pub(crate) fn as_arg<'a>(&'a self, tensors: &'a [Tensor]) -> OpArg<'a> {
         match self {
-            Self::Absent(kind) => OpArg::absent(absent_kind(*kind)),
+            Self::Absent(kind) => absent(*kind),
             Self::Tensor(at) => OpArg::new(&tensors[*at]),
             Self::Tensors(range) => OpArg::new(&tensors[range.clone()]),
             Self::Scalar(value) => OpArg::new(value),
@@ -101,22 +102,6 @@ impl Value {
             Self::Bytes(value) => OpArg::new(value),
             Self::DataType(value) => OpArg::new(value),
         }
-    }
-}
-
-fn absent_kind(kind: ParamKind) -> Kind {
-    match kind {
-        ParamKind::Tensors | ParamKind::TensorsOrScalar => Kind::TensorList,
-        ParamKind::Scalar => Kind::Scalar,
-        ParamKind::Int => Kind::Int,
-        ParamKind::Float => Kind::Double,
-        ParamKind::Bool => Kind::Bool,
-        ParamKind::Ints => Kind::IntList,
-        ParamKind::Floats => Kind::FloatList,
-        ParamKind::Str => Kind::String,
-        ParamKind::Bytes => Kind::Bytes,
-        ParamKind::DataType => Kind::DataType,
-        _ => Kind::Tensor,
     }
 }
 

@@ -41,6 +41,7 @@ pub mod internal {
     pub use crate::call::outline;
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
     pub use crate::memory::faults::{take_untracked_faults, watch_faults};
+    pub use crate::param::absent;
     pub use crate::plan::{is_same_view, planned_group};
     pub use crate::replay::is_planned_for;
 }

@@ -84,6 +84,7 @@ pub enum ParamKind {
 
 impl ParamKind {
     /// What it takes, in words and as the kinds of arguments.
+    #[inline]
     fn accepted(self) -> (&'static str, &'static [Kind]) {
         match self {
             Self::Tensor => ("a tensor", &[Kind::Tensor]),
@@ -101,6 +102,12 @@ impl ParamKind {
             Self::DataType => ("a dtype", &[Kind::DataType]),
         }
     }
+}
+
+/// What a call gives for a parameter of this kind to leave it out.
+#[inline]
+pub fn absent(kind: ParamKind) -> OpArg<'static> {
+    OpArg::absent(kind.accepted().1[0])
 }
 
 /// One parameter of an op. [`params!`] makes them.

@@ -1,6 +1,7 @@
 //! The call that an op's parameters imply.
 
-use oparg_core::{ArgValue, Group, Kind, OpArg, OpArgContext};
+use oparg_core::{ArgValue, Group, OpArg, OpArgContext};
+use oparg_runtime::internal::absent;
 use oparg_runtime::{Op, Param, ParamKind};
 use oparg_tensor::{Error, Result, Scalar, Tensor};
 
@@ -48,19 +49,6 @@ fn tensor_arg<'t>(param: &Param, tensor: &'t Tensor) -> OpArg<'t> {
     }
 }
 
-fn absent(param: &Param) -> OpArg<'static> {
-    OpArg::absent(match param.kind() {
-        ParamKind::Float => Kind::Double,
-        ParamKind::Bool => Kind::Bool,
-        ParamKind::Ints => Kind::IntList,
-        ParamKind::Floats => Kind::FloatList,
-        ParamKind::Str => Kind::String,
-        ParamKind::Bytes => Kind::Bytes,
-        ParamKind::DataType => Kind::DataType,
-        _ => Kind::Int,
-    })
-}
-
 fn named(trial: &mut Trial, data: Data, param: &Param) -> Data {
     trial.placed[data.index].name = param.name().into();
     data
@@ -94,7 +82,7 @@ impl Derived<'_> {
         for param in params(self.op, Group::Attr) {
             let value = latest(&self.attributes, param);
             trial.notes.extend(value.map(|value| format!("{}: {value:?}", param.name())));
-            context.push(Group::Attr, value.map_or(absent(param), |value| Attribute::arg(value.as_ref())))?;
+            context.push(Group::Attr, value.map_or(absent(param.kind()), |value| Attribute::arg(value.as_ref())))?;
         }
 
         let geometries = self.op.get_workspace_size(&trial.device, &context)?.omitted_outputs();
