@@ -12,7 +12,7 @@ use crate::driver::library::Toolkit;
 use crate::driver::{self, Driver};
 use crate::memory::allocator::Allocator;
 use crate::memory::progress::Progress;
-use crate::{Stream, lock};
+use crate::{Stream, environment, lock};
 
 /// Who compiles and runs a device's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,7 +120,7 @@ impl Device {
 
     /// Opens the device that `OPARG_DEVICE` names, or `auto` if it is not set.
     pub fn from_env() -> Result<Self> {
-        match std::env::var_os("OPARG_DEVICE").filter(|name| !name.is_empty()) {
+        match environment::variable("OPARG_DEVICE") {
             Some(name) => Self::new(name.to_string_lossy().trim()).map_err(|error| error.context("OPARG_DEVICE")),
             None => Self::new("auto"),
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use oparg_tensor::Result;
 
+pub use crate::bundle::installed::named_bundles;
 use crate::compile::{Target, disk_cache};
 use crate::driver::library::{Search, require};
 use crate::driver::open::{CUDA_DRIVER, HIP_RUNTIME};

@@ -4,11 +4,10 @@ mod checks;
 mod machine;
 mod step;
 
-use std::env;
 use std::time::Duration;
 
 use oparg::{Bundle, Error, Result};
-use oparg_runtime::survey::TOOLS;
+use oparg_runtime::survey::{TOOLS, named_bundles};
 
 use self::checks::{CHECKS, Check};
 use self::step::Outcome;
@@ -70,13 +69,10 @@ impl Doctor {
 
     /// A GPU reads them only when it needs a kernel, and the host never does.
     fn read_bundles(&mut self) -> Result<()> {
-        let paths = env::var_os("OPARG_BUNDLE").unwrap_or_default();
-        env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).try_for_each(
-            |path| match Bundle::from_file(&path) {
-                Ok(_) => row("bundle", &format!("{}, whole", path.display())),
-                Err(error) => self.fail("tools", "bundle", &Outcome::Failed(error.to_string())),
-            },
-        )
+        named_bundles().iter().try_for_each(|path| match Bundle::from_file(path) {
+            Ok(_) => row("bundle", &format!("{}, whole", path.display())),
+            Err(error) => self.fail("tools", "bundle", &Outcome::Failed(error.to_string())),
+        })
     }
 
     fn test_all(&mut self, has_host_compiler: bool) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The bundles that this process takes kernels from.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{env, fmt};
 
@@ -10,6 +11,11 @@ use super::{Bundle, Compiled, Identity};
 use crate::lock;
 
 const VARIABLE: &str = "OPARG_BUNDLE";
+
+/// The files that `OPARG_BUNDLE` names.
+pub fn named_bundles() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os(VARIABLE).unwrap_or_default()).filter(|path| !path.as_os_str().is_empty()).collect()
+}
 
 struct Installed {
     all: Bundle,
@@ -60,8 +66,7 @@ pub(super) fn add(bundle: Bundle) {
 pub(crate) fn find(wanted: &Identity) -> Result<Result<Compiled, Miss>> {
     let mut installed = lock(&INSTALLED);
     if !installed.has_read_variable {
-        let paths = env::var_os(VARIABLE).unwrap_or_default();
-        for path in env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()) {
+        for path in named_bundles() {
             installed.all.entries.extend(Bundle::from_file(path).map_err(|error| error.context(VARIABLE))?.entries);
         }
         installed.has_read_variable = true;
