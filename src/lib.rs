@@ -1,10 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+pub use oparg_abi::{OpLibrary, export_ops};
 pub use oparg_core::{
     ArgValue, Arguments, ByValue, FromArg, Group, Groups, ImplMode, Kind, OpArg, OpArgContext, TensorList, Zeroed,
     op_attr, op_input, op_memset, op_option, op_output, op_outshape, op_workspace,
 };
-pub use oparg_ffi::{OpLibrary, export_ops};
 #[cfg(feature = "graph")]
 #[doc(inline)]
 pub use oparg_graph as graph;

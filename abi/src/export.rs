@@ -24,7 +24,7 @@ use crate::status::{Status, guard, last_error};
 /// ```
 /// # use oparg_runtime::{Op, params};
 /// static NOTHING: Op = Op::new("nothing", |_, _| Ok(())).params(params![input: Tensor]);
-/// # use oparg_ffi as oparg;
+/// # use oparg_abi as oparg;
 /// oparg::export_ops!(NOTHING);
 /// ```
 #[macro_export]

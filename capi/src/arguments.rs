@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use oparg::{Device, OpArg, Result, Scalar, Tensor};
-use oparg_ffi::internal::{Handle, Held, Status, TensorInfo, dtype_of, guard, items, scalar_of};
+use oparg_abi::internal::{Handle, Held, Status, TensorInfo, dtype_of, guard, items, scalar_of};
 
 use crate::device::OpargDevice;
 use crate::{create, destroy};

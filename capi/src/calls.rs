@@ -7,7 +7,7 @@ use std::ptr::null;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
 use oparg::{Device, Error, Op, OpLibrary, Result, ops};
-use oparg_ffi::internal::{
+use oparg_abi::internal::{
     Handle, OpInfo, Planned, Shape, Status, Value, c_text, guard, infer_outputs, items, out, plan, text,
 };
 

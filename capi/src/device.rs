@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut, with_exposed_provenance_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use oparg::{DataType, Device, Error, Geometry, Result, Tensor};
-use oparg_ffi::internal::{Handle, Held, Status, c_string, device_named, guard, items, out, text};
+use oparg_abi::internal::{Handle, Held, Status, c_string, device_named, guard, items, out, text};
 
 use crate::{create, destroy};
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use oparg::{Error, Group, ParamKind, Repeatable, Result};
-use oparg_ffi::internal::{Handle, Planned, Slot, Status, destroy_executor, execute, guard, slots, text};
+use oparg_abi::internal::{Handle, Planned, Slot, Status, destroy_executor, execute, guard, slots, text};
 
 use crate::arguments::{OpargScalar, OpargTensor};
 

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use oparg::graph::{Bindings, Graph, GraphOp, Key, Port, RunOptions, Uid};
 use oparg::ops::Operand;
 use oparg::{Error, Result};
-use oparg_ffi::internal::{Handle, Held, Planned, Status, TensorInfo, c_string, guard, items, out, text};
+use oparg_abi::internal::{Handle, Held, Planned, Status, TensorInfo, c_string, guard, items, out, text};
 
 use crate::arguments::{OpargScalar, OpargTensor, device_of};
 use crate::calls::registry;

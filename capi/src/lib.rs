@@ -16,7 +16,7 @@ use std::ffi::c_char;
 use std::ptr::null_mut;
 
 use oparg::Result;
-use oparg_ffi::internal::{Handle, Held, Status, guard, last_error, out};
+use oparg_abi::internal::{Handle, Held, Status, guard, last_error, out};
 
 /// The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
 #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use oparg::{Error, ErrorKind, Op, Result};
-use oparg_ffi::internal::{Handle, Planned, Status, Value, ValueKind, guard, plan};
+use oparg_abi::internal::{Handle, Planned, Status, Value, ValueKind, guard, plan};
 
 use crate::arguments::{device_of, resolve};
 use crate::executor::OpargExecutor;
@@ -95,7 +95,7 @@ macro_rules! typed_ops {
             $($name: $crate::typed::$argument,)*
             workspace_size: *mut usize,
             executor: *mut *mut $crate::executor::OpargExecutor,
-        ) -> oparg_ffi::internal::Status {
+        ) -> oparg_abi::internal::Status {
             // SAFETY: the header's rules.
             unsafe {
                 let values = [$($crate::typed::Argument::value($name)),*];
@@ -109,7 +109,7 @@ macro_rules! typed_ops {
             workspace_size: usize,
             executor: *mut $crate::executor::OpargExecutor,
             stream: *mut std::ffi::c_void,
-        ) -> oparg_ffi::internal::Status {
+        ) -> oparg_abi::internal::Status {
             // SAFETY: the header's rules.
             unsafe { $crate::typed::phase_two(&oparg::ops::$op, workspace, workspace_size, executor, stream) }
         }

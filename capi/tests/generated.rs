@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oparg::{DataType, Op, ParamKind, ops};
-use oparg_ffi::internal::{C_TYPES, Slot, c_declaration, c_name, c_signature, camel_case, slots};
+use oparg_abi::internal::{C_TYPES, Slot, c_declaration, c_name, c_signature, camel_case, slots};
 use sha2::{Digest, Sha256};
 
 fn path(name: &str) -> PathBuf {
@@ -139,7 +139,7 @@ fn the_first_block_of_types_is_frozen() {
     assert_eq!(
         format!("{:x}", Sha256::digest(code.flat_map(str::split_whitespace).collect::<String>())),
         "ac52a48fbbf4ef6e3e2e3fa5befa13cfc8aacc93e39ed60d5f497e7548ab455c",
-        "leave this block of ffi/src/types.h as it was, and add a new one with its own guard"
+        "leave this block of abi/src/types.h as it was, and add a new one with its own guard"
     );
 }
 
@@ -147,7 +147,7 @@ fn the_first_block_of_types_is_frozen() {
 fn every_dtype_has_its_constant() {
     for &dtype in DataType::ALL {
         let constant = format!(" OPARG_{} = {},", dtype.name().to_uppercase(), dtype as i32);
-        assert!(C_TYPES.contains(&constant), "add{constant} to a new block of ffi/src/types.h");
+        assert!(C_TYPES.contains(&constant), "add{constant} to a new block of abi/src/types.h");
     }
 }
 
