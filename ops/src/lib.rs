@@ -4,50 +4,26 @@
 //! and runs at once, and the static `X` is for planners and for calls by name. Names, broadcasting,
 //! type promotion and edge cases follow PyTorch.
 
-mod adamw;
-mod arithmetic;
 mod attention;
-mod batch_norm;
-mod block_scale;
-mod cat;
-mod channels;
-mod comparisons;
-mod convolution;
-mod copy;
-mod dtypes;
-mod elementwise;
-mod foreach;
-mod formula;
-mod gradients;
-mod index_select;
-mod lists;
+mod index;
 mod matmul;
-mod native_norm;
-mod nonzero;
 mod norm;
-mod norm_launch;
-mod operand;
-mod pooling;
+mod optim;
+mod pointwise;
+mod quantize;
 mod reduce;
-mod reduce_stages;
-mod rescale;
-mod rotary;
-mod rows;
-mod runs;
-mod softmax;
-mod unary;
+mod support;
 mod window;
-mod words;
 
 use oparg_runtime::Op;
 use oparg_tensor::{Result, Tensor};
 
-pub use self::elementwise::elementwise;
-pub use self::operand::Operand;
+pub use self::support::elementwise::elementwise;
+pub use self::support::operand::Operand;
 
 macro_rules! ops {
-    ($($module:ident: $($op:ident)*;)*) => {
-        $(pub use self::$module::*;)*
+    ($($($module:ident)::+: $($op:ident)*;)*) => {
+        $(pub use self::$($module::)+*;)*
 
         /// Every built-in op.
         pub static ALL: &[&Op] = &[$($(&$op,)*)*];
@@ -55,27 +31,27 @@ macro_rules! ops {
 }
 
 ops! {
-    adamw: ADAMW;
-    arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
+    optim::adamw: ADAMW;
+    pointwise::arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
     attention: SCALED_DOT_PRODUCT_ATTENTION ATTENTION ATTENTION_BACKWARD DECODE_ATTENTION;
-    batch_norm: BATCH_NORM BATCH_NORM_BACKWARD;
-    block_scale: BLOCK_DEQUANTIZE BLOCK_QUANTIZE;
-    cat: CAT;
-    comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
-    convolution: CONVOLUTION CONVOLUTION_GRAD_INPUT CONVOLUTION_GRAD_WEIGHT;
-    copy: COPY FILL;
-    foreach: FOREACH_ADD;
-    gradients: LAYER_NORM_BACKWARD RMS_NORM_BACKWARD;
-    index_select: INDEX_SELECT EMBEDDING;
+    norm::batch_norm: BATCH_NORM BATCH_NORM_BACKWARD;
+    quantize: BLOCK_DEQUANTIZE BLOCK_QUANTIZE;
+    index::cat: CAT;
+    pointwise::comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
+    window::convolution: CONVOLUTION CONVOLUTION_GRAD_INPUT CONVOLUTION_GRAD_WEIGHT;
+    pointwise::copy: COPY FILL;
+    pointwise::foreach: FOREACH_ADD;
+    norm::gradients: LAYER_NORM_BACKWARD RMS_NORM_BACKWARD;
+    index::index_select: INDEX_SELECT EMBEDDING;
     matmul: MATMUL LINEAR;
-    native_norm: NATIVE_LAYER_NORM NATIVE_RMS_NORM;
-    nonzero: NONZERO MASKED_SELECT;
-    norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
-    pooling: MAX_POOL AVG_POOL;
+    norm::native: NATIVE_LAYER_NORM NATIVE_RMS_NORM;
+    index::nonzero: NONZERO MASKED_SELECT;
+    norm::layer_norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
+    window::pooling: MAX_POOL AVG_POOL;
     reduce: SUM MEAN PROD AMAX AMIN ARGMAX VECTOR_NORM;
-    rotary: ROTARY_EMBEDDING;
-    softmax: SOFTMAX LOG_SOFTMAX;
-    unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
+    attention::rotary: ROTARY_EMBEDDING;
+    norm::softmax: SOFTMAX LOG_SOFTMAX;
+    pointwise::unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
 }
 
 /// The built-in op of this name.

@@ -7,7 +7,7 @@ use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 use super::options::with_options;
 use super::scoring::Scoring;
 use super::{AttentionOptions, Sizes, flash, sliced};
-use crate::dtypes::{FLOATS, compute_type};
+use crate::support::dtypes::{FLOATS, compute_type};
 
 /// The gradients of [`ATTENTION`](super::ATTENTION), from its arguments, its `out` and `logsumexp`, and the gradient of
 /// `out`. Those of shared heads are summed.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{HEADERS, MAX_HEAD_SIZE, Sizes, flat_grid};
 use crate::only;
-use crate::words::vector_width;
+use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("decode.hip");
 static IN_BLOCKS: Kernel = Kernel::hip("decode_in_blocks", SOURCE).headers(HEADERS).launch_early();

@@ -7,8 +7,8 @@ use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 use super::options::with_options;
 use super::scoring::Scoring;
 use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, flash, flat_grid, sliced};
-use crate::dtypes::compute_type;
-use crate::words::vector_width;
+use crate::support::dtypes::compute_type;
+use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("forward.hip");
 static IN_TILES: Kernel = Kernel::hip("attend_in_tiles", SOURCE).headers(HEADERS).launch_early();

@@ -6,6 +6,7 @@ mod flash;
 mod forward;
 mod options;
 mod pytorch;
+pub(crate) mod rotary;
 mod scoring;
 mod sliced;
 
@@ -17,7 +18,7 @@ pub use self::decode::*;
 pub use self::forward::*;
 pub use self::options::AttentionOptions;
 pub use self::pytorch::*;
-use crate::dtypes::FLOATS;
+use crate::support::dtypes::FLOATS;
 
 const HEADERS: &[(&str, &str)] = &[
     ("attention.h", include_str!("attention.h")),

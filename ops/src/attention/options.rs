@@ -33,7 +33,7 @@ macro_rules! with_options {
         let $crate::AttentionOptions { attn_mask, query_lengths, key_lengths, scale, .. } = *$options;
         let $crate::AttentionOptions { window_left, window_right, bottom_right, diagonal, .. } = *$options;
         let $attrs = oparg_core::op_attr!(window_left, window_right, bottom_right, diagonal);
-        $crate::operand::with_operands!(?scale => {
+        $crate::support::operand::with_operands!(?scale => {
             let $inputs = oparg_core::op_input!(attn_mask, query_lengths, key_lengths, scale);
             $call
         })

@@ -7,8 +7,8 @@ use oparg_tensor::{Error, Result, Tensor, TensorRef};
 use super::Sizes;
 use super::forward::Forward;
 use super::scoring::{Band, Scale, Scoring};
-use crate::dtypes::FLOATS;
 use crate::only;
+use crate::support::dtypes::FLOATS;
 
 /// `softmax(query · keyᵀ * scale + attn_mask) · value`. [`ATTENTION`](super::ATTENTION) has more options.
 ///

@@ -8,8 +8,8 @@ use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::Sizes;
 use crate::COPY;
-use crate::dtypes::{FLOATS, compute_type};
-use crate::operand::OperandRef;
+use crate::support::dtypes::{FLOATS, compute_type};
+use crate::support::operand::OperandRef;
 
 /// Wider than any sequence, and safe to add to a position.
 const UNBOUNDED: i128 = 1 << 61;

@@ -10,7 +10,7 @@ use super::backward::Backward;
 use super::forward::Forward;
 use super::scoring::{Scale, Scoring};
 use super::{HEADERS, Sizes};
-use crate::dtypes::compute_type;
+use crate::support::dtypes::compute_type;
 use crate::{ADD, COPY, MATMUL, MUL, SUM};
 
 const SOURCE: &str = include_str!("sliced.hip");

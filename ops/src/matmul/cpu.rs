@@ -5,8 +5,8 @@ use oparg_runtime::Planner;
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::product::Product;
-use crate::dtypes::compute_type;
 use crate::elementwise;
+use crate::support::dtypes::compute_type;
 
 /// The multiplications that make a piece worth handing to another core.
 const PIECE_WORK: usize = 1 << 20;

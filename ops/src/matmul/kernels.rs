@@ -5,12 +5,12 @@ use oparg_runtime::{Grid, Instance, Kernel, Planner};
 use oparg_tensor::Result;
 
 use super::product::{Product, runs_along};
-use crate::dtypes::compute_type;
-use crate::words::vector_width;
+use crate::support::dtypes::compute_type;
+use crate::support::views::vector_width;
 
 const HEADERS: &[(&str, &str)] = &[
-    crate::rows::HEADERS[0],
-    ("activations.h", include_str!("../activations.h")),
+    crate::support::rows::HEADERS[0],
+    ("activations.h", include_str!("../support/activations.h")),
     ("product.h", include_str!("product.h")),
 ];
 

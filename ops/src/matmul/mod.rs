@@ -12,9 +12,9 @@ use oparg_tensor::{Error, MAX_RANK, Result, Tensor, TensorRef};
 use smallvec::SmallVec;
 
 use self::product::{Activation, Product};
-use crate::dtypes::{FLOATS, own_or_wide};
 use crate::only;
-use crate::words::reshaped_input;
+use crate::support::dtypes::{FLOATS, own_or_wide};
+use crate::support::views::reshaped_input;
 
 type Dims = SmallVec<[usize; MAX_RANK]>;
 

@@ -6,8 +6,8 @@ use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
 use super::{cpu, kernels, vendor};
-use crate::dtypes::compute_type;
 use crate::elementwise;
+use crate::support::dtypes::compute_type;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Activation {

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::blaslt::{self, Choice, Descriptor, Library, type_code};
 use super::product::{Activation, Product, runs_along};
-use crate::dtypes::compute_type;
+use crate::support::dtypes::compute_type;
 
 const WORKSPACE_ALIGNMENT: usize = 256;
 /// The most that a planner can know a tensor to be aligned to.

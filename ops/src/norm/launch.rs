@@ -1,0 +1,102 @@
+//! The launch behind layer norm and RMS norm.
+
+use oparg_core::{op_attr, op_input, op_output};
+use oparg_runtime::{Kernel, Planner};
+use oparg_tensor::{DataType, Error, Result, Scalar, TensorRef};
+use smallvec::SmallVec;
+
+use crate::support::operand::Coefficient;
+use crate::support::rows::{self, RowShare, input_rows, output_rows};
+
+static KERNEL: Kernel = Kernel::hip("normalize", include_str!("norm.hip")).headers(rows::HEADERS).launch_early();
+
+#[derive(Clone, Copy)]
+pub(crate) enum Epsilon {
+    /// It is in the plan's key, and so costs a call nothing.
+    Fixed(f64),
+    Input(Coefficient),
+}
+
+/// The checked arguments of a norm. All tensors hold floats.
+pub(crate) struct Norm {
+    pub centered: bool,
+    /// The elements that are normalized together.
+    pub columns: usize,
+    /// The type that it computes in, and that of `eps` and `statistics`.
+    pub wide: DataType,
+    pub input: TensorRef,
+    pub residual: Option<TensorRef>,
+    /// What `input + residual` is rounded to, and the dtype of `sum`.
+    pub sum_dtype: DataType,
+    pub weight: Option<TensorRef>,
+    pub bias: Option<TensorRef>,
+    pub eps: Epsilon,
+    pub out: TensorRef,
+    pub sum: Option<TensorRef>,
+    /// The mean and the reciprocal deviation, which are contiguous.
+    pub statistics: [Option<TensorRef>; 2],
+}
+
+impl Norm {
+    pub(crate) fn launch(self, plan: &mut Planner) -> Result<()> {
+        let Self { centered, columns, wide, statistics: [mean, rstd], eps, .. } = self;
+        if self.input.is_empty() {
+            return [mean, rstd].into_iter().flatten().try_for_each(|statistic| plan.zero(statistic));
+        }
+        let input = input_rows(plan, self.input, columns)?;
+        let mut read = |tensor: Option<_>| tensor.map(|tensor| input_rows(plan, tensor, columns)).transpose();
+        let (residual, weight, bias) = (read(self.residual)?, read(self.weight)?, read(self.bias)?);
+        let out = output_rows(plan, self.out, columns)?;
+        let sum = self.sum.map(|sum| output_rows(plan, sum, columns)).transpose()?;
+        let views: SmallVec<[_; 6]> =
+            [Some(input), residual, weight, bias, Some(out), sum].into_iter().flatten().collect();
+        let share = RowShare::new(plan, &views);
+
+        let dtype_of = |tensor: Option<TensorRef>| tensor.unwrap_or(input).dtype();
+        let parameter_types = (dtype_of(weight.or(bias)), dtype_of(bias.or(weight)));
+        let types = (input.dtype(), dtype_of(residual), self.sum_dtype, parameter_types, out.dtype(), wide);
+        let eps_tensor = if let Epsilon::Input(eps) = eps { eps.tensor } else { None };
+        let has_extras = mean.or(rstd).or(eps_tensor).is_some() || !centered && bias.is_some();
+        let kernel = KERNEL.instantiate((types, share.width, share.items, centered, residual.is_some(), has_extras));
+        let (outputs, attrs) = (op_output!(out, sum, mean, rstd), op_attr!(columns, 1.0 / columns as f64));
+        // SAFETY: every view has rows of `columns` neighbouring elements, aligned for `share.width`. The statistics
+        // have an element for each row, and `eps_tensor` has one.
+        unsafe {
+            match eps {
+                Epsilon::Fixed(eps) => {
+                    let inputs = op_input!(input, residual, weight, bias, eps_tensor, Scalar::from(eps));
+                    plan.launch(kernel, share.grid, (inputs, outputs, attrs))
+                }
+                Epsilon::Input(eps) => {
+                    let inputs = op_input!(input, residual, weight, bias, eps_tensor, eps.number);
+                    plan.launch(kernel, share.grid, (inputs, outputs, attrs))
+                }
+            }
+        }
+    }
+}
+
+/// How many elements the last dims of `input` hold, which must be `shape`.
+pub(crate) fn normalized_columns(input: TensorRef, shape: &[usize]) -> Result<usize> {
+    if shape.is_empty() || !input.dims().ends_with(shape) {
+        return Err(Error::invalid(format!(
+            "`normalized_shape` must be the last dims of {input} {:?}, but is {shape:?}",
+            input.dims()
+        )));
+    }
+    Ok(shape.iter().product())
+}
+
+/// The dims of a norm's statistics: those of `input`, with the last `normalized` set to 1.
+pub(crate) fn statistic_dims(input: TensorRef, normalized: usize) -> Vec<usize> {
+    [&input.dims()[..input.rank() - normalized], &vec![1; normalized]].concat()
+}
+
+/// PyTorch's default.
+pub(crate) fn default_eps(centered: bool, wide: DataType) -> f64 {
+    match (centered, wide) {
+        (true, _) => 1e-5,
+        (false, DataType::F64) => f64::EPSILON,
+        (false, _) => f32::EPSILON.into(),
+    }
+}

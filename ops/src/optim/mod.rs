@@ -1,0 +1,3 @@
+//! Optimisers' steps.
+
+pub(crate) mod adamw;

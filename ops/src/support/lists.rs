@@ -1,0 +1,114 @@
+//! Elementwise code over lists of tensors, in few launches.
+
+use oparg_core::{Group, OpArg, OpArgContext, op_attr, op_input, op_output};
+use oparg_runtime::{Grid, Kernel, Planner};
+use oparg_tensor::{DataType, Error, Result, TensorRef};
+use smallvec::SmallVec;
+
+use crate::pointwise::formula::launch_code;
+use crate::support::dtypes::compute_type;
+use crate::support::elementwise::HEADERS;
+use crate::support::operand::OperandRef;
+
+static KERNEL: Kernel = Kernel::hip("over_lists", include_str!("lists.hip")).headers(HEADERS).launch_early();
+
+/// What the lists may take of a launch's 4 KiB. The rest is for scalars, and for the arguments that HIP hides.
+const LIST_BYTES: usize = 3584;
+const GPU_THREADS: usize = 256;
+/// What a block takes of each tensor: two vectors for each thread on a GPU.
+const GPU_CHUNK_BYTES: usize = 2 * 16 * GPU_THREADS;
+const HOST_CHUNK_BYTES: usize = 32 << 10;
+/// A larger tensor fills a launch by itself. This keeps sizes within 32 bits, and a grid under 2^32 threads.
+const MAX_CHUNKS: usize = 1 << 16;
+
+/// Lists of equal length. An entry is the tensors at one index.
+pub(crate) struct Lists<'a> {
+    pub inputs: &'a [&'a [TensorRef]],
+    pub outputs: &'a [&'a [TensorRef]],
+}
+
+/// Entries that wait for a launch.
+#[derive(Default)]
+struct Batch {
+    inputs: Vec<TensorRef>,
+    outputs: Vec<TensorRef>,
+    sizes: Vec<u32>,
+    first_blocks: Vec<u32>,
+    blocks: usize,
+}
+
+/// Refuses a list that lacks a tensor for each of the `len` in the list `lead`.
+pub(crate) fn expect_len(name: &str, list: &[TensorRef], lead: &str, len: usize) -> Result<()> {
+    if list.len() == len {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("`{name}` must have {len} tensors, as `{lead}` has, but has {}", list.len())))
+}
+
+impl Lists<'_> {
+    /// The dtypes of the first output list, each once.
+    pub(crate) fn dtypes(&self) -> SmallVec<[DataType; 4]> {
+        let mut dtypes = SmallVec::new();
+        for output in self.outputs[0] {
+            if !dtypes.contains(&output.dtype()) {
+                dtypes.push(output.dtype());
+            }
+        }
+        dtypes
+    }
+
+    /// Runs `code` on the entries whose first output is of `dtype`. It is arithmetic as for
+    /// [`launch_code`], where `x` holds the entry's inputs and then `scalars`.
+    pub(crate) fn launch(
+        &self,
+        plan: &mut Planner,
+        code: &'static str,
+        dtype: DataType,
+        scalars: &[OperandRef],
+    ) -> Result<()> {
+        let (threads, chunk_bytes) =
+            if plan.device().info().warp_size == 1 { (1, HOST_CHUNK_BYTES) } else { (GPU_THREADS, GPU_CHUNK_BYTES) };
+        let (reads, writes, compute) = (self.inputs.len(), self.outputs.len(), compute_type(dtype));
+        // An entry takes a pointer for each list, a size and a first block.
+        let (chunk, capacity) = (chunk_bytes / dtype.bytes(1), LIST_BYTES / (8 * (reads + writes) + 8));
+        let scalar_types = SmallVec::<[_; 8]>::from_elem(compute, scalars.len());
+        let flush = |plan: &mut Planner, Batch { inputs, outputs, sizes, first_blocks, blocks }| {
+            let kernel = KERNEL.instantiate((dtype, compute, reads, writes, capacity, &scalar_types[..]));
+            let mut context =
+                OpArgContext::new((op_input!(&inputs), op_output!(&outputs), op_attr!(&sizes, &first_blocks, chunk)));
+            scalars.iter().try_for_each(|scalar| context.push(Group::Input, scalar.arg()))?;
+            // SAFETY: each entry's tensors hold `sizes` neighbouring elements, and it has a block for each
+            // chunk of them. `code` is one of this crate's constants, which are plain arithmetic.
+            unsafe { plan.launch(kernel.define("ELEMENT_CODE", code), Grid::new(blocks, threads), &context) }
+        };
+
+        let mut batch = Batch::default();
+        for (index, lead) in
+            self.outputs[0].iter().enumerate().filter(|(_, lead)| lead.dtype() == dtype && !lead.is_empty())
+        {
+            let entry: SmallVec<[_; 8]> = self.inputs.iter().chain(self.outputs).map(|list| list[index]).collect();
+            let ((inputs, outputs), chunks) = (entry.split_at(reads), lead.len().div_ceil(chunk));
+            if chunks > MAX_CHUNKS || !lie_alike(lead, &entry) {
+                let inputs = inputs.iter().map(OpArg::new).chain(scalars.iter().map(OperandRef::arg));
+                launch_code(plan, code, compute, inputs, outputs)?;
+                continue;
+            }
+            batch.inputs.extend(inputs);
+            batch.outputs.extend(outputs);
+            batch.sizes.push(lead.len() as u32);
+            batch.first_blocks.push(batch.blocks as u32);
+            batch.blocks += chunks;
+            if batch.sizes.len() == capacity {
+                flush(plan, std::mem::take(&mut batch))?;
+            }
+        }
+        flush(plan, batch)
+    }
+}
+
+/// Whether all have one dtype and no gaps, with matching elements in the same order.
+fn lie_alike(lead: &TensorRef, entry: &[TensorRef]) -> bool {
+    entry.iter().all(|tensor| tensor.dtype() == lead.dtype() && tensor.dims() == lead.dims())
+        && (entry.iter().all(|tensor| tensor.is_contiguous())
+            || lead.is_dense() && entry.iter().all(|tensor| tensor.strides() == lead.strides()))
+}

@@ -1,0 +1,147 @@
+// Block scaling, and casts to and from the dtypes under a byte.
+#include "any_dtype.h"
+
+constexpr int rank = 8, last = rank - 1;
+// A block's size along each dim.
+using Block = oparg::Array<Size, rank>;
+
+// As in `rescale.rs`.
+enum Scaling { none, multiply, negative_exponent, divide, divide_and_round };
+
+// Takes the position along a dim of this size off a row-major index. Low ranks skip the divisions of their padding.
+OPARG_INLINE Size peel(Size& index, Size size) {
+    if (size == 1) return 0;
+    const Size at = index % size;
+    index /= size;
+    return at;
+}
+
+template <class Wide> OPARG_INLINE bool is_finite(Wide x) { return fabs(x) < Wide(INFINITY); }
+
+// Each row is cut into pieces, and each piece into runs. A piece is a block, or the whole row if each element has
+// a scale of its own. `dtypes` are those of the three views.
+template <class Wide>
+__global__ void __launch_bounds__(256)
+rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<int, 3> dtypes, Block block,
+        Scaling scaling, Wide lowest, Wide largest, Size piece, Size pieces, Size runs) {
+    oparg::await_prior_kernels();
+    for (Size index : oparg::indices(runs)) {
+        const Size within = peel(index, (piece + run_length - 1) / run_length) * run_length;
+        const Size own_piece = peel(index, pieces), column = own_piece * piece + within;
+        if (column >= out.dims[last]) continue;
+        const int count = int(min(min(piece - within, out.dims[last] - column), Size(run_length)));
+        Size from = column * input.strides[last], to = column * out.strides[last];
+        Size by = (block[last] == 1 ? column : own_piece) * scale.strides[last];
+#pragma unroll
+        for (int axis = last - 1; axis >= 0; --axis) {
+            if (index == 0) break;
+            const Size at = peel(index, out.dims[axis]);
+            from += at * input.strides[axis];
+            to += at * out.strides[axis];
+            by += (block[axis] == 1 ? at : at / block[axis]) * scale.strides[axis];
+        }
+
+        auto values = AllDtypes::load<Wide>(dtypes[0], input.data, from, input.strides[last], count);
+        if (scaling != none) {
+            const Size stride = block[last] == 1 ? scale.strides[last] : 0;
+            const auto scales = AllDtypes::load<Wide>(dtypes[1], scale.data, by, stride, count);
+#pragma unroll
+            for (int lane = 0; lane < run_length; ++lane) {
+                Wide& value = values[lane];
+                if (scaling == multiply) {
+                    value *= scales[lane];
+                } else if (scaling == negative_exponent) {
+                    value *= exp2(-scales[lane]);
+                } else {
+                    value = scales[lane] != 0 && is_finite(value) ? value / scales[lane] : 0;
+                    value = value < lowest ? lowest : value > largest ? largest : value;
+                    if (scaling == divide_and_round) value = rint(value);
+                }
+            }
+        }
+        AllDtypes::store(dtypes[2], out.data, to, out.strides[last], count, values);
+    }
+}
+
+// The least value of T that is at least `peak / reach`, or else `largest`, which is its own.
+template <class T> OPARG_INLINE T quotient_rounded_up(double peak, double reach, double largest) {
+    T result = oparg::cast<T>(fmin(peak / reach, largest));
+    const double nearest = oparg::cast<double>(result);
+    if (nearest < largest && fma(nearest, reach, -peak) < 0) {
+        // The bits of floats that are not negative count up with their values.
+        Size bits = 0;
+        memcpy(&bits, &result, sizeof(T));
+        ++bits;
+        memcpy((void*)&result, &bits, sizeof(T));
+    }
+    return result;
+}
+
+// Each thread finds the scales of whole blocks, which extend along at most one dim. `reach` is the largest quantized
+// value. A scale under a byte is stored in a whole one.
+template <class Wide>
+__global__ void __launch_bounds__(256)
+find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Array<int, 2> dtypes, Block block,
+            double reach, double largest_scale) {
+    oparg::await_prior_kernels();
+    for (Size index : oparg::indices(scale.size())) {
+        Size from = 0, to = 0, length = 1, stride = 0;
+#pragma unroll
+        for (int axis = last; axis >= 0; --axis) {
+            const Size at = peel(index, scale.dims[axis]), first = at * block[axis];
+            from += first * input.strides[axis];
+            to += at * scale.strides[axis];
+            if (block[axis] > 1) {
+                length = min(block[axis], input.dims[axis] - first);
+                stride = input.strides[axis];
+            }
+        }
+
+        Wide peak = 0;
+        long long not_finite = 0;
+        for (Size at = 0; at < length; at += run_length) {
+            const int count = int(min(length - at, Size(run_length)));
+            const auto values = AllFloats::load<Wide>(dtypes[0], input.data, from + at * stride, stride, count);
+#pragma unroll
+            for (int lane = 0; lane < run_length; ++lane) {
+                if (is_finite(values[lane])) peak = fmax(peak, fabs(values[lane]));
+                else not_finite += lane < count;
+            }
+        }
+        if (not_finite > 0) oparg::report(fault, not_finite);
+        AllFloats::dispatch(dtypes[1], [&](auto format) {
+            using T = typename decltype(format)::Type;
+            reinterpret_cast<T*>(scale.data)[to] = quotient_rounded_up<T>(peak, reach, largest_scale);
+        });
+    }
+}
+
+// Packs `codes`, which has a byte for each element of `out` in row-major order. That must be their order in memory.
+// Each thread owns the whole bytes of four places in the span, and finds which of them are elements. The bits of the
+// others stay as they are if `keeps_gaps`.
+__global__ void pack(const unsigned char* codes, Target<rank> out, unsigned bits, Size groups, bool keeps_gaps) {
+    oparg::await_prior_kernels();
+    for (Size group : oparg::indices(groups)) {
+        unsigned packed = 0, written = 0;
+        for (unsigned place = 0; place < 4; ++place) {
+            Size rest = group * 4 + place, index = 0;
+            bool is_inside = true;
+#pragma unroll
+            for (int axis = 0; axis < rank; ++axis) {
+                if (out.dims[axis] == 1) continue;
+                const Size at = out.strides[axis] == 1 ? rest : rest / out.strides[axis];
+                rest -= at * out.strides[axis];
+                index = index * out.dims[axis] + at;
+                is_inside &= at < out.dims[axis];
+            }
+            if (!is_inside || rest != 0) continue;
+            const unsigned mask = (1u << bits) - 1;
+            packed |= (codes[index] & mask) << place * bits;
+            written |= mask << place * bits;
+        }
+        for (Size byte = group * (bits / 2); written != 0; ++byte, packed >>= 8, written >>= 8) {
+            const unsigned own = written & 255;
+            if (own != 0) out.data[byte] = packed | (keeps_gaps && own != 255 ? out.data[byte] & ~own : 0);
+        }
+    }
+}

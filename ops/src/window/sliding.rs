@@ -1,0 +1,201 @@
+//! A window that slides over space, for convolution and pooling. `window.h` is the kernels' side of it.
+//!
+//! Both work on views of `[batch, space…, channels]`, whatever the strides. Dims of size 1 fill the space up to one of
+//! two ranks, so that few kernels are compiled.
+
+use bytemuck::{Pod, Zeroable};
+use oparg_core::ByValue;
+use oparg_runtime::{Grid, PlanArgs, Planner};
+use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
+use smallvec::SmallVec;
+
+use crate::support::rows::{host_blocks, move_to_end};
+
+pub(crate) type Dims = SmallVec<[usize; MAX_RANK]>;
+
+pub(crate) const HEADERS: &[(&str, &str)] = &[("window.h", include_str!("window.h"))];
+
+/// Floats, and the one integer that sums of others are kept in.
+pub(crate) const DTYPES: &[DataType] = &[DataType::F32, DataType::F16, DataType::BF16, DataType::F64, DataType::I64];
+
+/// The rank that serves up to three spatial dims.
+const USUAL_RANK: usize = 5;
+
+fn filled_rank(rank: usize) -> usize {
+    if rank <= USUAL_RANK { USUAL_RANK } else { MAX_RANK }
+}
+
+/// A tensor of `[batch, channels, space…]` as kernels take it.
+pub(crate) fn channels_last(tensor: TensorRef) -> Result<TensorRef> {
+    (tensor.rank()..filled_rank(tensor.rank())).try_fold(move_to_end(tensor, 1)?, |view, _| view.unsqueeze(1))
+}
+
+pub(crate) fn channels(view: &TensorRef) -> usize {
+    view.dims()[view.rank() - 1]
+}
+
+/// Whether no dim of a view has closer neighbours than its channels do.
+pub(crate) fn has_inner_channels(view: &TensorRef) -> bool {
+    let own = view.strides()[view.rank() - 1];
+    channels(view) > 1 && view.dims().iter().zip(view.strides()).all(|(&dim, &stride)| dim == 1 || stride >= own)
+}
+
+/// How many channels a thread takes at once: a number that divides `run`, and in which all `views` can be moved.
+pub(crate) fn channel_width(views: &[TensorRef], run: usize) -> usize {
+    let widest = 16 / views[0].dtype().bytes(1);
+    let suits = |&width: &usize| run.is_multiple_of(width) && views.iter().all(|view| view.is_vectorizable(width));
+    [widest, 4].into_iter().filter(|&width| width <= widest).find(suits).unwrap_or(1)
+}
+
+/// A grid for `count` items that each take `steps`.
+pub(crate) fn grid_for(plan: &Planner, count: usize, steps: usize) -> Grid {
+    if plan.device().info().warp_size == 1 { Grid::new(host_blocks(count, steps), 1) } else { plan.grid_for(count) }
+}
+
+/// The number of spatial dims in a tensor of these dims.
+pub(crate) fn spatial_rank(name: impl std::fmt::Display, dims: &[usize]) -> Result<usize> {
+    if !(3..=MAX_RANK).contains(&dims.len()) {
+        let most = MAX_RANK - 2;
+        return Err(Error::invalid(format!(
+            "{name} must have a batch, channels and 1 to {most} spatial dims, but has dims {dims:?}"
+        )));
+    }
+    Ok(dims.len() - 2)
+}
+
+/// The attribute at `index`, with one entry for each of `count` dims. It is `None` if absent or empty.
+pub(crate) fn setting(args: &PlanArgs, index: usize, name: &str, count: usize) -> Result<Option<Dims>> {
+    let list = entries(args, index, name, 1)?;
+    match list.len() {
+        0 => Ok(None),
+        1 => Ok(Some(Dims::from_elem(list[0], count))),
+        len if len == count => Ok(Some(list)),
+        _ => Err(Error::invalid(format!(
+            "`{name}` must have one entry, or one for each of {count} spatial dims, but is {list:?}"
+        ))),
+    }
+}
+
+/// The attribute at `index`, as the padding before and after each of `count` dims.
+pub(crate) fn padding(args: &PlanArgs, index: usize, count: usize) -> Result<[Dims; 2]> {
+    let list = entries(args, index, "padding", 0)?;
+    match list.len() {
+        0 | 1 => Ok([0, 1].map(|_| Dims::from_elem(list.first().copied().unwrap_or(0), count))),
+        len if len == count => Ok([list.clone(), list]),
+        len if len == 2 * count => Ok([list[..count].into(), list[count..].into()]),
+        _ => Err(Error::invalid(format!(
+            "`padding` must have one entry, or one or two for each of {count} spatial dims, but is {list:?}"
+        ))),
+    }
+}
+
+fn entries(args: &PlanArgs, index: usize, name: &str, least: i64) -> Result<Dims> {
+    let list = args.attr::<Option<Vec<i64>>>(index)?.unwrap_or_default();
+    if list.iter().any(|entry| !(least..=i32::MAX.into()).contains(entry)) {
+        return Err(Error::invalid(format!("`{name}` must be from {least} to {}, but is {list:?}", i32::MAX)));
+    }
+    Ok(list.into_iter().map(|entry| entry as usize).collect())
+}
+
+/// What a caller says of a window, for each spatial dim. Strides and dilations are 1 by default.
+pub(crate) struct Settings<'a> {
+    pub taps: &'a [usize],
+    pub stride: Option<Dims>,
+    pub padding: [Dims; 2],
+    pub dilation: Option<Dims>,
+    /// Whether a last window counts that starts in the input and reaches past the padding.
+    pub ceil_mode: bool,
+}
+
+/// Along one dim, tap `t` of output `o` reads the input at `offset + o * stride + t * dilation`.
+/// The dilation of a flipped window is negative.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Slide {
+    pub outputs: i64,
+    pub taps: i64,
+    pub stride: i64,
+    pub dilation: i64,
+    pub offset: i64,
+    pub padding_after: i64,
+}
+
+impl Slide {
+    /// Each output reads the input at its own index.
+    fn identity(outputs: usize) -> Self {
+        Self { outputs: outputs as i64, taps: 1, stride: 1, dilation: 1, offset: 0, padding_after: 0 }
+    }
+}
+
+/// A slide for each dim of a view but its channels.
+#[derive(Clone)]
+pub(crate) struct Window(pub SmallVec<[Slide; MAX_RANK]>);
+
+impl Window {
+    /// The window over an input of `[batch, channels, space…]`. No dim is over 2^56.
+    pub(crate) fn new(input: &[usize], settings: &Settings) -> Result<Self> {
+        let Settings { taps, stride, padding: [before, after], dilation, ceil_mode } = settings;
+        let mut slides = SmallVec::from_elem(Slide::identity(1), 1 + filled_rank(input.len()) - input.len());
+        slides[0] = Slide::identity(input[0]);
+        for (axis, &size) in input[2..].iter().enumerate() {
+            let [stride, dilation] = [stride, dilation].map(|list| list.as_ref().map_or(1, |list| list[axis]));
+            let (start_limit, padded) = (before[axis] + size, before[axis] + size + after[axis]);
+            let reach = (taps[axis] - 1).saturating_mul(dilation).min(1 << 60) + 1;
+            let (room, step) = (padded as i64 - reach as i64, stride as i64);
+            let whole = room.div_euclid(step) + 1;
+            let outputs = whole + i64::from(*ceil_mode && room % step != 0 && whole * step < start_limit as i64);
+            if outputs < 1 {
+                return Err(Error::invalid(format!(
+                    "the window must fit the padded input, but along dim {} of {input:?} it spans {reach} of {padded}",
+                    axis + 2
+                )));
+            }
+            slides.push(Slide {
+                outputs,
+                taps: taps[axis] as i64,
+                stride: step,
+                dilation: dilation as i64,
+                offset: -(before[axis] as i64),
+                padding_after: after[axis] as i64,
+            });
+        }
+        Ok(Self(slides))
+    }
+
+    /// The dims of the output, for an input of this rank.
+    pub(crate) fn output_dims(&self, rank: usize, channels: usize) -> Dims {
+        let space = self.0[self.0.len() + 2 - rank..].iter().map(|slide| slide.outputs as usize);
+        [self.0[0].outputs as usize, channels].into_iter().chain(space).collect()
+    }
+
+    /// With the taps in the opposite order.
+    pub(crate) fn flipped(mut self) -> Self {
+        for slide in &mut self.0 {
+            slide.offset += (slide.taps - 1) * slide.dilation;
+            slide.dilation = -slide.dilation;
+        }
+        self
+    }
+
+    /// The number of output positions.
+    pub(crate) fn places(&self) -> usize {
+        self.0.iter().map(|slide| slide.outputs as usize).product()
+    }
+
+    pub(crate) fn taps(&self) -> usize {
+        self.0.iter().map(|slide| slide.taps as usize).fold(1, usize::saturating_mul)
+    }
+
+    /// An index type for `views` in which no place that the window reaches wraps back into the input.
+    pub(crate) fn index_type(&self, plan: &Planner, views: &[TensorRef]) -> DataType {
+        let reach = |slide: &Slide| {
+            slide.offset.abs() + (slide.outputs - 1) * slide.stride + (slide.taps - 1) * slide.dilation.abs()
+        };
+        if self.0.iter().all(|slide| reach(slide) < 1 << 31) { plan.index_type(views) } else { DataType::U64 }
+    }
+
+    /// The kernel's `Window`.
+    pub(crate) fn argument(&self) -> ByValue<[Slide; MAX_RANK - 1]> {
+        ByValue(std::array::from_fn(|axis| self.0.get(axis).copied().unwrap_or(Slide::identity(1))))
+    }
+}
