@@ -1,6 +1,7 @@
 //! Reading settings. An empty variable counts as unset.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use oparg_tensor::{Error, Result};
 
@@ -17,4 +18,11 @@ pub(crate) fn parsed<T>(name: &str, rule: &str, parse: impl FnOnce(&str) -> Opti
 
 pub(crate) fn switch(name: &str, default: bool) -> Result<bool> {
     Ok(parsed(name, "1 or 0", |text| matches!(text, "0" | "1").then_some(text == "1"))?.unwrap_or(default))
+}
+
+/// `OPARG_CACHE_DIR`, or else `oparg` in the user's cache folder.
+pub fn cache_folder() -> Option<PathBuf> {
+    let path = |name| variable(name).map(PathBuf::from);
+    let user_cache = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+    path("OPARG_CACHE_DIR").or_else(|| Some(user_cache()?.join("oparg")))
 }

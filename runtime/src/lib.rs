@@ -1,49 +1,49 @@
 //! Devices, kernels, planning and execution. Use them through the `oparg` crate.
 
-mod bundle;
-mod call;
-mod compile;
-mod debug;
-mod device;
-mod driver;
+// The layers, lowest first. Each imports only from those before it, as `tests/layers.rs` checks.
 mod environment;
-mod event;
-mod executor;
-mod kernel;
-mod memory;
-mod op;
-mod param;
-mod plan;
-mod replay;
-mod stream;
-#[doc(hidden)]
-pub mod survey;
-mod tensor_file;
 
-pub use bundle::Bundle;
+mod trace;
+
+mod driver;
+
+mod compile;
+
+mod device;
+
+mod plan;
+
+mod planner;
+
+mod call;
+
 pub use call::cache::{CacheStats, PlanCache};
-pub use debug::StepProfile;
-pub use device::{Device, DeviceInfo, Platform};
-pub use event::Event;
-pub use executor::Executor;
-pub use kernel::{Instance, Kernel, TemplateArgs};
-pub use memory::{MemoryStats, Workspace};
-pub use op::Op;
-pub use param::{Param, ParamKind};
-pub use plan::{Grid, LibraryCall, PlanArgs, Planner};
-pub use replay::{Recording, Repeatable};
-pub use stream::Stream;
-pub use tensor_file::TensorFile;
+pub use call::debug::StepProfile;
+pub use call::executor::Executor;
+pub use call::replay::{Recording, Repeatable};
+pub use compile::bundle::Bundle;
+pub use compile::kernel::{Instance, Kernel, TemplateArgs};
+pub use device::Device;
+pub use device::event::Event;
+#[doc(hidden)]
+pub use device::inventory;
+pub use device::memory::{MemoryStats, Workspace};
+pub use device::stream::Stream;
+pub use device::tensor_file::TensorFile;
+pub use driver::{DeviceInfo, Platform};
+pub use plan::library::LibraryCall;
+pub use planner::param::{Param, ParamKind};
+pub use planner::{Grid, Op, PlanArgs, Planner};
 
 /// What the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::call::outline;
+    pub use crate::call::replay::is_planned_for;
+    pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
-    pub use crate::memory::faults::{take_untracked_faults, watch_faults};
-    pub use crate::param::absent;
-    pub use crate::plan::{is_same_view, planned_group};
-    pub use crate::replay::is_planned_for;
+    pub use crate::planner::param::absent;
+    pub use crate::planner::{is_same_view, planned_group};
 }
 
 /// Locks a mutex whose data stays valid if a holder panics, as all of this crate's does.

@@ -1,7 +1,7 @@
 //! The self-test. Its numbers are small integers, so every right answer is exact.
 
 use oparg::{DataType, Device, Error, Group, Result, Scalar, Stream, Tensor, ops};
-use oparg_runtime::survey;
+use oparg_runtime::inventory;
 
 pub(super) struct Check {
     pub name: &'static str,
@@ -74,7 +74,8 @@ fn matmul(stream: &Stream) -> Result<String> {
     executor.execute(&device.alloc(executor.workspace_size())?, stream)?;
     expect(&out, |index| (0..k).map(|at| left[index / n * k + at] * right[at * n + index % n]).sum())?;
     let means = if format!("{executor:?}").contains("library call") { "a library" } else { "oparg's kernel" };
-    let searches = survey::libraries(device).into_iter().map(|(variable, outcome)| format!("\n{variable}: {outcome}"));
+    let searches =
+        inventory::libraries(device).into_iter().map(|(variable, outcome)| format!("\n{variable}: {outcome}"));
     Ok(format!("by {means}{}", searches.collect::<String>()))
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::{env, io};
 
-use oparg_runtime::survey;
+use oparg_runtime::inventory;
 
 /// Only these are shown, since any other may hold a secret.
 const VARIABLES: &str = "OPARG_DEVICE OPARG_CACHE_DIR OPARG_BUNDLE OPARG_CXX OPARG_HOST_THREADS OPARG_DRIVER_GRAPHS \
@@ -35,7 +35,7 @@ fn driver(node: &str, module: &str) -> String {
 }
 
 fn cache() -> String {
-    let Some(folder) = survey::cache_folder() else { return "none: set OPARG_CACHE_DIR".into() };
+    let Some(folder) = inventory::cache_folder() else { return "none: set OPARG_CACHE_DIR".into() };
     let state = match fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)) {
         Ok(_) => "writable".into(),
         Err(error) => format!("not writable, so kernels are compiled on each run: {error}"),

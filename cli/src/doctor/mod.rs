@@ -7,7 +7,7 @@ mod step;
 use std::time::Duration;
 
 use oparg::{Bundle, Error, Result};
-use oparg_runtime::survey::{TOOLS, named_bundles};
+use oparg_runtime::inventory::{TOOLS, named_bundles};
 
 use self::checks::{CHECKS, Check};
 use self::step::Outcome;

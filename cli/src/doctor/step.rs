@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
 use oparg::{Device, Error, ErrorKind};
-use oparg_runtime::survey::TOOLS;
+use oparg_runtime::inventory::TOOLS;
 
 use super::checks::CHECKS;
 use crate::devices::description;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::bindings::Bindings;
+use super::KeyedPlan;
 use super::describe::summary;
 use super::key::Probe;
 use super::{Local, with_local};
-use crate::plan::Plan;
+use crate::plan::bindings::Bindings;
 
 /// The calling thread's plan cache.
 #[derive(Debug)]
@@ -78,8 +78,8 @@ impl PlanCache {
 
 struct Entry {
     hash: u64,
-    plan: Arc<Plan>,
-    /// See [`super::overlap::relate`].
+    plan: Arc<KeyedPlan>,
+    /// See [`crate::plan::overlap::relate`].
     order: Vec<u32>,
     bytes: usize,
     /// Whether it was hit since the clock hand last passed.
@@ -88,7 +88,7 @@ struct Entry {
 
 impl Entry {
     #[inline(always)]
-    fn hit(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<Plan>> {
+    fn hit(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<KeyedPlan>> {
         if !probe.matches(&self.plan.key, bindings, &mut self.order) {
             return None;
         }
@@ -103,7 +103,7 @@ pub(crate) struct Cache {
     entries: Vec<Entry>,
     hand: usize,
     stats: CacheStats,
-    last_miss: Option<Arc<Plan>>,
+    last_miss: Option<Arc<KeyedPlan>>,
 }
 
 impl Default for Cache {
@@ -114,7 +114,7 @@ impl Default for Cache {
     }
 }
 
-type Evicted = SmallVec<[Arc<Plan>; 2]>;
+type Evicted = SmallVec<[Arc<KeyedPlan>; 2]>;
 
 impl Cache {
     pub(super) fn disabled() -> Self {
@@ -124,7 +124,7 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(super) fn find(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<Plan>> {
+    pub(super) fn find(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<KeyedPlan>> {
         // Plans that differ only in their overlaps share a hash, so the first match nearly always settles it.
         let &first = self.table.find(probe.hash, |&index| self.entries[index].hash == probe.hash)?;
         match self.entries[first].hit(probe, bindings) {
@@ -135,12 +135,12 @@ impl Cache {
     }
 
     #[inline(never)]
-    fn find_other(&mut self, probe: &mut Probe<'_>, bindings: &Bindings, tried: usize) -> Option<Arc<Plan>> {
+    fn find_other(&mut self, probe: &mut Probe<'_>, bindings: &Bindings, tried: usize) -> Option<Arc<KeyedPlan>> {
         let mut others = self.table.iter_hash(probe.hash).filter(|&&index| index != tried);
         others.find_map(|&index| self.entries[index].hit(probe, bindings))
     }
 
-    pub(super) fn insert(&mut self, plan: Arc<Plan>) -> Evicted {
+    pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>) -> Evicted {
         let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + size_of::<(Entry, usize)>());
         let fits = self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
         let mut evicted = if fits { self.make_room(1, bytes) } else { Evicted::new() };
@@ -166,7 +166,7 @@ impl Cache {
         evicted
     }
 
-    fn remove(&mut self, index: usize) -> Arc<Plan> {
+    fn remove(&mut self, index: usize) -> Arc<KeyedPlan> {
         let entry = self.entries.swap_remove(index);
         if let Ok(place) = self.table.find_entry(entry.hash, |&other| other == index) {
             place.remove();

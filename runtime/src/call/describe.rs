@@ -8,7 +8,7 @@ use oparg_tensor::internal::{Label, VECTOR_ALIGNMENT, scalar_from_bits};
 use oparg_tensor::{Error, Tensor};
 
 use super::key::{Header, Key};
-use super::overlap::Relation;
+use crate::plan::overlap::Relation;
 
 /// One argument of a key.
 pub(crate) struct Argument<'k> {
@@ -67,17 +67,17 @@ impl Argument<'_> {
 
 impl Key {
     pub(crate) fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
-        let (mut words, mut slot, mut scalars, mut group) = (&self.words[..], 0, 0, 0);
+        let (mut encoded, mut slot, mut scalars, mut group) = (&self.encoded[..], 0, 0, 0);
         (0..self.starts[Group::ALL.len()]).map(move |position| {
             while position >= self.starts[group + 1] {
                 group += 1;
             }
             let (mut header, mut payload) = (Header::TENSOR, &[][..]);
-            if let [first, rest @ ..] = words
+            if let [first, rest @ ..] = encoded
                 && Header(*first).position() == position
             {
                 header = Header(*first);
-                (payload, words) = rest.split_at(header.payload_words());
+                (payload, encoded) = rest.split_at(header.payload_words());
             }
             let (tensors, is_scalar) = match header.kind() {
                 _ if header.is_absent() => (0, false),

@@ -2,15 +2,15 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use oparg_tensor::internal::scalar_from_bits;
-use oparg_tensor::{DataType, Scalar};
+use oparg_tensor::DataType;
 
-use super::facts::Operand;
-use super::planner::Place;
-use super::{Action, Derived, Plan, Source, Step};
+use super::KeyedPlan;
 use crate::Executor;
-use crate::call::bindings::Bindings;
 use crate::compile::signature::{Parameter, Type};
+use crate::plan::Place;
+use crate::plan::annotations::Operand;
+use crate::plan::bindings::Bindings;
+use crate::plan::{Action, Derived, Source, Step};
 
 /// Shows each step with the ops that made it, its kernel, grid and arguments, and then the workspace's map.
 /// The text is for people, and may change.
@@ -25,54 +25,7 @@ impl Display for Executor {
     }
 }
 
-impl Step {
-    /// The kernel with its template arguments, or the library call.
-    pub(crate) fn name(&self) -> &str {
-        match &self.action {
-            Action::Launch(_, function) => &function.name,
-            Action::Library(library) => library.name,
-        }
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        match &self.action {
-            Action::Launch(_, function) => function.parameters.clone(),
-            Action::Library(library) => library.parameters().collect(),
-        }
-    }
-
-    fn constant(&self, at: usize, dtype: DataType) -> Scalar {
-        let (mut word, size) = ([0; 8], dtype.bytes(1));
-        word[..size].copy_from_slice(&self.bytes[at..][..size]);
-        scalar_from_bits(dtype, u64::from_le_bytes(word))
-    }
-}
-
-impl fmt::Debug for Step {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Action::Launch(launch, _) = &self.action else { return write!(f, "library call `{}`", self.name()) };
-        write!(f, "kernel `{}` on grid {:?}, block {:?}", self.name(), launch.grid, launch.block)?;
-        if launch.shared == 0 { Ok(()) } else { write!(f, ", with {} bytes of shared memory", launch.shared) }
-    }
-}
-
-impl fmt::Debug for Plan {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut plan = f.debug_struct(self.key.op.name);
-        plan.field("device", &self.key.device)
-            .field("workspace_size", &self.workspace_size)
-            .field("steps", &self.steps)
-            .finish()
-    }
-}
-
-impl Plan {
-    /// The ops that made a step, its number and its kernel, as errors name them.
-    pub(crate) fn step_in_brief(&self, index: usize) -> String {
-        let step = &self.steps[index];
-        format!("{}: step {index}: {step:?}", self.lineage(step).join(" > "))
-    }
-
+impl KeyedPlan {
     pub(crate) fn step_in_full(&self, index: usize, bindings: &Bindings) -> impl Display {
         fmt::from_fn(move |f| {
             let step = &self.steps[index];
@@ -137,9 +90,9 @@ impl Plan {
             Type::Unknown if matches!(step.action, Action::Library(_)) => f.write_str("absent"),
             Type::Struct | Type::Unknown => {
                 write!(f, "constant: {size} bytes =")?;
-                for word in step.bytes[at..][..size.min(MAX_SHOWN)].chunks(4) {
+                for chunk in step.bytes[at..][..size.min(MAX_SHOWN)].chunks(4) {
                     f.write_str(" ")?;
-                    word.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+                    chunk.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
                 }
                 if size > MAX_SHOWN { f.write_str(" …") } else { Ok(()) }
             }

@@ -1,20 +1,23 @@
 //! Phase two.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use oparg_tensor::internal::{binding, tensor_at};
 use oparg_tensor::{Error, Result, Tensor};
 
-use crate::call::bindings::{Bindings, Pooled};
-use crate::plan::{Plan, Site};
-use crate::replay::RecordedCall;
-use crate::stream::Role;
-use crate::{Stream, Workspace, lock};
+use super::KeyedPlan;
+use super::pooled::Pooled;
+use crate::call::replay::{RecordedCall, recorded};
+use crate::device::stream::Role;
+use crate::plan::Site;
+use crate::plan::bindings::Bindings;
+use crate::{Stream, Workspace};
 
 /// A planned call, ready to run. It keeps its tensors' memory alive, and can move between threads.
 pub struct Executor {
-    pub(crate) plan: Arc<Plan>,
+    pub(crate) plan: Arc<KeyedPlan>,
     pub(crate) bindings: Pooled,
 }
 
@@ -30,7 +33,7 @@ impl Executor {
     pub fn execute(&self, workspace: &Workspace, stream: &Stream) -> Result<()> {
         let site = self.admit(workspace, stream)?;
         if let Role::Recorder(calls) = &stream.role {
-            self.record(workspace, calls);
+            self.record(workspace, calls.as_ref());
             return Ok(());
         }
         // SAFETY: `admit` checked and stamped the tensors and the workspace.
@@ -38,9 +41,9 @@ impl Executor {
     }
 
     #[cold]
-    fn record(&self, workspace: &Workspace, calls: &std::sync::Mutex<Vec<RecordedCall>>) {
+    fn record(&self, workspace: &Workspace, calls: &dyn Any) {
         let workspace = if self.plan.workspace_size == 0 { Workspace(None) } else { workspace.clone() };
-        lock(calls).push(RecordedCall { plan: self.plan.clone(), bindings: self.bindings.clone(), workspace });
+        recorded(calls).push(RecordedCall { plan: self.plan.clone(), bindings: self.bindings.clone(), workspace });
     }
 
     /// Checks what phase one could not, and stamps all memory with the stream.
@@ -106,7 +109,7 @@ impl Executor {
 
 /// Checks a workspace for a plan that needs one.
 #[inline]
-pub(crate) fn check_workspace(plan: &Plan, bindings: &Bindings, workspace: &Workspace) -> Result<()> {
+pub(crate) fn check_workspace(plan: &KeyedPlan, bindings: &Bindings, workspace: &Workspace) -> Result<()> {
     let refuse =
         |reason: fmt::Arguments<'_>| Err(Error::invalid(format!("{}: the workspace {reason}", plan.key.op.name)));
     let Some(tensor) = workspace.0.as_ref().filter(|_| workspace.size() >= plan.workspace_size) else {

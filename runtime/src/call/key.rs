@@ -1,15 +1,22 @@
 //! The key of a plan, derived from the arguments and compared in full.
 //!
 //! Each tensor gives its geometry and alignment, and together they give their overlaps. Any other
-//! argument gives a header word and perhaps a payload.
+//! argument is encoded as a 64-bit [`Header`] and perhaps a payload of more such words:
+//!
+//! | argument | payload |
+//! |---|---|
+//! | absent, a scalar input, a dtype | none |
+//! | a number, a scalar attribute, a mode | its bits |
+//! | a list of tensors | its length, then the position of each hole |
+//! | text, bytes, a list of numbers | the count of bytes, then the bytes, padded with 1 to 8 zeros |
 
 use oparg_core::internal::{Value, entries, value};
 use oparg_core::{Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::internal::{binding, mix, scalar_bits};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, Tensor};
 
-use super::bindings::{Bindings, Slot};
-use super::overlap::{self, Relation};
+use crate::plan::bindings::{Bindings, BoundTensor};
+use crate::plan::overlap::{self, Relation};
 use crate::{Device, Op};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +43,8 @@ pub(crate) struct Key {
     pub device: Device,
     /// Where each group starts among the arguments.
     pub starts: [u32; 8],
-    pub words: Vec<u64>,
+    /// The header and payload of each argument that is not a plain tensor.
+    pub encoded: Vec<u64>,
     pub tensors: Vec<TensorKey>,
     /// The slots from this one on are written.
     pub first_written: usize,
@@ -45,6 +53,13 @@ pub(crate) struct Key {
 }
 
 /// The first word of an argument. A plain tensor has none: it is whatever position no header names.
+///
+/// ```text
+///  63               32 31        12    11    10     5 4    0
+/// ┌───────────────────┬────────────┬────────┬────────┬──────┐
+/// │ words of payload  │  position  │ absent │ dtype  │ kind │
+/// └───────────────────┴────────────┴────────┴────────┴──────┘
+/// ```
 #[derive(Clone, Copy)]
 pub(crate) struct Header(pub u64);
 
@@ -56,8 +71,8 @@ impl Header {
     const ABSENT: u64 = 1 << 11;
 
     #[inline(always)]
-    fn new(position: usize, kind: Kind, detail: u8, payload_words: usize) -> Self {
-        Self(kind as u64 | u64::from(detail) << 5 | (position as u64) << 12 | (payload_words as u64) << 32)
+    fn new(position: usize, kind: Kind, dtype_code: u8, payload_words: usize) -> Self {
+        Self(kind as u64 | u64::from(dtype_code) << 5 | (position as u64) << 12 | (payload_words as u64) << 32)
     }
 
     pub(crate) fn kind(self) -> Kind {
@@ -85,7 +100,7 @@ impl Header {
 /// Buffers that one call after another builds its key in.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    words: Vec<u64>,
+    encoded: Vec<u64>,
     /// Only a live [`Probe`] reads these, and it borrows the context that they came from.
     tensors: Vec<*const Tensor>,
     relations: Vec<Relation>,
@@ -114,28 +129,28 @@ impl<'c> Probe<'c> {
         bindings: &mut Bindings,
     ) -> Self {
         let (args, starts) = entries(context);
-        let Scratch { words, tensors, .. } = scratch;
-        words.clear();
+        let Scratch { encoded, tensors, .. } = scratch;
+        encoded.clear();
         tensors.clear();
         let mut hash = std::ptr::from_ref(op).addr() as u64;
         let mut rest = args;
         while let [arg, ..] = rest {
             if matches!(value(arg), Value::Tensor(_)) {
-                rest = &rest[append_run(rest, tensors)..];
+                rest = &rest[append_leading_tensors(rest, tensors)..];
                 continue;
             }
             let position = args.len() - rest.len();
             rest = &rest[1..];
             match *value(arg) {
                 Value::Scalar(scalar) if position < starts[Group::Input as usize + 1] as usize => {
-                    words.push(Header::new(position, Kind::Scalar, scalar.dtype() as u8, 0).0);
+                    encoded.push(Header::new(position, Kind::Scalar, scalar.dtype() as u8, 0).0);
                     bindings.scalars.push(scalar);
                 }
                 Value::Number(kind, dtype, bits) => {
-                    words.extend([Header::new(position, kind, dtype as u8, 1).0, bits]);
+                    encoded.extend([Header::new(position, kind, dtype as u8, 1).0, bits]);
                     hash = mix(hash, bits);
                 }
-                _ => hash = encode(position, arg, words, tensors, hash),
+                _ => hash = encode(position, arg, encoded, tensors, hash),
             }
         }
 
@@ -148,7 +163,7 @@ impl<'c> Probe<'c> {
             let binding = binding(unsafe { &*tensor });
             hash = mix(hash, binding.fingerprint);
             // SAFETY: the capacity was just checked.
-            unsafe { slots.add(index).write(Slot::new(binding)) };
+            unsafe { slots.add(index).write(BoundTensor::new(binding)) };
         }
         // SAFETY: the loop wrote this many, from the start.
         unsafe { bindings.slots.set_len(tensors.len()) };
@@ -166,11 +181,11 @@ impl<'c> Probe<'c> {
     #[inline(always)]
     pub(crate) fn matches(&mut self, key: &Key, bindings: &Bindings, order: &mut Vec<u32>) -> bool {
         let same_call = std::ptr::eq(self.op, key.op) && self.device == key.device && *self.starts == key.starts;
-        let words = &self.scratch.words;
-        if !same_call || words.len() != key.words.len() || !words.is_empty() && *words != key.words {
+        let encoded = &self.scratch.encoded;
+        if !same_call || encoded.len() != key.encoded.len() || !encoded.is_empty() && *encoded != key.encoded {
             return false;
         }
-        // Equal starts and words mean equally many tensors.
+        // Equal starts and encodings mean equally many tensors.
         for (tensor, known) in self.tensors().zip(&key.tensors) {
             if !known.fits(tensor) || is_stranger(tensor, self.device) {
                 return false;
@@ -183,12 +198,12 @@ impl<'c> Probe<'c> {
     #[cold]
     pub(crate) fn into_key(self, bindings: &Bindings) -> Result<Box<Key>> {
         let Self { hash, op, device, .. } = self;
-        let (words, tensors) = (self.scratch.words.clone(), self.tensors().map(TensorKey::of).collect());
-        if self.starts[Group::ALL.len()] as usize > MAX_ARGUMENTS || words.len() > u32::MAX as usize {
+        let (encoded, tensors) = (self.scratch.encoded.clone(), self.tensors().map(TensorKey::of).collect());
+        if self.starts[Group::ALL.len()] as usize > MAX_ARGUMENTS || encoded.len() > u32::MAX as usize {
             return Err(Error::invalid("a call can have at most 2^20 arguments, of 32 GiB in all").context(op.name));
         }
         let mut at = 0;
-        while let Some(&header) = words.get(at) {
+        while let Some(&header) = encoded.get(at) {
             if header == STAND_IN {
                 let message = "stand-ins and `Zeroed` lists are for a planner's launches, not for a call from outside";
                 return Err(Error::new(ErrorKind::WrongType, message).context(op.name));
@@ -197,7 +212,7 @@ impl<'c> Probe<'c> {
         }
         let starts = *self.starts;
         let mut key =
-            Box::new(Key { hash, op, device, starts, words, tensors, first_written: 0, relations: Vec::new() });
+            Box::new(Key { hash, op, device, starts, encoded, tensors, first_written: 0, relations: Vec::new() });
         if let Some((slot, tensor)) = self.tensors().enumerate().find(|(_, tensor)| is_stranger(tensor, device)) {
             return Err(key.refuse_device(slot, tensor));
         }
@@ -211,7 +226,7 @@ impl<'c> Probe<'c> {
 
 /// Appends the tensors that `args` starts with, and counts them. A push for each would cost twice as much.
 #[inline(always)]
-fn append_run(args: &[OpArg<'_>], tensors: &mut Vec<*const Tensor>) -> usize {
+fn append_leading_tensors(args: &[OpArg<'_>], tensors: &mut Vec<*const Tensor>) -> usize {
     tensors.reserve(args.len());
     let (len, mut count) = (tensors.len(), 0);
     let free = tensors.spare_capacity_mut().as_mut_ptr();
@@ -239,7 +254,12 @@ pub(crate) fn is_stranger(tensor: &Tensor, device: Device) -> bool {
 impl Key {
     /// Whether tensors of this key's geometries, at these addresses, overlap as the key says.
     #[inline(always)]
-    pub(crate) fn has_overlaps_of(&self, slots: &[Slot], order: &mut Vec<u32>, found: &mut Vec<Relation>) -> bool {
+    pub(crate) fn has_overlaps_of(
+        &self,
+        slots: &[BoundTensor],
+        order: &mut Vec<u32>,
+        found: &mut Vec<Relation>,
+    ) -> bool {
         overlap::relate(
             &slots[..self.tensors.len()],
             |slot| &self.tensors[slot].geometry,
@@ -251,7 +271,7 @@ impl Key {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.words)
+        size_of_val(&*self.encoded)
             + size_of_val(&*self.tensors)
             + 2 * size_of_val(&*self.relations)
             + 4 * self.tensors.len()
@@ -260,42 +280,48 @@ impl Key {
 
 /// Adds the less common kinds to a key and its hash.
 #[inline(never)]
-fn encode(position: usize, arg: &OpArg<'_>, words: &mut Vec<u64>, tensors: &mut Vec<*const Tensor>, hash: u64) -> u64 {
-    let at = words.len();
+fn encode(
+    position: usize,
+    arg: &OpArg<'_>,
+    encoded: &mut Vec<u64>,
+    tensors: &mut Vec<*const Tensor>,
+    hash: u64,
+) -> u64 {
+    let at = encoded.len();
     if arg.is_absent() {
-        words.push(Header::new(position, arg.kind(), 0, 0).0 | Header::ABSENT);
+        encoded.push(Header::new(position, arg.kind(), 0, 0).0 | Header::ABSENT);
         return mix(hash, position as u64 + 1);
     }
-    words.push(STAND_IN);
+    encoded.push(STAND_IN);
     let mut push_bytes = |bytes: &[u8]| {
         let (whole, rest) = bytes.as_chunks();
-        words.push(bytes.len() as u64);
-        words.extend(whole.iter().map(|&word| u64::from_le_bytes(word)));
-        words.push(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        encoded.push(bytes.len() as u64);
+        encoded.extend(whole.iter().map(|&word| u64::from_le_bytes(word)));
+        encoded.push(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
     };
-    let mut detail = 0;
+    let mut dtype_code = 0;
     match *value(arg) {
         // Its length, then the index of each hole.
         Value::Tensors(list) => {
             let first = tensors.len();
-            words.push(list.count() as u64);
-            list.append_to(tensors, |present| words.push((present - first + words.len() - at - 2) as u64));
+            encoded.push(list.count() as u64);
+            list.append_to(tensors, |present| encoded.push((present - first + encoded.len() - at - 2) as u64));
         }
         Value::Str(text) => push_bytes(text.as_bytes()),
         Value::CStr(text) => push_bytes(text.to_bytes()),
         Value::Bytes(bytes) => push_bytes(bytes),
         Value::Numbers(_, dtype, list) => {
-            detail = dtype as u8;
+            dtype_code = dtype as u8;
             push_bytes(list.0);
         }
         Value::Scalar(scalar) => {
-            detail = scalar.dtype() as u8;
-            words.push(scalar_bits(scalar));
+            dtype_code = scalar.dtype() as u8;
+            encoded.push(scalar_bits(scalar));
         }
-        Value::DataType(dtype) => detail = dtype as u8,
-        Value::ImplMode(mode) => words.push(mode as u64),
+        Value::DataType(dtype) => dtype_code = dtype as u8,
+        Value::ImplMode(mode) => encoded.push(mode as u64),
         _ => return hash,
     }
-    words[at] = Header::new(position, arg.kind(), detail, words.len() - at - 1).0;
-    words[at..].iter().fold(hash, |hash, &word| mix(hash, word))
+    encoded[at] = Header::new(position, arg.kind(), dtype_code, encoded.len() - at - 1).0;
+    encoded[at..].iter().fold(hash, |hash, &word| mix(hash, word))
 }

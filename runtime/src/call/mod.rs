@@ -1,10 +1,16 @@
-//! Phase one: from a context to an executor, by way of the key and the plan cache.
+//! Calling an op. Phase one goes from a context to an executor, by way of the key and the plan cache.
 
-pub(crate) mod bindings;
 pub(crate) mod cache;
+pub(crate) mod debug;
 mod describe;
-pub(crate) mod key;
-pub(crate) mod overlap;
+mod display;
+pub(crate) mod executor;
+mod forms;
+mod key;
+mod keyed_plan;
+mod offline;
+mod pooled;
+pub(crate) mod replay;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -13,11 +19,13 @@ use std::sync::Arc;
 use oparg_core::OpArgContext;
 use oparg_tensor::Result;
 
-use self::bindings::{Bindings, Pooled};
 use self::cache::Cache;
 pub(crate) use self::describe::Argument;
 use self::key::{Probe, Scratch};
-use crate::{Device, Executor, Op, bundle, plan};
+use self::keyed_plan::KeyedPlan;
+use self::pooled::Pooled;
+use crate::plan::bindings::Bindings;
+use crate::{Device, Executor, Op};
 
 /// All that a warm call touches belongs to its thread, so it takes no lock.
 #[derive(Default)]
@@ -59,7 +67,7 @@ impl Local {
 }
 
 pub(crate) fn prepare(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
-    prepare_with(op, device, context, plan::Plan::derive_scalars)
+    prepare_with(op, device, context, |plan, bindings| plan.derive_scalars(bindings))
 }
 
 /// Phase one for a call whose scalar values are not known yet. The result must not be executed.
@@ -72,7 +80,7 @@ fn prepare_with(
     op: &'static Op,
     device: Device,
     context: &OpArgContext<'_>,
-    derive_scalars: impl FnOnce(&plan::Plan, &mut Bindings) -> Result<()>,
+    derive_scalars: impl FnOnce(&KeyedPlan, &mut Bindings) -> Result<()>,
 ) -> Result<Executor> {
     let (mut bindings, found) = with_local(
         #[inline(always)]
@@ -92,10 +100,10 @@ fn prepare_with(
 }
 
 #[cold]
-fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<Arc<plan::Plan>> {
-    let plan = Arc::new(plan::make(*key?, context)?);
+fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<Arc<KeyedPlan>> {
+    let plan = Arc::new(KeyedPlan::new(*key?, context)?);
     if plan.key.device.0.compiler.is_collecting() {
-        bundle::offline::plan_alternatives(&plan, context)?;
+        offline::plan_alternatives(&plan, context)?;
     }
     // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
     let evicted = with_local(|local| local.cache.insert(plan.clone()));
@@ -104,7 +112,7 @@ fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<A
 }
 
 /// The bindings of `context`, if its key is that of `plan`.
-pub(crate) fn bind(plan: &plan::Plan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
+pub(crate) fn bind(plan: &KeyedPlan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
     let (mut bindings, other_key) = with_local(|local| {
         let mut bindings = local.bindings();
         let mut probe = Probe::gather(plan.key.op, plan.key.device, context, &mut local.scratch, &mut bindings);

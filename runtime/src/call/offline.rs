@@ -5,12 +5,12 @@ use std::sync::Arc;
 use oparg_core::{OpArgContext, op_input};
 use oparg_tensor::{Error, ErrorKind, Result, Tensor};
 
+use super::KeyedPlan;
 use crate::call::key::Key;
 use crate::compile::Compiler;
-use crate::device::Opened;
-use crate::driver::null;
-use crate::plan::{self, COPY, Plan};
-use crate::{Device, DeviceInfo, Planner, Platform};
+use crate::driver::{Opened, null};
+use crate::planner::COPY;
+use crate::{Bundle, Device, DeviceInfo, Platform};
 
 /// The name, the most multiprocessors of any product, and the KiB of shared memory in a block.
 /// No other name may reach hiprtc, which crashes on those that it does not know.
@@ -30,8 +30,20 @@ const ARCHITECTURES: &[(&str, usize, usize)] = &[
     ("sm_120", 192, 99),
 ];
 
+impl Bundle {
+    /// Adds every kernel that the calls made by `calls` may need on any GPU of an architecture, such
+    /// as `gfx942` or `sm_90`. The device that it is lent plans and compiles but runs nothing: its
+    /// tensors take no memory, and read as zeros. After an error the bundle is unchanged.
+    pub fn add(&mut self, architecture: &str, calls: impl FnOnce(&Device) -> Result<()>) -> Result<()> {
+        let device = open(architecture)?;
+        calls(&device)?;
+        self.entries.extend(device.0.compiler.take_collected());
+        Ok(())
+    }
+}
+
 /// A new device each time, so that no plan cache has seen it.
-pub(super) fn open(architecture: &str) -> Result<Device> {
+fn open(architecture: &str) -> Result<Device> {
     let &(_, most, shared) = ARCHITECTURES.iter().find(|(name, ..)| *name == architecture).ok_or_else(|| {
         let names: Vec<_> = ARCHITECTURES.iter().map(|&(name, ..)| name).collect();
         Error::invalid(format!("a bundle's architecture must be one of {}, found {architecture:?}", names.join(", ")))
@@ -41,15 +53,15 @@ pub(super) fn open(architecture: &str) -> Result<Device> {
     if info.platform == Platform::Amd {
         info.max_block = [1024; 3];
     }
-    let compiler = Arc::new(Compiler::collecting(target, info.warp_size));
+    let compiler = Arc::new(Compiler::collecting(target.clone(), info.warp_size));
     let with = |multiprocessors, smaller| {
         let opened = Opened {
             info: DeviceInfo { multiprocessors, ..info.clone() },
             driver: null::driver(&info)?,
-            compiler: compiler.clone(),
+            target: target.clone(),
             toolkit: None,
         };
-        Ok(Device::from_opened(format!("offline:{architecture}"), opened, smaller))
+        Ok(Device::from_opened(format!("offline:{architecture}"), opened, compiler.clone(), smaller))
     };
     // Products and their partitions differ in their multiprocessors, and planners choose variants by that number.
     with(most, (1..most).map(|count| with(count, Vec::new())).collect::<Result<_>>()?)
@@ -57,10 +69,10 @@ pub(super) fn open(architecture: &str) -> Result<Device> {
 
 /// Compiles what a real device might need for this call beyond the kernels of `plan`.
 #[cold]
-pub(crate) fn plan_alternatives(plan: &Plan, context: &OpArgContext<'_>) -> Result<()> {
+pub(crate) fn plan_alternatives(plan: &KeyedPlan, context: &OpArgContext<'_>) -> Result<()> {
     let device = plan.key.device;
     for &smaller in &device.0.smaller {
-        match plan::make(Key { device: smaller, ..plan.key.clone() }, context) {
+        match KeyedPlan::new(Key { device: smaller, ..plan.key.clone() }, context) {
             Err(error) if error.kind() == ErrorKind::Compile => return Err(error),
             // A call that is refused there needs no kernels there.
             _ => {}
@@ -76,12 +88,4 @@ pub(crate) fn plan_alternatives(plan: &Plan, context: &OpArgContext<'_>) -> Resu
         }
     }
     Ok(())
-}
-
-impl Planner {
-    /// Whether the plan only gathers kernels for a [`Bundle`](crate::Bundle), and will never run. A planner
-    /// that chooses by what the machine has installed should then add the steps of every choice.
-    pub fn is_for_bundle(&self) -> bool {
-        self.device().0.compiler.is_collecting()
-    }
 }

@@ -11,17 +11,10 @@ use std::{fs, io};
 use sha2::{Digest, Sha256};
 
 use super::Binary;
-use crate::environment;
+use crate::environment::cache_folder;
 
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "oparg-kernel";
-
-/// `OPARG_CACHE_DIR`, or else `oparg` in the user's cache folder.
-pub(crate) fn folder() -> Option<PathBuf> {
-    let variable = |name| environment::variable(name).map(PathBuf::from);
-    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    variable("OPARG_CACHE_DIR").or_else(|| Some(user_cache()?.join("oparg")))
-}
 
 fn entry(folder: &Path, key: &[u8; 32]) -> PathBuf {
     folder.join(key.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).with_extension(EXTENSION)
@@ -32,7 +25,7 @@ fn checksum(key: &[u8; 32], contents: &[u8]) -> [u8; 32] {
 }
 
 pub(super) fn read(key: &[u8; 32]) -> Option<Binary> {
-    let bytes = fs::read(entry(&folder()?, key)).ok()?;
+    let bytes = fs::read(entry(&cache_folder()?, key)).ok()?;
     let (contents, _) = bytes.split_last_chunk().filter(|(contents, sum)| **sum == checksum(key, contents))?;
     let split = contents.iter().position(|&byte| byte == 0)?;
     Some(Binary { symbol: str::from_utf8(&contents[..split]).ok()?.into(), image: contents[split + 1..].into() })
@@ -40,7 +33,7 @@ pub(super) fn read(key: &[u8; 32]) -> Option<Binary> {
 
 pub(super) fn write(key: &[u8; 32], binary: &Binary) {
     static WRITES: AtomicUsize = AtomicUsize::new(0);
-    let Some(folder) = folder() else { return };
+    let Some(folder) = cache_folder() else { return };
     if store(&folder, key, binary).is_ok() && WRITES.fetch_add(1, Ordering::Relaxed).is_multiple_of(256) {
         let _ = prune(&folder, MAX_BYTES);
     }

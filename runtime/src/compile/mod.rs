@@ -1,8 +1,10 @@
 //! From a kernel's declaration to a loaded function whose parameters are known.
 
+pub(crate) mod bundle;
 mod code_object;
 mod cxx;
-pub(crate) mod disk_cache;
+mod disk_cache;
+pub(crate) mod kernel;
 mod rtc;
 pub(crate) mod signature;
 mod unit;
@@ -11,37 +13,17 @@ use std::io::Write;
 use std::sync::{Mutex, Once, OnceLock, PoisonError, RwLock};
 
 use hashbrown::HashMap;
-use object::read::elf::ElfFile64;
 use oparg_tensor::{Error, ErrorKind, Result};
 
+use self::bundle::{Compiled, Identity, installed};
+use self::kernel::{Code, InstanceKey};
 use self::signature::Parameter;
 use self::unit::Unit;
-use crate::bundle::{Compiled, Identity, installed};
-use crate::device::State;
-use crate::driver::{Driver, Loaded};
-use crate::kernel::{Code, InstanceKey};
-use crate::{Instance, Platform, lock};
+use crate::driver::{Binary, Driver, Loaded, Room, Target, elf};
+use crate::{DeviceInfo, Instance, Platform, lock, trace};
 
 /// The most bytes of parameters that every platform takes.
 pub(crate) const MAX_PARAMETER_BYTES: usize = 4096;
-
-pub(crate) enum Target {
-    Host,
-    /// An architecture with its features.
-    Amd(String),
-    /// `cuda_major` is the newest CUDA whose binaries the driver can load.
-    Nvidia {
-        architecture: String,
-        cuda_major: u32,
-    },
-}
-
-/// An ELF image, and the symbol of the kernel in it.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Binary {
-    pub symbol: String,
-    pub image: Vec<u8>,
-}
 
 /// A loaded kernel. It lives as long as the process.
 pub(crate) struct Function {
@@ -51,6 +33,12 @@ pub(crate) struct Function {
     /// Up to the end of the last parameter: CUDA refuses tail padding.
     pub bytes: usize,
     pub early: bool,
+}
+
+/// The device that kernels are loaded on.
+pub(crate) trait Destination: Room {
+    fn info(&self) -> &DeviceInfo;
+    fn driver(&self) -> &dyn Driver;
 }
 
 pub(crate) trait Toolchain: Send + Sync {
@@ -69,11 +57,6 @@ pub(crate) struct Compiler {
     functions: RwLock<HashMap<InstanceKey, &'static Function>>,
     /// What it has compiled, if that is for a bundle.
     collected: Option<Mutex<Vec<(Identity, Compiled)>>>,
-}
-
-pub(crate) fn elf(image: &[u8]) -> Result<ElfFile64<'_, object::LittleEndian>> {
-    ElfFile64::parse(image)
-        .map_err(|error| Error::new(ErrorKind::Compile, format!("the binary is not a whole ELF file: {error}")))
 }
 
 impl Target {
@@ -97,18 +80,22 @@ fn parameter_bytes(parameters: &[Parameter]) -> Result<usize> {
 }
 
 /// Loads a binary that was built from source.
-fn load_typed(binary: &Binary, device: &State) -> Result<(Loaded, Vec<Parameter>)> {
+fn load_typed(binary: &Binary, device: &impl Destination) -> Result<(Loaded, Vec<Parameter>)> {
     let parameters = signature::read(&binary.image)?;
-    if device.info.platform == Platform::Amd {
+    if device.info().platform == Platform::Amd {
         signature::confirm(&parameters, &code_object::parameter_layout(binary)?)?;
     }
     load_checked(binary, parameters, device)
 }
 
 /// Nothing may fail after the load, since a kernel is never unloaded.
-fn load_checked(binary: &Binary, parameters: Vec<Parameter>, device: &State) -> Result<(Loaded, Vec<Parameter>)> {
+fn load_checked(
+    binary: &Binary,
+    parameters: Vec<Parameter>,
+    device: &impl Destination,
+) -> Result<(Loaded, Vec<Parameter>)> {
     parameter_bytes(&parameters)?;
-    Ok((device.with_room(|| device.driver.load(binary))?, parameters))
+    Ok((device.with_room(|| device.driver().load(binary))?, parameters))
 }
 
 impl Compiler {
@@ -130,7 +117,7 @@ impl Compiler {
     }
 
     /// Compiles and loads the instance, unless this device already has.
-    pub(crate) fn function(&self, instance: Instance, device: &State) -> Result<&'static Function> {
+    pub(crate) fn function(&self, instance: Instance, device: &impl Destination) -> Result<&'static Function> {
         let key = InstanceKey(instance);
         if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Ok(function);
@@ -142,16 +129,17 @@ impl Compiler {
     }
 
     #[cold]
-    fn build(&self, instance: &Instance, device: &State) -> Result<Function> {
-        let _span = crate::debug::compiling(instance);
+    fn build(&self, instance: &Instance, device: &impl Destination) -> Result<Function> {
+        let _span = tracing::info_span!(target: "oparg", "compile", kernel = %instance).entered();
+        let _phase = trace::current().map(|trace| trace.phase("compile", instance.to_string()));
         let (loaded, parameters) = match instance.kernel.code {
             Code::Source(source) => self.load_source(instance, source, device)?,
             Code::Ready(binaries) => {
-                let target = if let Target::Amd(target) = &self.target { target } else { &device.info.architecture };
+                let target = if let Target::Amd(target) = &self.target { target } else { &device.info().architecture };
                 let binary = code_object::choose(instance, binaries, target)?;
                 let untyped = |layout: Vec<_>| layout.into_iter().map(Parameter::untyped).collect();
-                match device.driver.as_gpu() {
-                    Some(gpu) if device.info.platform == Platform::Nvidia => {
+                match device.driver().as_gpu() {
+                    Some(gpu) if device.info().platform == Platform::Nvidia => {
                         let loaded = device.with_room(|| gpu.load(&binary))?;
                         let layout = gpu.parameter_layout(loaded.handle)?;
                         (loaded, untyped(layout))
@@ -170,9 +158,9 @@ impl Compiler {
         &self,
         instance: &Instance,
         source: &'static str,
-        device: &State,
+        device: &impl Destination,
     ) -> Result<(Loaded, Vec<Parameter>)> {
-        let info = &device.info;
+        let info = device.info();
         let unit = Unit::new(instance, source, info.platform, self.warp_size)?;
         if info.platform == Platform::Host {
             return load_typed(&self.compile(&unit)?, device);

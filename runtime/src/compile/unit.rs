@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use oparg_tensor::{Error, Result};
 use sha2::{Digest, Sha256};
 
-use crate::bundle::Identity;
+use crate::compile::bundle::Identity;
 use crate::{DeviceInfo, Instance, Platform};
 
 const BUILT_IN_HEADERS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));

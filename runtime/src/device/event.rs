@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use oparg_tensor::{Error, Result};
 
-use crate::driver::Handle;
+use crate::driver::{Handle, Room};
 use crate::{Device, Stream};
 
 /// A point in a stream's work, for ordering streams and for timing.

@@ -1,14 +1,14 @@
 //! What this machine has installed, for `oparg doctor`. It is not public API.
 
 use std::ffi::c_int;
-use std::path::PathBuf;
 
 use oparg_tensor::Result;
 
-pub use crate::bundle::installed::named_bundles;
-use crate::compile::{Target, disk_cache};
+pub use crate::compile::bundle::installed::named_bundles;
+use crate::driver::Target;
 use crate::driver::library::{Search, require};
 use crate::driver::open::{CUDA_DRIVER, HIP_RUNTIME};
+pub use crate::environment::cache_folder;
 use crate::{Device, lock};
 
 /// Looks for a tool, and gives its version and its file.
@@ -42,11 +42,6 @@ fn runtime(search: &Search<'_>, symbol: &str, [major, minor]: [c_int; 2]) -> Res
         _ => format!("no version (status {status})"),
     };
     Ok((version, library.path(symbol).unwrap_or_default().display().to_string()))
-}
-
-/// Where compiled kernels are kept.
-pub fn cache_folder() -> Option<PathBuf> {
-    disk_cache::folder()
 }
 
 /// For each optional library that a device has looked for: its variable, and its file or why there is none.

@@ -1,4 +1,11 @@
-//! Devices, by name.
+//! Devices by name, with their streams, events and memory.
+
+pub(crate) mod event;
+pub mod inventory;
+mod libraries;
+pub(crate) mod memory;
+pub(crate) mod stream;
+pub(crate) mod tensor_file;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,59 +14,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use oparg_tensor::internal::Storage;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::compile::Compiler;
+use self::memory::allocator::Allocator;
+use self::memory::progress::Progress;
+use crate::compile::{Compiler, Destination};
 use crate::driver::library::Toolkit;
-use crate::driver::{self, Driver};
-use crate::memory::allocator::Allocator;
-use crate::memory::progress::Progress;
-use crate::{Stream, environment, lock};
-
-/// Who compiles and runs a device's kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Platform {
-    /// HIP and hiprtc.
-    Amd,
-    /// The CUDA driver and NVRTC.
-    Nvidia,
-    /// The CPU and the system C++ compiler.
-    Host,
-}
-
-/// What a device is, and its limits.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// The product's name.
-    pub model: String,
-    /// Who compiles and runs its kernels.
-    pub platform: Platform,
-    /// Such as `gfx942`, `sm_90` or `x86_64`.
-    pub architecture: String,
-    /// 32 or 64 on a GPU. On `host` it is 1, and blocks of one thread are fastest.
-    pub warp_size: usize,
-    /// Compute units, multiprocessors or cores.
-    pub multiprocessors: usize,
-    /// The most threads in a block.
-    pub max_threads_per_block: usize,
-    /// The most bytes of shared memory in a block.
-    pub max_shared_memory: usize,
-    /// The most threads along each axis of a block.
-    pub max_block: [usize; 3],
-    /// The most blocks along each axis of a grid.
-    pub max_grid: [usize; 3],
-    /// In bytes.
-    pub total_memory: usize,
-}
-
-/// What a driver gives when it opens a device.
-pub(crate) struct Opened {
-    pub info: DeviceInfo,
-    pub driver: Box<dyn Driver>,
-    pub compiler: Arc<Compiler>,
-    /// Where its vendor's libraries are, if it is a real GPU.
-    pub toolkit: Option<Toolkit>,
-}
+use crate::driver::{self, Driver, Opened};
+use crate::{DeviceInfo, Stream, environment, lock};
 
 /// There is one for each name, for the life of the process, so calls count no references to it.
 pub(crate) struct State {
@@ -80,6 +40,16 @@ pub(crate) struct State {
     pub address_space: OnceLock<Storage>,
 }
 
+impl Destination for State {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn driver(&self) -> &dyn Driver {
+        self.driver.as_ref()
+    }
+}
+
 /// A GPU, or the CPU standing in for one. Handles of the same name are the same device.
 #[derive(Clone, Copy)]
 pub struct Device(pub(crate) &'static State);
@@ -96,13 +66,14 @@ impl Device {
             return Ok(device);
         }
         let opened = open_driver(name).map_err(|error| error.context(format_args!("device `{name}`")))?;
-        let device = Self::from_opened(name.into(), opened, Vec::new());
+        let compiler = Compiler::new(opened.target.clone(), opened.info.warp_size);
+        let device = Self::from_opened(name.into(), opened, compiler.into(), Vec::new());
         open.push(device);
         Ok(device)
     }
 
-    pub(crate) fn from_opened(name: String, opened: Opened, smaller: Vec<Device>) -> Self {
-        let Opened { info, driver, compiler, toolkit } = opened;
+    pub(crate) fn from_opened(name: String, opened: Opened, compiler: Arc<Compiler>, smaller: Vec<Device>) -> Self {
+        let Opened { info, driver, toolkit, .. } = opened;
         Self(Box::leak(Box::new(State {
             name,
             allocator: Allocator::new(&info),

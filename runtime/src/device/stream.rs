@@ -1,18 +1,15 @@
 //! Queues of work.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use oparg_core::{op_input, op_output};
-use oparg_tensor::internal::binding;
-use oparg_tensor::{Error, Result, Tensor};
+use oparg_tensor::{Error, Result};
 
 use crate::Device;
-use crate::driver::{Direction, Handle};
-use crate::memory::progress::{self, Track};
-use crate::plan::COPY;
-use crate::replay::RecordedCall;
+use crate::device::memory::progress::{self, Track};
+use crate::driver::{Handle, Room};
 
 /// A queue of work on one device. Dropping it waits for that work.
 ///
@@ -29,8 +26,8 @@ pub(crate) enum Role {
     Foreign,
     /// Foreign, and never waited for unasked, since its owner may destroy it at any time.
     Untracked,
-    /// Stands in for another stream during [`Stream::record`], and collects calls.
-    Recorder(Mutex<Vec<RecordedCall>>),
+    /// Stands in for another stream during [`Stream::record`], and holds the list of calls.
+    Recorder(Box<dyn Any + Send + Sync>),
 }
 
 impl Device {
@@ -102,32 +99,6 @@ impl Stream {
         }?;
         self.device.0.allocator.drop_owners(self.device.0);
         self.track.faults.take()
-    }
-
-    /// Queues a copy between two tensors of this device with equal dims and dtype, and any strides.
-    pub fn copy(&self, from: &Tensor, to: &Tensor) -> Result<()> {
-        let (source, target) = (binding(from), binding(to));
-        let is_plain = from.geometry() == to.geometry()
-            && to.is_contiguous()
-            && !to.is_empty()
-            && (to.len() * to.dtype().bits()).is_multiple_of(8)
-            && [source.device, target.device] == [self.device.id(); 2]
-            && (source.end <= target.start || target.end <= source.start)
-            && !matches!(self.role, Role::Recorder(_));
-        if !is_plain {
-            return COPY.run(self, (op_input!(from), op_output!(to))).map(drop);
-        }
-        source.storage.iter().chain(&target.storage).for_each(|storage| storage.stamp(self.track.bit));
-        // SAFETY: both ranges are on this device, of equal size and apart; the stamps keep them valid.
-        unsafe {
-            self.device.driver().copy(
-                target.start,
-                source.start,
-                (source.end - source.start) as usize,
-                Direction::Within,
-                self.handle,
-            )
-        }
     }
 
     pub(crate) fn check_not_recording(&self, action: &str) -> Result<()> {

@@ -8,8 +8,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use super::table::{
     self, Common, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly, CudaParameters, Graphs, HipOnly, Status,
 };
-use super::{Direction, Driver, Handle, Launch, Loaded};
-use crate::compile::Binary;
+use super::{Binary, Direction, Driver, Handle, Launch, Loaded};
 
 pub(crate) struct Gpu {
     pub(super) calls: Common,

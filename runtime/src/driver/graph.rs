@@ -6,8 +6,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::gpu::{Current, Gpu, Vendor};
 use super::table::{self, CudaKernelNode, Graphs, HipKernelNode};
-use super::{Driver, Handle, Launch};
-use crate::Device;
+use super::{Driver, Handle, Launch, Room};
 
 pub(crate) struct Graph {
     gpu: &'static Gpu,
@@ -43,12 +42,12 @@ impl Capture {
 impl Graph {
     /// Captures what `launch` does. `None` if this device does not use graphs.
     pub(crate) fn capture(
-        device: Device,
+        device: &impl Room,
         gpu: &'static Gpu,
         launch: impl FnOnce(&Capture) -> Result<()>,
     ) -> Result<Option<Self>> {
         let Some(calls) = &gpu.graphs else { return Ok(None) };
-        let stream = device.0.with_room(|| gpu.create_stream())?;
+        let stream = device.with_room(|| gpu.create_stream())?;
         let mut graph = Self { gpu, calls, template: Handle(0), executable: Handle(0) };
         // SAFETY: the stream is live. The relaxed mode leaves other threads free to call the driver.
         let begun =
@@ -60,7 +59,7 @@ impl Graph {
         });
         gpu.destroy_stream(stream);
         captured?;
-        graph.executable = device.0.with_room(|| {
+        graph.executable = device.with_room(|| {
             // SAFETY: the template was just made.
             gpu.get("instantiate a graph", |_, out| unsafe { (calls.instantiate)(out, graph.template, 0) })
         })?;

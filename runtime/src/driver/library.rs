@@ -1,6 +1,5 @@
 //! Finding and loading vendor libraries at run time.
 
-use std::cell::Cell;
 use std::ffi::{CStr, OsString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
@@ -10,7 +9,7 @@ use std::{env, fs};
 use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::{Device, environment, lock};
+use crate::environment;
 
 /// A toolkit's environment variable, its usual root, and its folder of libraries.
 pub(crate) type Toolkit = [&'static str; 3];
@@ -35,12 +34,12 @@ impl Search<'_> {
         self.find(Ok)
     }
 
-    fn named(&self) -> Option<OsString> {
+    pub(crate) fn named(&self) -> Option<OsString> {
         environment::variable(self.variable)
     }
 
     /// The first file that loads and is accepted. Any error from `accept` but `Unavailable` ends the search.
-    fn find<T>(&self, mut accept: impl FnMut(Library) -> Result<T>) -> Result<T> {
+    pub(crate) fn find<T>(&self, mut accept: impl FnMut(Library) -> Result<T>) -> Result<T> {
         let [root_variable, usual_root, libraries] = self.toolkit;
         let folder = PathBuf::from(env::var_os(root_variable).unwrap_or(usual_root.into())).join(libraries);
         let usual = self.names.iter().map(PathBuf::from).chain(self.names.iter().map(|name| folder.join(name)));
@@ -74,44 +73,6 @@ impl Search<'_> {
     }
 }
 
-impl Device {
-    /// Finds an optional library of this GPU's vendor, which then stays loaded.
-    ///
-    /// If the environment has `variable`, that names the file, which must work; an empty value asks for no
-    /// library. Otherwise `names` are tried on the loader's path, and then in the toolkit's folder. `accept` runs
-    /// as in [`Device::enter`], is lent a function that finds the file's symbols, and turns the file down with an
-    /// [`ErrorKind::Unavailable`]. The result is `None` if no file serves, or this is no real GPU.
-    ///
-    /// # Safety
-    /// Loading a file of one of those names, which runs its initialisers, must be sound.
-    pub unsafe fn find_library<T>(
-        &self,
-        variable: &str,
-        names: &[&str],
-        mut accept: impl FnMut(&dyn Fn(&str) -> Option<NonNull<c_void>>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let Some(toolkit) = self.0.toolkit else { return Ok(None) };
-        let note = |outcome: String| lock(&self.0.searches).insert(variable.into(), outcome);
-        if env::var_os(variable).is_some_and(|path| path.is_empty()) {
-            note("turned off".into());
-            return Ok(None);
-        }
-        let (search, last_symbol) = (Search { variable, names, toolkit }, Cell::new(None));
-        let found = search.find(|library| {
-            let resolve = |name: &str| library.symbol(name).inspect(|&symbol| last_symbol.set(Some(symbol)));
-            self.0.with_room(|| self.enter(|| accept(&resolve)))
-        });
-        note(match &found {
-            Ok(_) => last_symbol.get().and_then(file_of).unwrap_or_default().display().to_string(),
-            Err(error) => error.to_string(),
-        });
-        match found {
-            Err(error) if error.kind() == ErrorKind::Unavailable && search.named().is_none() => Ok(None),
-            found => found.map(Some),
-        }
-    }
-}
-
 /// The loader's own words, which `libloading` keeps in the error's source.
 pub(crate) fn describe(error: &libloading::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
@@ -130,7 +91,7 @@ impl Library {
     }
 }
 
-fn file_of(symbol: NonNull<c_void>) -> Option<PathBuf> {
+pub(crate) fn file_of(symbol: NonNull<c_void>) -> Option<PathBuf> {
     unsafe extern "C" {
         fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> c_int;
     }

@@ -31,7 +31,6 @@ mod tests {
     use oparg_tensor::ErrorKind;
 
     use super::symbol;
-    use crate::Device;
     use crate::driver::table::{Common, Graphs, HIP, HipOnly, HipProperties};
 
     #[test]
@@ -50,7 +49,7 @@ mod tests {
 
     #[test]
     fn the_linked_runtime_says_that_a_device_is_missing() {
-        let error = Device::new("hip:999").unwrap_err();
+        let error = crate::driver::open::hip(999).map(drop).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unavailable);
         assert!(["there is no", "AMD GPU"].iter().all(|words| error.to_string().contains(words)), "{error}");
     }

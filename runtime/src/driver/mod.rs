@@ -3,6 +3,7 @@
 pub(crate) mod gpu;
 pub(crate) mod graph;
 pub(crate) mod host;
+mod info;
 pub(crate) mod library;
 #[cfg(feature = "hip-sys")]
 mod linked;
@@ -10,9 +11,32 @@ pub(crate) mod null;
 pub(crate) mod open;
 mod table;
 
-use oparg_tensor::Result;
+use object::read::elf::ElfFile64;
+use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::compile::Binary;
+pub(crate) use self::info::Target;
+pub use self::info::{DeviceInfo, Platform};
+
+/// What a driver gives when it opens a device.
+pub(crate) struct Opened {
+    pub info: DeviceInfo,
+    pub driver: Box<dyn Driver>,
+    pub target: Target,
+    /// Where its vendor's libraries are, if it is a real GPU.
+    pub toolkit: Option<library::Toolkit>,
+}
+
+/// An ELF image, and the symbol of the kernel in it.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Binary {
+    pub symbol: String,
+    pub image: Vec<u8>,
+}
+
+pub(crate) fn elf(image: &[u8]) -> Result<ElfFile64<'_, object::LittleEndian>> {
+    ElfFile64::parse(image)
+        .map_err(|error| Error::new(ErrorKind::Compile, format!("the binary is not a whole ELF file: {error}")))
+}
 
 /// A driver's stream, event, function or graph. It has the ABI of a pointer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,5 +109,21 @@ pub(crate) trait Driver: Send + Sync {
 
     fn as_gpu(&self) -> Option<&gpu::Gpu> {
         None
+    }
+}
+
+/// Whoever caches a device's memory, and can give it back when the driver has none left.
+pub(crate) trait Room {
+    fn release_cached_memory(&self);
+
+    /// Runs `work`. If that runs out of memory, gives the cache back to the driver and runs it once more.
+    fn with_room<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        work().or_else(|error| {
+            if error.kind() != ErrorKind::OutOfMemory {
+                return Err(error);
+            }
+            self.release_cached_memory();
+            work()
+        })
     }
 }

@@ -11,8 +11,7 @@ use oparg_tensor::Result;
 
 use super::gpu::{Gpu, Vendor};
 use super::table::{self, Common, HipOnly, Status};
-use super::{Driver, Handle, host};
-use crate::compile::Target;
+use super::{Driver, Handle, Target, host};
 use crate::{DeviceInfo, Platform};
 
 extern "C" fn succeed() -> Status {
@@ -46,10 +45,9 @@ fn resolve(name: &str) -> Option<NonNull<c_void>> {
 }
 
 #[cfg(feature = "null-device")]
-pub(crate) fn open(architecture: Option<&str>) -> Result<crate::device::Opened> {
+pub(crate) fn open(architecture: Option<&str>) -> Result<super::Opened> {
     let (info, target) = describe(architecture);
-    let compiler = crate::compile::Compiler::new(target, info.warp_size).into();
-    Ok(crate::device::Opened { driver: driver(&info)?, info, compiler, toolkit: None })
+    Ok(super::Opened { driver: driver(&info)?, info, target, toolkit: None })
 }
 
 pub(crate) fn describe(architecture: Option<&str>) -> (DeviceInfo, Target) {

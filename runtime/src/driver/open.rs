@@ -4,12 +4,10 @@ use std::ffi::{CStr, c_int};
 
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use super::Handle;
 use super::gpu::{Gpu, Vendor};
 use super::library::{self, Resolver, Search};
 use super::table::{self, Common, CudaOnly, CudaParameters, Graphs, HipOnly, HipProperties, HipPropertyBytes};
-use crate::compile::{Compiler, Target};
-use crate::device::Opened;
+use super::{Handle, Opened, Target};
 use crate::environment::switch;
 use crate::{DeviceInfo, Platform};
 
@@ -58,8 +56,8 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
     let target_id = text(&bytes.0[table::HIP_ARCH_NAME_OFFSET[properties.1]..]);
     let architecture = target_id.split(':').next().unwrap_or_default().to_owned();
     let info = describe(&mut gpu, device, Platform::Amd, architecture)?;
-    let compiler = Compiler::new(Target::Amd(target_id), info.warp_size);
-    Ok(Opened { info, driver: Box::new(gpu), compiler: compiler.into(), toolkit: Some(library::ROCM) })
+    let target = Target::Amd(target_id);
+    Ok(Opened { info, driver: Box::new(gpu), target, toolkit: Some(library::ROCM) })
 }
 
 pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
@@ -91,8 +89,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
     }
     gpu.check("create a context", status)?;
     let target = Target::Nvidia { architecture: info.architecture.clone(), cuda_major: version as u32 / 1000 };
-    let compiler = Compiler::new(target, info.warp_size);
-    Ok(Opened { info, driver: Box::new(gpu), compiler: compiler.into(), toolkit: Some(library::CUDA) })
+    Ok(Opened { info, driver: Box::new(gpu), target, toolkit: Some(library::CUDA) })
 }
 
 /// Starts the driver and returns its handle for the device.

@@ -2,15 +2,10 @@
 
 use std::ffi::c_void;
 
-use oparg_core::internal::{Value, value};
-use oparg_core::{Arguments, Kind, OpArgContext};
 use oparg_tensor::internal::scalar_from_bits;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar};
 
-use super::parameters::{Packer, constant};
-use super::{Action, Planner};
 use crate::Device;
-use crate::compile::MAX_PARAMETER_BYTES;
 use crate::compile::signature::{Parameter, Type};
 use crate::driver::Handle;
 use crate::driver::host::pool;
@@ -21,22 +16,22 @@ type Callback = dyn Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync;
 pub(crate) struct Library {
     pub name: &'static str,
     /// The dtype of each argument; `None` for a tensor.
-    dtypes: Vec<Option<DataType>>,
-    callback: Box<Callback>,
+    pub dtypes: Vec<Option<DataType>>,
+    pub callback: Box<Callback>,
 }
 
-fn parameter(index: usize, dtype: Option<DataType>) -> Parameter {
+pub(crate) fn parameter(index: usize, dtype: Option<DataType>) -> Parameter {
     Parameter { offset: 8 * index, size: 8, ty: dtype.map_or(Type::Unknown, Type::Number) }
 }
 
 impl Library {
-    pub(super) fn parameters(&self) -> impl Iterator<Item = Parameter> {
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = Parameter> {
         self.dtypes.iter().enumerate().map(|(index, &dtype)| parameter(index, dtype))
     }
 
     #[inline(never)]
     pub(super) fn call(&self, device: Device, arguments: &[u8], stream: Handle) -> Result<()> {
-        let call = LibraryCall { dtypes: &self.dtypes, words: arguments.as_chunks().0, stream };
+        let call = LibraryCall { dtypes: &self.dtypes, arguments: arguments.as_chunks().0, stream };
         device.driver().enter(&mut || (self.callback)(&call))
     }
 }
@@ -44,7 +39,7 @@ impl Library {
 /// What a library step is given on each call. Arguments are numbered in the order written.
 pub struct LibraryCall<'c> {
     dtypes: &'c [Option<DataType>],
-    words: &'c [[u8; 8]],
+    arguments: &'c [[u8; 8]],
     stream: Handle,
 }
 
@@ -52,7 +47,7 @@ impl LibraryCall<'_> {
     /// The device address of a tensor argument; null if it is absent.
     pub fn address(&self, index: usize) -> Result<*mut c_void> {
         match self.dtypes.get(index) {
-            Some(None) => Ok(std::ptr::with_exposed_provenance_mut(usize::from_le_bytes(self.words[index]))),
+            Some(None) => Ok(std::ptr::with_exposed_provenance_mut(usize::from_le_bytes(self.arguments[index]))),
             _ => Err(Error::new(ErrorKind::WrongType, format!("argument {index} is not a tensor"))),
         }
     }
@@ -60,7 +55,7 @@ impl LibraryCall<'_> {
     /// The value of a scalar or number argument.
     pub fn scalar(&self, index: usize) -> Result<Scalar> {
         match self.dtypes.get(index) {
-            Some(&Some(dtype)) => Ok(scalar_from_bits(dtype, u64::from_le_bytes(self.words[index]))),
+            Some(&Some(dtype)) => Ok(scalar_from_bits(dtype, u64::from_le_bytes(self.arguments[index]))),
             _ => Err(Error::new(ErrorKind::WrongType, format!("argument {index} is not a scalar"))),
         }
     }
@@ -73,55 +68,5 @@ impl LibraryCall<'_> {
     /// Calls `work` once for each of `0..count`, on the cores that run host kernels. It must not panic.
     pub fn parallel_for(&self, count: usize, work: impl Fn(usize) + Sync) {
         pool::run(count as u64, usize::MAX, &|range| range.for_each(|index| work(index as usize)));
-    }
-}
-
-impl Planner {
-    /// Adds a step that runs `callback` on each execution, with the device current. Its arguments are
-    /// tensors, scalars and numbers. `name` is for messages.
-    ///
-    /// # Safety
-    /// As for [`Planner::launch`]. On a GPU the callback must only queue work on the given stream,
-    /// in a way that can be captured: a recording calls it once and replays that work. It must not
-    /// call oparg.
-    pub unsafe fn library_call<'a>(
-        &mut self,
-        name: &'static str,
-        arguments: impl Arguments<'a>,
-        callback: impl Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<()> {
-        let add = |planner: &mut Self, context: &OpArgContext<'_>| {
-            let passed = planner.clear_and_collect(context)?;
-            if 8 * passed.len() > MAX_PARAMETER_BYTES {
-                return Err(Error::invalid(format!(
-                    "it has {} arguments, over the limit of {}",
-                    passed.len(),
-                    MAX_PARAMETER_BYTES / 8
-                )));
-            }
-            let (mut packer, mut dtypes) = (Packer::new(planner, 8 * passed.len()), Vec::new());
-            for (index, &(group, arg)) in passed.iter().enumerate() {
-                let dtype = match *value(arg) {
-                    _ if arg.kind() == Kind::Tensor => None,
-                    Value::ScalarRef(scalar) => Some(scalar.dtype()),
-                    other => Some(
-                        constant(other)
-                            .ok_or_else(|| {
-                                Error::invalid(format!(
-                                    "argument {index} is of the kind {}, not a tensor or a number",
-                                    arg.kind()
-                                ))
-                            })?
-                            .dtype(),
-                    ),
-                };
-                packer.pack(&parameter(index, dtype), group, arg)?;
-                dtypes.push(dtype);
-            }
-            packer.finish(Action::Library(Box::new(Library { name, dtypes, callback: Box::new(callback) })));
-            Ok(())
-        };
-        let added = arguments.with_context(|context| self.atomically(|planner| add(planner, context)));
-        added.map_err(|error| error.context(format_args!("library call `{name}`")))
     }
 }

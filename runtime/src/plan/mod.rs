@@ -1,64 +1,46 @@
 //! Plans: immutable steps with ready argument buffers, and the patches that fit them to one call.
 
-mod args;
-mod copy;
-mod display;
-mod facts;
-mod grid;
-mod invoke;
-mod launch;
-mod library;
-mod outputs;
-mod parameters;
-mod planner;
-mod workspace;
+pub(crate) mod annotations;
+pub(crate) mod bindings;
+pub(crate) mod library;
+pub(crate) mod overlap;
 
 use std::mem::MaybeUninit;
 
 use oparg_tensor::internal::scalar_bits;
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar};
 use smallvec::SmallVec;
-use tracing::level_filters::LevelFilter;
 
-pub use self::args::{PlanArgs, planned_group};
-pub(crate) use self::copy::COPY;
-use self::facts::Facts;
-pub use self::grid::Grid;
-pub(crate) use self::invoke::make;
-pub use self::library::LibraryCall;
-pub(crate) use self::planner::Place;
-pub use self::planner::{Planner, is_same_view};
-pub(crate) use self::workspace::Temporary;
-use crate::call::bindings::Bindings;
-use crate::call::key::Key;
+use self::annotations::{Annotations, Shape};
+use self::bindings::Bindings;
+use crate::Device;
 use crate::compile::{Function, MAX_PARAMETER_BYTES};
 use crate::driver::{Handle, Launch};
-use crate::{Stream, debug};
 
 pub(crate) struct Plan {
-    pub key: Key,
+    /// The outermost op's.
+    pub name: &'static str,
+    pub device: Device,
     pub steps: Vec<Step>,
     pub scalar_inputs: usize,
-    derived: Vec<Derived>,
+    pub derived: Vec<Derived>,
     pub workspace_size: usize,
     /// The key's tensors, and then the omitted ones.
     pub slot_count: usize,
     pub omitted: Vec<Omitted>,
     pub dynamic_outputs: Vec<DynamicOutput>,
     pub temporaries: Vec<Temporary>,
-    facts: Facts,
-    /// See [`debug::Settings::watch_level`].
-    watch_level: LevelFilter,
+    pub annotations: Annotations,
 }
 
 pub(crate) struct Step {
     pub action: Action,
     /// The argument buffer, with all that the key decides already in place.
-    bytes: Vec<u8>,
-    patches: Vec<Patch>,
-    /// Its places in the plan's [`Facts`].
-    scope: Option<u32>,
-    first_use: u32,
+    pub bytes: Vec<u8>,
+    pub patches: Vec<Patch>,
+    /// Its places in the plan's [`Annotations`].
+    pub scope: Option<u32>,
+    pub first_use: u32,
 }
 
 pub(crate) enum Action {
@@ -68,12 +50,12 @@ pub(crate) enum Action {
 
 /// A value to write into an argument buffer on each call.
 #[derive(Clone, Copy)]
-struct Patch {
+pub(crate) struct Patch {
     /// Added to an address.
-    offset: u64,
-    index: u32,
-    at: u16,
-    source: Source,
+    pub offset: u64,
+    pub index: u32,
+    pub at: u16,
+    pub source: Source,
 }
 
 impl Patch {
@@ -90,7 +72,7 @@ impl Patch {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+pub(crate) enum Source {
     Slot,
     Workspace,
     Faults,
@@ -98,7 +80,7 @@ enum Source {
 }
 
 /// A scalar that is worked out from earlier ones on each call.
-enum Derived {
+pub(crate) enum Derived {
     Constant(Scalar),
     /// `name` is the op and the input that the value came from, for errors.
     Converted {
@@ -114,6 +96,23 @@ enum Derived {
 }
 
 type Compute = dyn Fn(&[Scalar]) -> Result<Scalar> + Send + Sync;
+
+/// What a tensor that a step takes is a view of.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Slot(u32),
+    Temporary(u32),
+    Faults,
+}
+
+pub(crate) struct Temporary {
+    pub bytes: usize,
+    /// The first and last step that use it.
+    pub steps: Option<(usize, usize)>,
+    /// Where it is in the workspace, once the plan is finished.
+    pub offset: usize,
+    pub shape: Shape,
+}
 
 /// A tensor that the call left out, for the one-call form to allocate.
 pub(crate) struct Omitted {
@@ -186,38 +185,20 @@ impl Plan {
                     computed(scalars, from, compute).and_then(|value| value.convert(*dtype))
                 }
             };
-            scalars.push(value.map_err(|error| error.context(self.key.op.name))?);
-        }
-        Ok(())
-    }
-
-    /// Queues every step.
-    ///
-    /// # Safety
-    /// The bindings have this plan's key and cover all its slots, the workspace fits and overlaps
-    /// none of them, and all that memory stays valid until the stream has passed.
-    #[inline(always)]
-    pub(crate) unsafe fn launch(&self, bindings: &Bindings, site: Site, stream: &Stream) -> Result<()> {
-        if LevelFilter::current() >= self.watch_level {
-            // SAFETY: the caller's promise.
-            return unsafe { debug::launch(self, bindings, site, stream) };
-        }
-        let mut buffer = Buffer::new();
-        for step in &self.steps {
-            // SAFETY: the caller's promise.
-            unsafe { self.launch_step(step, step.arguments(bindings, site, &mut buffer), stream.handle) }?;
+            scalars.push(value.map_err(|error| error.context(self.name))?);
         }
         Ok(())
     }
 
     /// # Safety
-    /// As for [`Plan::launch`], with `arguments` from [`Step::arguments`].
+    /// `arguments` is from [`Step::arguments`], for bindings that fit this plan and cover all its slots. The workspace
+    /// fits and overlaps none of them, and all that memory stays valid until the stream has passed.
     #[inline(always)]
     pub(crate) unsafe fn launch_step(&self, step: &Step, arguments: &[u8], stream: Handle) -> Result<()> {
         let launched = match &step.action {
             // SAFETY: the planner vouched for the kernel on any call with this key.
-            Action::Launch(launch, _) => unsafe { self.key.device.driver().launch(launch, arguments, stream) },
-            Action::Library(library) => library.call(self.key.device, arguments, stream),
+            Action::Launch(launch, _) => unsafe { self.device.driver().launch(launch, arguments, stream) },
+            Action::Library(library) => library.call(self.device, arguments, stream),
         };
         launched.map_err(|error| self.in_step(step, error))
     }
@@ -228,22 +209,13 @@ impl Plan {
         error.context(self.step_in_brief(index))
     }
 
-    pub(crate) fn geometry(&self, slot: usize) -> &Geometry {
-        self.key
-            .tensors
-            .get(slot)
-            .map_or_else(|| &self.omitted[slot - self.key.tensors.len()].geometry, |tensor| &tensor.geometry)
-    }
-
     pub(crate) fn heap_bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.key.heap_bytes()
-            + held(&self.steps)
+        held(&self.steps)
             + self.steps.iter().map(|step| held(&step.bytes) + held(&step.patches)).sum::<usize>()
             + held(&self.derived)
             + held(&self.omitted)
             + held(&self.temporaries)
-            + self.facts.heap_bytes()
+            + self.annotations.heap_bytes()
     }
 }
 
@@ -258,7 +230,7 @@ fn computed(scalars: &[Scalar], from: &[usize], compute: &Compute) -> Result<Sca
 
 /// Writes a scalar's own bytes, and no more.
 #[inline(always)]
-fn write_scalar(bytes: &mut [u8], scalar: Scalar) {
+pub(crate) fn write_scalar(bytes: &mut [u8], scalar: Scalar) {
     let value = scalar_bits(scalar).to_le_bytes();
     match scalar.dtype().bits() {
         32 => bytes[..4].copy_from_slice(&value[..4]),

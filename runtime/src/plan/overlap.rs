@@ -3,7 +3,7 @@
 
 use oparg_tensor::Geometry;
 
-use super::bindings::Slot;
+use super::bindings::BoundTensor;
 
 /// With this few outputs, comparing each with every tensor beats sorting.
 const FEW_OUTPUTS: usize = 4;
@@ -25,7 +25,7 @@ impl Relation {
 /// checking it is far cheaper than sorting.
 #[inline(always)]
 pub(crate) fn relate<'g>(
-    slots: &[Slot],
+    slots: &[BoundTensor],
     geometry: impl Fn(usize) -> &'g Geometry,
     first_written: usize,
     order: &mut Vec<u32>,
@@ -47,7 +47,12 @@ pub(crate) fn relate<'g>(
 }
 
 #[inline(never)]
-fn relate_one<'g>(slots: &[Slot], geometry: &impl Fn(usize) -> &'g Geometry, output: usize, found: &mut Vec<Relation>) {
+fn relate_one<'g>(
+    slots: &[BoundTensor],
+    geometry: &impl Fn(usize) -> &'g Geometry,
+    output: usize,
+    found: &mut Vec<Relation>,
+) {
     for other in (0..output).filter(|&other| slots[other].intersects(slots[output].start, slots[output].end)) {
         note(slots, geometry, other, output, found);
     }
@@ -55,7 +60,7 @@ fn relate_one<'g>(slots: &[Slot], geometry: &impl Fn(usize) -> &'g Geometry, out
 
 #[inline(never)]
 fn relate_many<'g>(
-    slots: &[Slot],
+    slots: &[BoundTensor],
     geometry: &impl Fn(usize) -> &'g Geometry,
     first_written: usize,
     order: &mut Vec<u32>,
@@ -74,7 +79,7 @@ fn relate_many<'g>(
 /// False if `order` turns out not to be sorted.
 #[inline]
 fn sweep<'g>(
-    slots: &[Slot],
+    slots: &[BoundTensor],
     geometry: &impl Fn(usize) -> &'g Geometry,
     first_written: usize,
     order: &[u32],
@@ -105,7 +110,7 @@ fn sweep<'g>(
 /// Records how two slots whose ranges intersect overlap.
 #[inline]
 fn note<'g>(
-    slots: &[Slot],
+    slots: &[BoundTensor],
     geometry: &impl Fn(usize) -> &'g Geometry,
     other: usize,
     output: usize,

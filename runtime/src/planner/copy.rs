@@ -26,10 +26,10 @@ fn plan_copy(args: &PlanArgs<'_>, plan: &mut Planner) -> Result<()> {
         return Ok(());
     }
     let mut views = [to, from];
-    as_words(&mut views)?;
-    let (rank, word, index) = (views[0].rank(), views[0].dtype(), plan.index_type(&views));
+    as_unsigned(&mut views)?;
+    let (rank, dtype, index) = (views[0].rank(), views[0].dtype(), plan.index_type(&views));
 
-    let width = widest(word).min(8);
+    let width = widest(dtype).min(8);
     let unit_axis = views[1].strides()[..rank - 1].iter().position(|&stride| stride == 1);
     if let Some(axis) = unit_axis.filter(|_| views[1].strides()[rank - 1] != 1) {
         let (to, from) = (views[0].transpose(axis, rank - 2)?, views[1].transpose(axis, rank - 2)?);
@@ -38,31 +38,31 @@ fn plan_copy(args: &PlanArgs<'_>, plan: &mut Planner) -> Result<()> {
             let count =
                 to.dims()[..rank - 2].iter().product::<usize>() * tiles(rank - 2) * tiles(rank - 1) * TILE * TILE;
             let index = if count < 1 << 31 { index } else { DataType::U64 };
-            let kernel = TRANSPOSE_KERNEL.instantiate((word, width, rank, index));
+            let kernel = TRANSPOSE_KERNEL.instantiate((dtype, width, rank, index));
             // SAFETY: both dims divide into squares of `width`, and the kernel skips squares outside them.
             return unsafe { plan.launch(kernel, plan.grid_for(count), (op_input!(from), op_output!(to))) };
         }
     }
     let (width, [to, from]) = as_vectors(views)?;
-    let kernel = COPY_KERNEL.instantiate((word, width, rank_class(rank), index));
+    let kernel = COPY_KERNEL.instantiate((dtype, width, rank_class(rank), index));
     // SAFETY: each element of the views starts `width` elements of the tensors that they came from.
     unsafe { plan.launch(kernel, plan.grid_for(to.len()), (op_input!(from), op_output!(to))) }
 }
 
 /// Coalesces the views and gives them an unsigned dtype, so that one kernel serves each element size.
-fn as_words(views: &mut [TensorRef]) -> Result<()> {
+fn as_unsigned(views: &mut [TensorRef]) -> Result<()> {
     TensorRef::coalesce(views)?;
-    let word = match views[0].dtype().bits() {
+    let unsigned = match views[0].dtype().bits() {
         16 => DataType::U16,
         32 => DataType::U32,
         64 => DataType::U64,
         _ => DataType::U8,
     };
-    views.iter_mut().try_for_each(|view| view.reinterpret(word).map(|words| *view = words))
+    views.iter_mut().try_for_each(|view| view.reinterpret(unsigned).map(|cast| *view = cast))
 }
 
-fn widest(word: DataType) -> usize {
-    16 / word.bytes(1)
+fn widest(dtype: DataType) -> usize {
+    16 / dtype.bytes(1)
 }
 
 /// A vector width that suits all views, and the views of each vector's first element.
@@ -104,7 +104,7 @@ impl Planner {
             return Ok(());
         }
         let mut views = [tensor];
-        as_words(&mut views)?;
+        as_unsigned(&mut views)?;
         let index = self.index_type(&views);
         let (width, [view]) = as_vectors(views)?;
         let kernel = ZERO_KERNEL.instantiate((view.dtype(), width, rank_class(view.rank()), index));

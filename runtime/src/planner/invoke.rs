@@ -3,16 +3,15 @@
 use oparg_core::internal::{StandIns, Value, entries, from_value, value};
 use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::internal::{Label, Origin, origin, tensor_ref};
-use oparg_tensor::{Error, ErrorKind, Result, ScalarRef, TensorRef};
+use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
 use super::outputs::Frame;
-use super::planner::Place;
-use super::{Derived, Plan, PlanArgs, Planner};
-use crate::call::bindings::Slot;
-use crate::call::key::Key;
-use crate::call::overlap::{self, Relation};
-use crate::{Op, debug};
+use super::{PlanArgs, Planner};
+use crate::plan::bindings::BoundTensor;
+use crate::plan::overlap::{self, Relation};
+use crate::plan::{Derived, Place, Plan};
+use crate::{Device, Op};
 
 /// A call's tensors in slot order, and its scalar inputs.
 #[derive(Default)]
@@ -37,38 +36,45 @@ fn is_written(group: Group) -> bool {
     group as usize >= Group::Output as usize
 }
 
-/// Plans a call from outside.
-pub(crate) fn make(key: Key, context: &OpArgContext<'_>) -> Result<Plan> {
-    let op = key.op;
-    let _span = debug::planning(op, key.device);
-    let mut planner = Planner::new(&key);
-    let mut args = StandInArgs { first_written: key.first_written, ..StandInArgs::default() };
-    for argument in key.arguments() {
-        for (slot, element) in argument.elements() {
-            let (tensor, label) = (&key.tensors[slot], op.label(argument.group, argument.index, element));
-            args.tensors.push(planner.add_base(
-                Place::Slot(slot as u32),
-                tensor.geometry,
-                tensor.aligned,
-                slot >= key.first_written,
-                label,
-            ));
-        }
-        if argument.scalar.is_some() {
-            args.scalars.push(
-                planner.add_scalar_input(argument.header.dtype(), op.label(argument.group, argument.index, None).0),
-            );
-        }
+/// A call from outside, while its stand-ins are made. They are added in the order of the arguments.
+pub(crate) struct OutermostCall {
+    planner: Planner,
+    args: StandInArgs,
+}
+
+impl OutermostCall {
+    /// `total_rank` is the sum of the ranks of its `tensors` tensors.
+    #[inline]
+    pub(crate) fn new(op: &'static Op, device: Device, tensors: usize, total_rank: usize) -> Self {
+        Self { planner: Planner::new(op, device, tensors, total_rank), args: StandInArgs::default() }
     }
-    for (slot, relation) in key.relations.iter().enumerate() {
-        if let Some((output, true)) = relation.decode() {
-            planner.bases[slot].address = planner.bases[output].address;
-        }
+
+    pub(crate) fn add_tensor(&mut self, geometry: Geometry, aligned: bool, group: Group, label: Label) {
+        let place = Place::Slot(self.args.tensors.len() as u32);
+        self.args.tensors.push(self.planner.add_base(place, geometry, aligned, is_written(group), label));
+        self.args.first_written += usize::from(!is_written(group));
     }
-    planner
-        .invoke(context, &mut args, &key.relations)
-        .and_then(|()| planner.finish(key))
-        .map_err(|error| error.context(op.name))
+
+    pub(crate) fn add_scalar(&mut self, dtype: DataType, name: &'static str) {
+        self.args.scalars.push(self.planner.add_scalar_input(dtype, name));
+    }
+
+    /// Runs the op's planner. Each temporary gets `guard_bytes` to spare on both sides.
+    #[inline]
+    pub(crate) fn plan(
+        mut self,
+        context: &OpArgContext<'_>,
+        relations: &[Relation],
+        guard_bytes: usize,
+    ) -> Result<Plan> {
+        for (slot, relation) in relations.iter().enumerate() {
+            if let Some((output, true)) = relation.decode() {
+                self.planner.bases[slot].address = self.planner.bases[output].address;
+            }
+        }
+        self.planner.invoke(context, &mut self.args, relations)?;
+        self.planner.finish(guard_bytes)
+    }
 }
 
 impl Planner {
@@ -79,7 +85,7 @@ impl Planner {
         arguments.with_context(|context| {
             let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
             let outer = self.scope;
-            self.scope = self.facts.add_scope(outer, op.name.into());
+            self.scope = self.annotations.add_scope(outer, op.name.into());
             let planned = self.atomically(|planner| planner.call_context(context));
             self.scope = outer;
             let callee = std::mem::replace(&mut self.frame, caller);
@@ -89,7 +95,7 @@ impl Planner {
 
     fn call_context(&mut self, context: &OpArgContext<'_>) -> Result<()> {
         let (op, mut args) = (self.frame.op, StandInArgs::default());
-        let mut slots = SmallVec::<[Slot; 6]>::new();
+        let mut slots = SmallVec::<[BoundTensor; 6]>::new();
         for (group, index, arg) in by_group(context) {
             let name = op.label(group, index, None).0;
             let mut add = |tensor: &TensorRef, element: Option<usize>| {
@@ -100,7 +106,11 @@ impl Planner {
                     )));
                 }
                 let start = self.base(tensor)?.address + own.offset as u64;
-                slots.push(Slot { start, end: start + tensor.dtype().bytes(tensor.span()) as u64, storage: None });
+                slots.push(BoundTensor {
+                    start,
+                    end: start + tensor.dtype().bytes(tensor.span()) as u64,
+                    storage: None,
+                });
                 args.tensors.push(tensor_ref(*tensor.geometry(), Origin { writable: is_written(group), label, ..own }));
                 args.first_written += usize::from(!is_written(group));
                 Ok(())

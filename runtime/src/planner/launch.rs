@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::outputs::shape_pairs;
 use super::parameters::Packer;
-use super::{Action, Grid, Planner};
+use super::{Grid, Planner};
 use crate::Instance;
+use crate::plan::Action;
 
 /// The arguments that become parameters, in the order written.
 pub(super) type Passed<'c> = SmallVec<[(Group, &'c OpArg<'c>); 12]>;

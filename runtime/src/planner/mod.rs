@@ -1,52 +1,61 @@
-//! The state of one planning run.
+//! What makes plans: ops, their parameters, and the state of one planning run.
 
+mod args;
+mod copy;
+mod grid;
+mod invoke;
+mod launch;
+mod library;
+mod op;
+mod outputs;
+pub(crate) mod param;
+mod parameters;
+mod workspace;
+
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use oparg_tensor::internal::{Label, Origin, origin, scalar_origin, scalar_ref, tensor_ref};
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
-use super::facts::Facts;
-use super::outputs::Frame;
-use super::workspace::{self, Temporary};
-use super::{Derived, DynamicOutput, Omitted, Plan, Source, Step};
-use crate::call::key::Key;
-use crate::memory::faults;
-use crate::{Device, debug};
+pub use self::args::{PlanArgs, planned_group};
+pub(crate) use self::copy::COPY;
+pub use self::grid::Grid;
+pub(crate) use self::invoke::OutermostCall;
+pub use self::op::Op;
+use self::outputs::Frame;
+use crate::Device;
+use crate::device::memory::faults;
+use crate::plan::annotations::Annotations;
+use crate::plan::{Derived, DynamicOutput, Omitted, Place, Plan, Source, Step, Temporary};
 
 /// The memory that stand-ins are views of.
-pub(super) struct Base {
+struct Base {
     pub place: Place,
     /// A made-up address. Those of two bases are equal if they are the same view, and else far apart.
     pub address: u64,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Place {
-    Slot(u32),
-    Temporary(u32),
-    Faults,
-}
-
 /// Builds a plan: states outputs, asks for temporaries, and adds launches and calls to other ops.
 pub struct Planner {
     /// Tells this run's stand-ins from any that an author kept from another.
-    pub(super) id: u64,
-    pub(super) device: Device,
-    pub(super) frame: Frame,
-    pub(super) bases: SmallVec<[Base; 8]>,
+    id: u64,
+    device: Device,
+    frame: Frame,
+    bases: SmallVec<[Base; 8]>,
     next_address: u64,
-    pub(super) temporaries: Vec<Temporary>,
+    temporaries: Vec<Temporary>,
     /// For each scalar, the input that it came from.
-    pub(super) scalar_names: SmallVec<[&'static str; 4]>,
-    pub(super) derived: Vec<Derived>,
-    pub(super) steps: Vec<Step>,
-    pub(super) given_slots: usize,
-    pub(super) omitted: Vec<Omitted>,
-    pub(super) dynamic_outputs: Vec<DynamicOutput>,
-    pub(super) facts: Facts,
-    /// The innermost called op or label, among the facts.
-    pub(super) scope: Option<u32>,
+    scalar_names: SmallVec<[&'static str; 4]>,
+    derived: Vec<Derived>,
+    steps: Vec<Step>,
+    given_slots: usize,
+    omitted: Vec<Omitted>,
+    dynamic_outputs: Vec<DynamicOutput>,
+    annotations: Annotations,
+    /// The innermost called op or label, among the annotations.
+    scope: Option<u32>,
 }
 
 /// Whether two stand-ins are the very same view on every call.
@@ -56,22 +65,22 @@ pub fn is_same_view(plan: &Planner, first: &TensorRef, second: &TensorRef) -> bo
 }
 
 impl Planner {
-    pub(super) fn new(key: &Key) -> Self {
+    fn new(op: &'static Op, device: Device, tensors: usize, total_rank: usize) -> Self {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         Self {
             id: RUNS.fetch_add(1, Ordering::Relaxed),
-            device: key.device,
-            frame: Frame::new(key.op, true),
+            device,
+            frame: Frame::new(op, true),
             bases: SmallVec::new(),
             next_address: 0,
             temporaries: Vec::new(),
             scalar_names: SmallVec::new(),
             derived: Vec::new(),
             steps: Vec::with_capacity(1),
-            given_slots: key.tensors.len(),
+            given_slots: tensors,
             omitted: Vec::new(),
             dynamic_outputs: Vec::new(),
-            facts: Facts::for_key(key),
+            annotations: Annotations::with_capacity(tensors, total_rank),
             scope: None,
         }
     }
@@ -82,12 +91,24 @@ impl Planner {
         &self.device
     }
 
+    /// Whether the plan only gathers kernels for a [`Bundle`](crate::Bundle), and will never run. A planner
+    /// that chooses by what the machine has installed should then add the steps of every choice.
+    pub fn is_for_bundle(&self) -> bool {
+        self.device().0.compiler.is_collecting()
+    }
+
+    /// Labels the steps that follow, up to the next label or the end of this op's planner. The label shows wherever
+    /// they do: in a printed plan, a trace and errors.
+    pub fn label(&mut self, text: impl fmt::Display) {
+        self.scope = self.annotations.add_label(self.scope, text.to_string().replace(char::is_control, " "));
+    }
+
     /// A contiguous tensor in the workspace, aligned to 16 bytes. It holds old bytes until a step
     /// writes it, and shares its memory with temporaries that other steps use.
     pub fn temporary(&mut self, dtype: DataType, dims: &[usize]) -> Result<TensorRef> {
         let geometry = Geometry::contiguous(dtype, dims)?;
         let place = Place::Temporary(self.temporaries.len() as u32);
-        let shape = self.facts.keep(&geometry);
+        let shape = self.annotations.keep(&geometry);
         self.temporaries.push(Temporary { bytes: dtype.bytes(geometry.len()), steps: None, offset: 0, shape });
         Ok(self.add_base(place, geometry, true, true, Label("temporary", None)))
     }
@@ -114,14 +135,7 @@ impl Planner {
         Ok(tensor_ref(*cell.geometry(), Origin { offset, ..*origin(&cell) }))
     }
 
-    pub(super) fn add_base(
-        &mut self,
-        place: Place,
-        geometry: Geometry,
-        aligned: bool,
-        writable: bool,
-        label: Label,
-    ) -> TensorRef {
+    fn add_base(&mut self, place: Place, geometry: Geometry, aligned: bool, writable: bool, label: Label) -> TensorRef {
         let base = self.bases.len() as u32;
         self.bases.push(Base { place, address: self.next_address });
         self.next_address =
@@ -129,7 +143,7 @@ impl Planner {
         tensor_ref(geometry, Origin { plan: self.id, base, offset: 0, aligned, writable, label })
     }
 
-    pub(super) fn base(&self, tensor: &TensorRef) -> Result<&Base> {
+    fn base(&self, tensor: &TensorRef) -> Result<&Base> {
         let origin = origin(tensor);
         if origin.plan != self.id {
             return Err(Error::invalid(format!("{tensor} is a stand-in from another plan")));
@@ -137,17 +151,17 @@ impl Planner {
         Ok(&self.bases[origin.base as usize])
     }
 
-    pub(super) fn add_scalar(&mut self, derived: Derived, dtype: DataType, name: &'static str) -> ScalarRef {
+    fn add_scalar(&mut self, derived: Derived, dtype: DataType, name: &'static str) -> ScalarRef {
         self.derived.push(derived);
         self.add_scalar_input(dtype, name)
     }
 
-    pub(super) fn add_scalar_input(&mut self, dtype: DataType, name: &'static str) -> ScalarRef {
+    fn add_scalar_input(&mut self, dtype: DataType, name: &'static str) -> ScalarRef {
         self.scalar_names.push(name);
         scalar_ref(self.id, self.scalar_names.len() as u32 - 1, dtype)
     }
 
-    pub(super) fn scalar_index(&self, scalar: ScalarRef) -> Result<usize> {
+    fn scalar_index(&self, scalar: ScalarRef) -> Result<usize> {
         match scalar_origin(scalar) {
             (plan, index) if plan == self.id && (index as usize) < self.scalar_names.len() => Ok(index as usize),
             _ => Err(Error::invalid("a scalar is a stand-in from another plan")),
@@ -155,7 +169,7 @@ impl Planner {
     }
 
     /// Runs `add`, and takes back its steps if it fails, so that a planner can try another way.
-    pub(super) fn atomically<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn atomically<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (steps, derived, scalars) = (self.steps.len(), self.derived.len(), self.scalar_names.len());
         add(self).inspect_err(|_| {
             self.steps.truncate(steps);
@@ -167,17 +181,17 @@ impl Planner {
         })
     }
 
-    pub(super) fn finish(mut self, key: Key) -> Result<Plan> {
+    fn finish(mut self, guard_bytes: usize) -> Result<Plan> {
         self.check_omitted_are_written()?;
         // The size reported and the offsets used come from this one pass.
-        let settings = debug::settings()?;
-        let workspace_size = workspace::assign(&mut self.temporaries, settings.guard_bytes())?;
+        let workspace_size = workspace::assign(&mut self.temporaries, guard_bytes)?;
         let patches = self.steps.iter_mut().flat_map(|step| &mut step.patches);
         for patch in patches.filter(|patch| patch.source == Source::Workspace) {
             patch.offset += self.temporaries[patch.index as usize].offset as u64;
         }
         Ok(Plan {
-            key,
+            name: self.frame.op.name,
+            device: self.device,
             steps: self.steps,
             scalar_inputs: self.scalar_names.len() - self.derived.len(),
             derived: self.derived,
@@ -186,8 +200,7 @@ impl Planner {
             omitted: self.omitted,
             dynamic_outputs: self.dynamic_outputs,
             temporaries: self.temporaries,
-            facts: self.facts,
-            watch_level: settings.watch_level(),
+            annotations: self.annotations,
         })
     }
 }

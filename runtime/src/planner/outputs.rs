@@ -5,8 +5,8 @@ use oparg_tensor::internal::{Origin, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
 use smallvec::SmallVec;
 
-use super::planner::Place;
-use super::{DynamicOutput, Omitted, PlanArgs, Planner, Source};
+use super::{PlanArgs, Planner};
+use crate::plan::{DynamicOutput, Omitted, Place, Source};
 use crate::{Op, Param};
 
 enum Output {

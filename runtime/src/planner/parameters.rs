@@ -5,9 +5,9 @@ use oparg_core::{Group, Kind, OpArg};
 use oparg_tensor::internal::{origin, scalar_from_bits};
 use oparg_tensor::{DataType, Error, Result, Scalar, ScalarRef, TensorRef};
 
-use super::planner::Place;
-use super::{Action, Derived, Patch, Planner, Source, Step, write_scalar};
+use super::Planner;
 use crate::compile::signature::{Parameter, Pointee, Target, Type};
+use crate::plan::{Action, Derived, Patch, Place, Source, Step, write_scalar};
 
 /// Builds one step.
 pub(super) struct Packer<'p> {
@@ -19,7 +19,7 @@ pub(super) struct Packer<'p> {
 
 impl<'p> Packer<'p> {
     pub(super) fn new(planner: &'p mut Planner, bytes: usize) -> Self {
-        Self { first_use: planner.facts.next_use(), planner, bytes: vec![0; bytes], patches: Vec::new() }
+        Self { first_use: planner.annotations.next_use(), planner, bytes: vec![0; bytes], patches: Vec::new() }
     }
 
     pub(super) fn finish(self, action: Action) {
@@ -143,7 +143,7 @@ impl<'p> Packer<'p> {
                 (Source::Workspace, index)
             }
         };
-        self.planner.facts.add_use(tensor, group);
+        self.planner.annotations.add_use(tensor, group);
         self.patches.push(Patch { offset: origin.offset as u64, index, at: at as u16, source });
         Ok(())
     }

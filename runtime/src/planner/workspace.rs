@@ -5,19 +5,10 @@ use std::collections::BTreeMap;
 
 use oparg_tensor::{Error, Result};
 
-use super::facts::Shape;
+use crate::plan::Temporary;
 
 /// Keeps temporaries on cache lines of their own, and suits the matrix libraries.
 const ALIGNMENT: usize = 256;
-
-pub(crate) struct Temporary {
-    pub bytes: usize,
-    /// The first and last step that use it.
-    pub steps: Option<(usize, usize)>,
-    /// Where it is in the workspace, once the plan is finished.
-    pub offset: usize,
-    pub shape: Shape,
-}
 
 struct Lifetime {
     bytes: usize,

@@ -9,8 +9,8 @@ use oparg_tensor::{Error, Result};
 
 use super::Execution;
 use crate::TensorFile;
+use crate::device::tensor_file::zeroed;
 use crate::plan::Place;
-use crate::tensor_file::zeroed;
 
 pub(super) struct Dumps {
     folder: PathBuf,
@@ -76,7 +76,7 @@ impl StepFile {
     /// that a step which never returns leaves its inputs.
     ///
     /// # Safety
-    /// As for `Plan::launch`.
+    /// As for `KeyedPlan::launch`.
     pub(super) unsafe fn add(&mut self, execution: &Execution<'_>, written: bool) -> Result<()> {
         let Execution { plan, bindings, site, .. } = *execution;
         for operand in plan.operands(&plan.steps[self.step]).filter(|operand| operand.is_written() == written) {

@@ -4,7 +4,7 @@ mod crash;
 mod dump;
 mod guards;
 mod profile;
-mod trace;
+mod timing;
 
 use std::sync::LazyLock;
 
@@ -13,18 +13,20 @@ use tracing::level_filters::LevelFilter;
 
 use self::dump::Dumps;
 pub use self::profile::StepProfile;
-use self::trace::{Timing, Trace};
-use crate::call::bindings::Bindings;
+use self::timing::Timing;
+use super::KeyedPlan;
 use crate::driver::Direction;
 use crate::environment::{switch, variable};
-use crate::plan::{Action, Buffer, Plan, Site};
-use crate::{Device, Instance, Op, Platform, Stream};
+use crate::plan::bindings::Bindings;
+use crate::plan::{Action, Buffer, Site};
+use crate::trace::{self, Trace};
+use crate::{Device, Op, Platform, Stream};
 
 /// What the environment asks for. It is read when the first plan is made.
 pub(crate) struct Settings {
     checks: bool,
     dumps: Option<Dumps>,
-    trace: Option<Trace>,
+    trace: Option<&'static Trace>,
 }
 
 #[inline]
@@ -37,8 +39,7 @@ impl Settings {
     fn read() -> Result<Self> {
         let checks = switch("OPARG_DEBUG", false)?;
         let dumps = variable("OPARG_DUMP").map(|folder| Dumps::new(folder.as_ref(), variable("OPARG_DUMP_OPS")));
-        let trace = || variable("OPARG_TRACE").map(|path| Trace::create(path.into())).transpose();
-        Ok(Self { checks, dumps: dumps.transpose()?, trace: trace()? })
+        Ok(Self { checks, dumps: dumps.transpose()?, trace: trace::open()? })
     }
 
     /// Whether steps must be launched one by one, and never as a driver graph.
@@ -65,27 +66,21 @@ pub(crate) fn planning(op: &'static Op, device: Device) -> impl Sized + use<> {
     (span.entered(), trace::current().map(|trace| trace.phase("plan", op.name.into())))
 }
 
-/// Marks the compiling and loading of a kernel, until the result is dropped.
-pub(crate) fn compiling(kernel: &Instance) -> impl Sized + use<> {
-    let span = tracing::info_span!(target: "oparg", "compile", %kernel);
-    (span.entered(), trace::current().map(|trace| trace.phase("compile", kernel.to_string())))
-}
-
 /// One call, ready to launch.
 struct Execution<'e> {
-    plan: &'e Plan,
+    plan: &'e KeyedPlan,
     bindings: &'e Bindings,
     site: Site,
     stream: &'e Stream,
 }
 
-/// [`Plan::launch`], with whatever watches it.
+/// [`KeyedPlan::launch`], with whatever watches it.
 ///
 /// # Safety
-/// As for [`Plan::launch`].
+/// As for [`KeyedPlan::launch`].
 #[cold]
 #[inline(never)]
-pub(crate) unsafe fn launch(plan: &Plan, bindings: &Bindings, site: Site, stream: &Stream) -> Result<()> {
+pub(crate) unsafe fn launch(plan: &KeyedPlan, bindings: &Bindings, site: Site, stream: &Stream) -> Result<()> {
     let (op, device, settings) = (plan.key.op.name, plan.key.device, settings()?);
     let _span = tracing::trace_span!(target: "oparg", "execute", op, device = device.name()).entered();
     // Nothing runs under a capture, and a wait or a timed event would ruin it.
@@ -97,7 +92,7 @@ pub(crate) unsafe fn launch(plan: &Plan, bindings: &Bindings, site: Site, stream
         execution.wait().map_err(|error| error.context(format_args!("{op}: in work queued before this call")))?;
     }
     let mut timing =
-        settings.trace.as_ref().filter(|_| is_watched).map(|trace| trace.time(plan, stream)).transpose()?;
+        settings.trace.filter(|_| is_watched).map(|trace| Timing::start(trace, plan, stream)).transpose()?;
     for (index, step) in plan.steps.iter().enumerate() {
         let _span = tracing::trace_span!(target: "oparg", "step", index, kernel = step.name()).entered();
         let in_step = |error: Error| error.context(plan.step_in_brief(index));
@@ -125,7 +120,7 @@ pub(crate) unsafe fn launch(plan: &Plan, bindings: &Bindings, site: Site, stream
 
 impl Execution<'_> {
     /// # Safety
-    /// As for [`Plan::launch`].
+    /// As for [`KeyedPlan::launch`].
     unsafe fn launch_step(&self, index: usize, timing: Option<&mut Timing<'_>>) -> Result<()> {
         let (step, mut buffer) = (&self.plan.steps[index], Buffer::new());
         let arguments = step.arguments(self.bindings, self.site, &mut buffer);

@@ -3,29 +3,36 @@
 mod recording;
 mod repeatable;
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use oparg_tensor::Result;
 
 pub use self::recording::Recording;
 pub use self::repeatable::{Repeatable, is_planned_for};
-use crate::call::bindings::Bindings;
+use super::{KeyedPlan, debug};
+use crate::device::stream::Role;
 use crate::driver::gpu::Current;
 use crate::driver::graph::Graph;
 use crate::driver::{Driver, Handle, Launch};
-use crate::plan::{Action, Buffer, Plan, Site};
-use crate::stream::Role;
-use crate::{Device, Stream, Workspace, debug};
+use crate::plan::bindings::Bindings;
+use crate::plan::{Action, Buffer, Site};
+use crate::{Device, Stream, Workspace, lock};
 
 #[derive(Clone)]
 pub(crate) struct RecordedCall {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<KeyedPlan>,
     pub bindings: Bindings,
     pub workspace: Workspace,
 }
 
+/// The calls that a [`Role::Recorder`] has collected.
+pub(crate) fn recorded(calls: &dyn Any) -> MutexGuard<'_, Vec<RecordedCall>> {
+    lock(calls.downcast_ref::<Mutex<_>>().expect("a recorder holds a list of calls"))
+}
+
 /// One call of a driver graph.
-type Call<'c> = (&'c Plan, &'c Bindings, Site);
+type Call<'c> = (&'c KeyedPlan, &'c Bindings, Site);
 
 /// A step as the graph holds it.
 struct Node {
@@ -60,7 +67,7 @@ impl Replay {
             return Ok(None);
         }
         let (mut nodes, mut buffer) = (Vec::new(), Buffer::new());
-        let graph = Graph::capture(device, gpu, |capture| {
+        let graph = Graph::capture(device.0, gpu, |capture| {
             for (plan, bindings, site) in calls {
                 for step in &plan.steps {
                     let arguments = step.arguments(bindings, site, &mut buffer);
@@ -109,7 +116,7 @@ impl Replay {
     /// Queues `calls`: as the graph, or one by one under a capture.
     ///
     /// # Safety
-    /// As for `Plan::launch`, with the plans that were captured.
+    /// As for `KeyedPlan::launch`, with the plans that were captured.
     #[inline(always)]
     unsafe fn run<'c>(
         &mut self,
@@ -144,7 +151,7 @@ impl Replay {
 }
 
 /// # Safety
-/// As for `Plan::launch`.
+/// As for `KeyedPlan::launch`.
 #[inline(never)]
 unsafe fn launch_each<'c>(mut calls: impl Iterator<Item = Call<'c>>, stream: &Stream) -> Result<()> {
     // SAFETY: the caller's promise.

@@ -4,14 +4,14 @@ use std::sync::Mutex;
 use oparg_tensor::internal::binding;
 use oparg_tensor::{Error, Result, Tensor};
 
-use super::{Call, RecordedCall, Replay, launch_each, mark_rebound};
-use crate::call::bindings::{Bindings, Slot};
+use super::{Call, RecordedCall, Replay, launch_each, mark_rebound, recorded};
+use crate::call::executor::check_workspace;
 use crate::call::key::TensorKey;
-use crate::call::overlap;
-use crate::executor::check_workspace;
+use crate::device::stream::Role;
 use crate::plan::Site;
-use crate::stream::Role;
-use crate::{Device, Stream, lock};
+use crate::plan::bindings::{Bindings, BoundTensor};
+use crate::plan::overlap;
+use crate::{Device, Stream};
 
 /// A sequence of op calls that replays as one driver graph, or as a plain list where there are none.
 ///
@@ -32,11 +32,11 @@ impl Stream {
             device: self.device,
             handle: self.handle,
             track: self.track.clone(),
-            role: Role::Recorder(Mutex::default()),
+            role: Role::Recorder(Box::<Mutex<Vec<RecordedCall>>>::default()),
         };
         calls(&recorder)?;
         let Role::Recorder(calls) = &recorder.role else { unreachable!("it was made as a recorder") };
-        let (calls, faults) = (std::mem::take(&mut *lock(calls)), self.track.faults.address());
+        let (calls, faults) = (std::mem::take(&mut *recorded(calls.as_ref())), self.track.faults.address());
         // SAFETY: `execute` admitted each call before it recorded it.
         let replay = unsafe { Replay::capture(self.device, sited(&calls, faults)) }?;
         Ok(Recording { device: self.device, calls, replay, stamped: 0 })
@@ -57,7 +57,7 @@ impl Recording {
             )));
         }
         if let Role::Recorder(outer) = &stream.role {
-            lock(outer).extend(self.calls.iter().cloned());
+            recorded(outer.as_ref()).extend(self.calls.iter().cloned());
             return Ok(());
         }
         let (bit, faults) = (stream.track.bit, stream.track.faults.address());
@@ -152,7 +152,7 @@ impl RecordedCall {
                     return refuse("is named by more than one pair");
                 }
                 changed.get_or_insert_with(|| self.bindings.clone()).slots[index] =
-                    Slot { start, end: start + (slot.end - slot.start), storage: to.storage.clone() };
+                    BoundTensor { start, end: start + (slot.end - slot.start), storage: to.storage.clone() };
             }
         }
         changed.map(|bindings| self.check(&bindings).map(|()| bindings)).transpose()

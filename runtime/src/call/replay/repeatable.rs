@@ -7,11 +7,11 @@ use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor};
 
 use super::{Replay, mark_rebound};
 use crate::call;
-use crate::call::bindings::Slot;
 use crate::call::key::{TensorKey, is_stranger};
-use crate::call::overlap::Relation;
+use crate::device::stream::Role;
+use crate::plan::bindings::BoundTensor;
+use crate::plan::overlap::Relation;
 use crate::plan::{Action, Site};
-use crate::stream::Role;
 use crate::{Executor, Op, Stream, Workspace};
 
 /// An executor whose tensors and scalar inputs can be replaced by others with the same key.
@@ -164,7 +164,7 @@ impl Repeatable {
         if !key.tensors[slot].fits(tensor) || is_stranger(tensor, key.device) {
             return Err(self.refuse_tensor(slot, tensor));
         }
-        self.executor.bindings.slots[slot] = Slot::new(binding(tensor));
+        self.executor.bindings.slots[slot] = BoundTensor::new(binding(tensor));
         mark_rebound(&mut self.replay);
         self.moved = true;
         Ok(())

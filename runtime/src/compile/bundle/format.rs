@@ -8,7 +8,7 @@ use oparg_tensor::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Bundle, Compiled, Identity};
-use crate::compile::Binary;
+use crate::driver::Binary;
 
 const MAGIC: &[u8; 8] = b"OPARGBUN";
 const VERSION: u64 = 1;

@@ -2,7 +2,6 @@
 
 mod format;
 pub(crate) mod installed;
-pub(crate) mod offline;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,15 +9,14 @@ use std::path::Path;
 
 use oparg_tensor::Result;
 
-use crate::Device;
-use crate::compile::Binary;
+use crate::driver::Binary;
 
 /// Compiled kernels for some GPU architectures, made without a GPU and used without a compiler.
 ///
 /// It displays as a list of its kernels.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
-    entries: BTreeMap<Identity, Compiled>,
+    pub(crate) entries: BTreeMap<Identity, Compiled>,
 }
 
 /// All that decides whether a binary may serve a launch. The compiler is no part of it.
@@ -44,16 +42,6 @@ impl Bundle {
     /// An empty one.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Adds every kernel that the calls made by `calls` may need on any GPU of an architecture, such
-    /// as `gfx942` or `sm_90`. The device that it is lent plans and compiles but runs nothing: its
-    /// tensors take no memory, and read as zeros. After an error the bundle is unchanged.
-    pub fn add(&mut self, architecture: &str, calls: impl FnOnce(&Device) -> Result<()>) -> Result<()> {
-        let device = offline::open(architecture)?;
-        calls(&device)?;
-        self.entries.extend(device.0.compiler.take_collected());
-        Ok(())
     }
 
     /// The contents of its file. The same kernels give the same bytes, in whatever order they were added.

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
 use oparg_tensor::internal::{Allocation, Source};
-use oparg_tensor::{Error, ErrorKind, Result};
+use oparg_tensor::{Error, Result};
 
 use super::progress::SHARED_BIT;
 use crate::device::State;
+use crate::driver::Room;
 use crate::{DeviceInfo, Platform, lock};
 
 /// What a device's allocator holds, in bytes.
@@ -162,16 +163,9 @@ impl Allocator {
     }
 }
 
-impl State {
-    /// Runs `work`. If that runs out of memory, gives the cache back to the driver and runs it once more.
-    pub(crate) fn with_room<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
-        work().or_else(|error| {
-            if error.kind() != ErrorKind::OutOfMemory {
-                return Err(error);
-            }
-            self.allocator.release_all(self);
-            work()
-        })
+impl Room for State {
+    fn release_cached_memory(&self) {
+        self.allocator.release_all(self);
     }
 }
 

@@ -14,9 +14,7 @@ use std::time::Instant;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::module::Module;
-use super::{Direction, Driver, Handle, Launch, Loaded};
-use crate::compile::{Binary, Compiler, Target};
-use crate::device::Opened;
+use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Opened, Target};
 use crate::{DeviceInfo, Platform, lock};
 
 /// The most shared memory that any host device offers.
@@ -25,12 +23,7 @@ const ALIGNMENT: usize = 256;
 
 pub(crate) fn open(warp_size: usize) -> Result<Opened> {
     pool::start()?;
-    Ok(Opened {
-        info: info(warp_size),
-        driver: Box::new(Host::default()),
-        compiler: Compiler::new(Target::Host, warp_size).into(),
-        toolkit: None,
-    })
+    Ok(Opened { info: info(warp_size), driver: Box::new(Host::default()), target: Target::Host, toolkit: None })
 }
 
 /// With warps, the limits are those of an H100 (32) or an MI210 (64), so that planners take the same paths.

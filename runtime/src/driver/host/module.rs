@@ -8,8 +8,8 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::sanitizer::IS_SANITIZED;
 use super::{fibers, pool};
-use crate::compile::{disk_cache, elf};
-use crate::driver::{Launch, library};
+use crate::driver::{Launch, elf, library};
+use crate::environment::cache_folder;
 
 #[repr(C)]
 pub(super) struct Dims {
@@ -36,7 +36,7 @@ impl Module {
         // A private copy, because the cache's file may be cut or replaced while it is mapped. The
         // second folder serves where the first is mounted without the right to execute.
         let library = open_copy(image, &std::env::temp_dir())
-            .or_else(|error| disk_cache::folder().and_then(|folder| open_copy(image, &folder).ok()).ok_or(error))
+            .or_else(|error| cache_folder().and_then(|folder| open_copy(image, &folder).ok()).ok_or(error))
             .map_err(|reason| Error::new(ErrorKind::Driver, format!("could not load a host kernel: {reason}")))?;
         // SAFETY: our own headers define the three symbols with these types.
         let symbols = unsafe {
