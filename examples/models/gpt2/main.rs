@@ -4,6 +4,7 @@
 
 mod bench;
 mod checks;
+#[path = "../common/files.rs"]
 mod hub;
 mod model;
 mod tokenizer;

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
 fn run() -> Result<(), Box<dyn Error>> {
     let bytes = match std::env::args_os().nth(1) {
         Some(path) => std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?,
-        None => include_bytes!("data/add_layer_norm.safetensors").into(),
+        None => include_bytes!("../data/add_layer_norm.safetensors").into(),
     };
     let file =
         SafeTensors::deserialize(&bytes).map_err(|error| format!("the file is not in safetensors format: {error}"))?;
