@@ -6,10 +6,11 @@ use std::path::Path;
 use oparg::{DataType, Device, Platform};
 use serde_json::Value;
 
+use crate::Result;
+use crate::files::{Files, parse_file};
 use crate::model::Sequence;
 use crate::tokenizer::Tokenizer;
 use crate::weights::{Config, Weights};
-use crate::{Files, Result, parse_file};
 
 const LOGIT_TOLERANCE: f32 = 2e-3;
 
@@ -68,7 +69,7 @@ pub(crate) fn match_file(device: &Device, dtype: DataType, files: &Files, path: 
         worst = worst.max((logit - expected).abs());
     }
     let text = tokenizer.decode(&reference.new_ids)?;
-    expect_equal("the new text", &*String::from_utf8_lossy(&text), &reference.new_text)?;
+    expect_equal("the new text", &text, &reference.new_text)?;
     println!("ok: {} tokens match on {device}, with logits within {worst:.1e}", reference.new_ids.len());
     Ok(())
 }

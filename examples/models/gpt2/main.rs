@@ -5,24 +5,25 @@
 mod bench;
 mod checks;
 #[path = "../common/files.rs"]
-mod hub;
+mod files;
 mod model;
 mod tokenizer;
 mod weights;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{ArgGroup, ArgMatches, Command, arg, value_parser};
 use oparg::{DataType, Device};
 
+use crate::files::Files;
 use crate::model::Sequence;
 use crate::tokenizer::Tokenizer;
 use crate::weights::{Config, Weights};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn command() -> Command {
     let path = || value_parser!(PathBuf);
@@ -60,7 +61,11 @@ fn main() -> ExitCode {
 fn run(options: &ArgMatches) -> Result<()> {
     let dtype = options.get_one::<String>("dtype");
     let dtype = dtype.and_then(|name| DataType::ALL.iter().copied().find(|dtype| dtype.name() == name));
-    let (device, files) = (Device::from_env()?, Files(options.get_one("model").cloned()));
+    let device = Device::from_env()?;
+    let files = match options.get_one::<PathBuf>("model") {
+        Some(folder) => Files::Folder(folder.clone()),
+        None => Files::Hub { owner: "openai-community", model: "gpt2" },
+    };
     if options.get_flag("bench") {
         return bench::time_decode_step(&device, dtype.unwrap_or(DataType::BF16));
     }
@@ -76,50 +81,40 @@ fn run(options: &ArgMatches) -> Result<()> {
 }
 
 fn continue_text(device: &Device, dtype: DataType, files: &Files, prompt: &str, count: usize) -> Result<()> {
-    let (config, tokenizer) = (files.parse("config.json", Config::parse)?, Tokenizer::load(files)?);
+    let config = files.parse("config.json", Config::parse)?;
+    let tokenizer = Tokenizer::load(files)?;
     let prompt = tokenizer.encode(prompt)?;
     config.check_room(prompt.len(), count)?;
-    let (weights, stream) = (Weights::load(device, dtype, config, files)?, device.stream()?);
+    let weights = Weights::load(device, dtype, config, files)?;
+    let stream = device.stream()?;
     let sequence = Sequence::start(&weights, &stream, &prompt)?;
     let mut step = stream.record(|stream| sequence.step(stream))?;
 
-    // A token may end inside a character, so its bytes wait here for the rest.
-    let (mut stdout, mut pending) = (std::io::stdout().lock(), Vec::new());
-    let (mut token, mut steps, start) = (sequence.token()?, 0, Instant::now());
+    let mut stdout = std::io::stdout().lock();
+    let mut text = tokenizer.stream();
+    // The tokens whose last character is not yet whole.
+    let mut pending = Vec::new();
+    let mut token = sequence.token()?;
+    let mut steps = 0;
+    let start = Instant::now();
     while !tokenizer.is_end_of_text(token) {
-        pending.extend(tokenizer.decode(&[token])?);
-        if !str::from_utf8(&pending).is_err_and(|error| error.error_len().is_none()) {
-            write!(stdout, "{}", String::from_utf8_lossy(&std::mem::take(&mut pending)))?;
+        pending.push(token);
+        if let Some(piece) = text.step(&[tokenizer.id_of(token)?])? {
+            pending.clear();
+            write!(stdout, "{piece}")?;
             stdout.flush()?;
         }
         if steps + 1 == count {
             break;
         }
         step.replay(&stream)?;
-        (token, steps) = (sequence.token()?, steps + 1);
+        token = sequence.token()?;
+        steps += 1;
     }
-    writeln!(stdout, "{}", String::from_utf8_lossy(&pending))?;
+    writeln!(stdout, "{}", tokenizer.decode(&pending)?)?;
     if steps > 0 {
         let rate = steps as f64 / start.elapsed().as_secs_f64();
         eprintln!("{rate:.1} tokens a second after the first, in {dtype} on {device}");
     }
     Ok(())
-}
-
-/// The model's files: in a folder that the user chose, or else from the hub.
-struct Files(Option<PathBuf>);
-
-impl Files {
-    fn parse<T>(&self, name: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        match &self.0 {
-            Some(folder) => parse_file(&folder.join(name), parse),
-            None => parse_file(&hub::fetch(name)?, parse)
-                .map_err(|error| format!("{error}\nIf the file is damaged, delete it to download it again.").into()),
-        }
-    }
-}
-
-fn parse_file<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    parse(&bytes).map_err(|error| format!("cannot use {}: {error}", path.display()).into())
 }

@@ -1,122 +1,70 @@
-//! GPT-2's byte-level byte-pair encoding.
+//! GPT-2's tokenizer, from the two files that every checkpoint of it has.
 
-use std::collections::HashMap;
+use serde_json::{Map, Value, json};
+use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions};
 
-use regex::Regex;
-
-use crate::{Files, Result};
+use crate::Result;
+use crate::files::Files;
 
 const END_OF_TEXT: &str = "<|endoftext|>";
-/// GPT-2's pattern for words, less its look-ahead, which `words` does by hand.
-const WORD: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+";
 
-/// Maps the bytes of each token to its id.
-type Vocabulary = HashMap<Vec<u8>, i64>;
-/// Maps two neighbouring tokens to the rank of their merge, and the token that it makes.
-type Merges = HashMap<[i64; 2], (usize, i64)>;
-
-pub(crate) struct Tokenizer {
-    ids: Vocabulary,
-    spellings: HashMap<i64, Vec<u8>>,
-    merges: Merges,
-    word: Regex,
-}
+/// Its tokens are `i64`, as the ops take them.
+pub(crate) struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
     pub(crate) fn load(files: &Files) -> Result<Self> {
-        let ids = files.parse("vocab.json", parse_vocabulary)?;
-        let merges = files.parse("merges.txt", |bytes| parse_merges(bytes, &ids))?;
-        let spellings = ids.iter().map(|(bytes, &id)| (id, bytes.clone())).collect();
-        Ok(Self { ids, spellings, merges, word: Regex::new(WORD)? })
+        let vocabulary: Map<String, Value> = files.parse("vocab.json", |bytes| Ok(serde_json::from_slice(bytes)?))?;
+        let merges = files.parse("merges.txt", |bytes| parse_merges(bytes, &vocabulary))?;
+        let end_of_text = vocabulary.get(END_OF_TEXT).map(|id| {
+            json!({
+                "id": id, "content": END_OF_TEXT, "special": true,
+                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+            })
+        });
+        let byte_level =
+            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
+        let description = json!({
+            "version": "1.0",
+            "added_tokens": Vec::from_iter(end_of_text),
+            "pre_tokenizer": byte_level,
+            "decoder": byte_level,
+            "model": {"type": "BPE", "vocab": vocabulary, "merges": merges},
+        });
+        let tokenizer = tokenizers::from_str(&description.to_string())
+            .map_err(|error| format!("vocab.json and merges.txt make no tokenizer: {error}"))?;
+        Ok(Self(tokenizer))
     }
 
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<i64>> {
-        let mut tokens = Vec::new();
-        for (number, document) in text.split(END_OF_TEXT).enumerate() {
-            if number > 0 {
-                tokens.push(id_of(&self.ids, END_OF_TEXT.as_bytes())?);
-            }
-            for word in self.words(document) {
-                tokens.extend(self.encode_word(word)?);
-            }
-        }
-        Ok(tokens)
+        let encodings = self.0.encode(text, &EncodeOptions::default()).wait()?;
+        Ok(encodings[0].ids().iter().map(|&id| id.into()).collect())
     }
 
-    fn words<'t>(&self, mut text: &'t str) -> impl Iterator<Item = &'t str> {
-        std::iter::from_fn(move || {
-            let (mut word, rest) = text.split_at(self.word.find(text)?.end());
-            // The last of several blanks is left for the word that follows.
-            if !rest.is_empty()
-                && word.trim().is_empty()
-                && let Some((last @ 1.., _)) = word.char_indices().last()
-            {
-                word = &word[..last];
-            }
-            text = &text[word.len()..];
-            Some(word)
-        })
+    pub(crate) fn decode(&self, tokens: &[i64]) -> Result<String> {
+        let ids = tokens.iter().map(|&token| self.id_of(token)).collect::<Result<Vec<_>>>()?;
+        self.0.decode(&ids, &DecodeOptions::keep_specials())
     }
 
-    fn encode_word(&self, word: &str) -> Result<Vec<i64>> {
-        let mut tokens = word.bytes().map(|byte| id_of(&self.ids, &[byte])).collect::<Result<Vec<_>>>()?;
-        let best = |tokens: &[i64]| {
-            tokens.windows(2).filter_map(|pair| Some((self.merges.get(pair)?, [pair[0], pair[1]]))).min()
-        };
-        while let Some((&(_, merged), pair)) = best(&tokens) {
-            let mut rest = &std::mem::take(&mut tokens)[..];
-            while let Some(&first) = rest.first() {
-                let (token, used) = if rest.starts_with(&pair) { (merged, 2) } else { (first, 1) };
-                tokens.push(token);
-                rest = &rest[used..];
-            }
-        }
-        Ok(tokens)
+    /// Decodes token by token. A token may end inside a character, whose bytes then wait for the rest.
+    pub(crate) fn stream(&self) -> DecodeStream {
+        self.0.decode_stream(Vec::new(), DecodeOptions::keep_specials())
     }
 
-    pub(crate) fn decode(&self, tokens: &[i64]) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        for token in tokens {
-            bytes.extend(self.spellings.get(token).ok_or_else(|| format!("the vocabulary has no token {token}"))?);
-        }
-        Ok(bytes)
+    pub(crate) fn id_of(&self, token: i64) -> Result<u32> {
+        let id = u32::try_from(token).ok().filter(|&id| self.0.id_to_token(id).is_some());
+        id.ok_or_else(|| format!("the vocabulary has no token {token}").into())
     }
 
     pub(crate) fn is_end_of_text(&self, token: i64) -> bool {
-        self.ids.get(END_OF_TEXT.as_bytes()) == Some(&token)
+        self.0.token_to_id(END_OF_TEXT).map(i64::from) == Some(token)
     }
 }
 
-fn id_of(ids: &Vocabulary, bytes: &[u8]) -> Result<i64> {
-    Ok(*ids.get(bytes).ok_or_else(|| format!("the vocabulary lacks \"{}\"", bytes.escape_ascii()))?)
-}
-
-/// The files write visible Latin-1 characters as themselves, and the other bytes in order from U+0100.
-fn unescape(token: &str) -> Result<Vec<u8>> {
-    let byte = |letter: char| match u32::from(letter) {
-        code @ 0..0x100 => Ok(code as u8),
-        code @ 0x100..=0x120 => Ok((code - 0x100) as u8),
-        code @ 0x121..=0x142 => Ok((code - 0x121 + 0x7f) as u8),
-        0x143 => Ok(0xad),
-        _ => Err(format!("{letter:?} stands for no byte").into()),
-    };
-    token.chars().map(byte).collect()
-}
-
-fn parse_vocabulary(bytes: &[u8]) -> Result<Vocabulary> {
-    let entries: HashMap<String, i64> = serde_json::from_slice(bytes)?;
-    entries.into_iter().map(|(token, id)| Ok((unescape(&token)?, id))).collect()
-}
-
-fn parse_merges(bytes: &[u8], ids: &Vocabulary) -> Result<Merges> {
-    let mut merges = Merges::new();
-    for (rank, line) in str::from_utf8(bytes)?.lines().filter(|line| !line.starts_with("#version")).enumerate() {
-        let (left, right) = line.split_once(' ').ok_or_else(|| format!("the line {line:?} is not two tokens"))?;
-        let (left, right) = (unescape(left)?, unescape(right)?);
-        merges.insert([id_of(ids, &left)?, id_of(ids, &right)?], (rank, id_of(ids, &[left, right].concat())?));
-    }
+fn parse_merges(bytes: &[u8], vocabulary: &Map<String, Value>) -> Result<Vec<String>> {
+    let lines = str::from_utf8(bytes)?.lines().filter(|line| !line.starts_with("#version"));
+    let merges: Vec<_> = lines.map(String::from).collect();
     // Nothing else shows that the file was cut short.
-    let needed = ids.keys().filter(|token| token.len() > 1 && !token.starts_with(b"<|")).count();
+    let needed = vocabulary.keys().filter(|token| token.chars().count() > 1 && !token.starts_with("<|")).count();
     if merges.len() < needed {
         return Err(format!("it has {} merges, but the vocabulary needs {needed}", merges.len()).into());
     }
@@ -125,20 +73,25 @@ fn parse_merges(bytes: &[u8], ids: &Vocabulary) -> Result<Merges> {
 
 #[test]
 fn splits_words_and_merges_by_rank() -> Result<()> {
+    // The files write visible Latin-1 characters as themselves, and the other bytes in order from U+0100.
+    let bytes = ('!'..='~').chain('¡'..='¬').chain('®'..='\u{143}').map(String::from);
+    let tokens: Vec<_> = bytes.chain(["ba", "ab", "Ġa", END_OF_TEXT].map(String::from)).collect();
+    let vocabulary: Map<_, _> = tokens.iter().cloned().zip((0..).map(Value::from)).collect();
     let folder = tempfile::tempdir()?;
-    let vocabulary = r#"{"a":0, "b":1, "Ġ":2, "Ċ":3, "ba":4, "ab":5, "Ġa":6, "Ã":7, "Ń":8, "<|endoftext|>":9}"#;
-    std::fs::write(folder.path().join("vocab.json"), vocabulary)?;
+    std::fs::write(folder.path().join("vocab.json"), json!(vocabulary).to_string())?;
     let load = |merges: &str| {
         std::fs::write(folder.path().join("merges.txt"), merges)?;
-        Tokenizer::load(&Files(Some(folder.path().into())))
+        Tokenizer::load(&Files::Folder(folder.path().into()))
     };
-    let (tokenizer, text) = (load("#version: 0.2\nb a\na b\nĠ a\n")?, "aba  a\ní<|endoftext|>");
-    assert_eq!(tokenizer.encode(text)?, [0, 4, 2, 6, 3, 7, 8, 9]);
-    assert_eq!(tokenizer.decode(&[0, 4, 2, 6, 3, 7, 8, 9])?, text.as_bytes());
-    assert_eq!(
-        tokenizer.words("It's 42,  ok\n\nno  ").collect::<Vec<_>>(),
-        ["It", "'s", " 42", ",", " ", " ok", "\n", "\n", "no", "  "]
-    );
+
+    let tokenizer = load("#version: 0.2\nb a\na b\nĠ a\n")?;
+    let text = "aba  a\ní<|endoftext|>";
+    let expected = ["a", "ba", "Ġ", "Ġa", "Ċ", "Ã", "Ń", END_OF_TEXT].map(|token| vocabulary[token].as_i64().unwrap());
+    assert_eq!(tokenizer.encode(text)?, expected);
+    assert_eq!(tokenizer.decode(&expected)?, text);
+    assert!(tokenizer.is_end_of_text(expected[7]));
+    assert!(tokenizer.encode("")?.is_empty());
+    assert!(tokenizer.decode(&[260]).is_err_and(|error| error.to_string().contains("no token 260")));
     assert!(load("b a\n").is_err_and(|error| error.to_string().contains("merges.txt: it has 1 merges")));
     Ok(())
 }

@@ -4,7 +4,8 @@ use oparg::{DataType, Device, Tensor, ops};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
-use crate::{Files, Result};
+use crate::Result;
+use crate::files::Files;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
