@@ -34,7 +34,6 @@ pub use window::{ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, ResampleFwd};
 
 use self::describe::{Described, Description, Field, Role, Value};
 use crate::Uid;
-use crate::run::lower::Lower;
 use crate::text::name_suffix;
 use crate::validate::Operands;
 
@@ -62,10 +61,6 @@ macro_rules! operations {
                 &[$(($name::DESCRIPTION, || $name::default().into())),*];
 
             pub(crate) fn rules(&self) -> &dyn Rules {
-                match self { $(Self::$name(node) => &**node,)* }
-            }
-
-            pub(crate) fn lowering(&self) -> &dyn Lower {
                 match self { $(Self::$name(node) => &**node,)* }
             }
 

@@ -6,7 +6,7 @@ use oparg_tensor::Result;
 
 use super::RunOptions;
 use super::fuse::{self, Stage};
-use super::lower::{Lowering, matmul, pointwise};
+use super::lower::{Lowering, matmul, pointwise, rule_for};
 use crate::{Operation, ValidGraph};
 
 pub(crate) struct Program {
@@ -41,7 +41,7 @@ impl Program {
             (&Stage::AddNorm { addends: [a, b], keep_sum, .. }, Operation::RmsNorm(node)) => {
                 node.lower_after_add(cx, a, b, keep_sum)
             }
-            (_, operation) => operation.lowering().lower(cx),
+            (_, operation) => rule_for(operation).lower(cx),
         }
     }
 

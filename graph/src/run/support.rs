@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::RunOptions;
-use super::lower::{custom, held_value};
+use super::lower::{custom, held_value, rule_for};
 use crate::limits::{self, MAX_RUNTIME_SCALARS};
 use crate::{Node, Operation, TensorAttributes, ValidGraph};
 
@@ -44,7 +44,7 @@ impl ValidGraph {
         if let Operation::CustomOp(node) = &node.operation {
             custom::find(node, options)?;
         }
-        node.operation.lowering().check(self)
+        rule_for(&node.operation).check(self)
     }
 }
 

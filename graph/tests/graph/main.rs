@@ -5,6 +5,7 @@ mod flatc;
 mod hostile;
 mod json;
 mod knobs;
+mod layers;
 mod real_files;
 mod round_trip;
 mod samples;

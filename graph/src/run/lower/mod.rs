@@ -22,7 +22,7 @@ use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorR
 use super::RunOptions;
 use super::call::Given;
 use super::program::Program;
-use crate::{TensorAttributes, TensorValue, Uid, ValidGraph};
+use crate::{Operation, TensorAttributes, TensorValue, Uid, ValidGraph};
 
 /// How a node type runs.
 pub(crate) trait Lower {
@@ -33,6 +33,32 @@ pub(crate) trait Lower {
 
     /// Adds the node's steps.
     fn lower(&self, cx: &mut Lowering) -> Result<()>;
+}
+
+/// How a node of this type runs.
+pub(crate) fn rule_for(operation: &Operation) -> &dyn Lower {
+    match operation {
+        Operation::Batchnorm(node) => node.as_ref(),
+        Operation::BatchnormBackward(node) => node.as_ref(),
+        Operation::BatchnormInference(node) => node.as_ref(),
+        Operation::BatchnormInferenceVariance(node) => node.as_ref(),
+        Operation::BlockScaleDequantize(node) => node.as_ref(),
+        Operation::BlockScaleQuantize(node) => node.as_ref(),
+        Operation::ConvolutionBwd(node) => node.as_ref(),
+        Operation::ConvolutionFwd(node) => node.as_ref(),
+        Operation::ConvolutionWrw(node) => node.as_ref(),
+        Operation::CustomOp(node) => node.as_ref(),
+        Operation::Layernorm(node) => node.as_ref(),
+        Operation::LayernormBackward(node) => node.as_ref(),
+        Operation::Matmul(node) => node.as_ref(),
+        Operation::Pointwise(node) => node.as_ref(),
+        Operation::Reduction(node) => node.as_ref(),
+        Operation::ResampleFwd(node) => node.as_ref(),
+        Operation::RmsNorm(node) => node.as_ref(),
+        Operation::RmsNormBackward(node) => node.as_ref(),
+        Operation::Sdpa(node) => node.as_ref(),
+        Operation::SdpaBackward(node) => node.as_ref(),
+    }
 }
 
 /// A graph's tensors, as one planning run sees them.
