@@ -54,7 +54,7 @@ fn a_band_gives_every_statistic_in_either_rank() -> Result<()> {
 }
 
 #[test]
-fn dtypes_may_differ_and_lengths_need_no_flag_and_move_no_diagonal() -> Result<()> {
+fn dtypes_may_differ_and_lengths_need_no_flag() -> Result<()> {
     for compute in [F32, F64] {
         let sizes = [4, 2, 2, 1, 8, 7, 3, 4];
         let (mut graph, [q, k, v]) = start(F32, compute, sizes);
@@ -69,12 +69,61 @@ fn dtypes_may_differ_and_lengths_need_no_flag_and_move_no_diagonal() -> Result<(
         inputs.insert("lengths".into(), vec![5.0, -2.0, 100.0, 1.0]);
 
         let (lengths, scale) = ([5, 0, 7, 1].map(|keys| [8, keys]).into(), inputs["scale"][0]);
-        // With one key fewer than queries, the diagonal is one key early.
-        let bias = |at: &[usize]| if at[3] < at[2] { inputs["mask"][at[3]] } else { f64::NEG_INFINITY };
-        let padded = Attention { scale, lengths, bias: &bias, ..plain(sizes) };
+        let bias = |at: &[usize]| inputs["mask"][at[3]];
+        let padded = Attention { scale, lengths, bias: &bias, right: Some(0), bottom_right: true, ..plain(sizes) };
         let expected = Values::from([("o".into(), padded.forward(heads(&inputs)).out)]);
         graph_devices().iter().for_each(|device| assert_outputs(&op, device, &inputs, &expected));
     }
+    Ok(())
+}
+
+#[test]
+fn a_query_sees_no_later_key_when_lengths_are_shorter_than_the_dims() -> Result<()> {
+    let (mut graph, [q, k, v]) = start(F32, F32, [1, 1, 1, 1, 2, 4, 1, 1]);
+    let [queries, keys] = ["queries", "keys"].map(|name| typed(&mut graph, name, I8, &[1]));
+    let node = Sdpa::new(q, k, v).seq_len_q(queries).seq_len_kv(keys).right_bound(0);
+    let o = graph.add(node.diagonal_alignment(DiagonalAlignment::BottomRight))?.o;
+    graph.output(o, "o")?;
+    let op = GraphOp::new(graph.finish()?, &RunOptions::default())?;
+    let inputs = [
+        ("q", vec![0.0; 2]),
+        ("k", vec![0.0; 4]),
+        ("v", vec![10.0, 20.0, 30.0, 40.0]),
+        ("queries", vec![2.0]),
+        ("keys", vec![2.0]),
+    ];
+    let inputs = Values::from(inputs.map(|(name, values)| (name.into(), values)));
+    let expected = Values::from([("o".into(), vec![10.0, 15.0])]);
+    graph_devices().iter().for_each(|device| assert_outputs(&op, device, &inputs, &expected));
+    Ok(())
+}
+
+#[test]
+fn a_bottom_right_band_follows_each_entrys_lengths_in_both_directions() -> Result<()> {
+    let sizes = [3, 4, 2, 1, 19, 23, 5, 6];
+    let (mut graph, [q, k, v]) = start(F32, F32, sizes);
+    let [queries, keys] = ["queries", "keys"].map(|name| typed(&mut graph, name, I8, &[3]));
+    let d_o = graph.input("do", &[3, 4, 19, 6]);
+    let stats = graph.placeholder();
+    let node = Sdpa::new(q, k, v).seq_len_q(queries).seq_len_kv(keys).stats(stats);
+    let o = graph.add(node.causal_mask_bottom_right(true).left_bound(3))?.o;
+    let node = SdpaBackward::new(q, k, v, o, d_o, stats).seq_len_q(queries).seq_len_kv(keys);
+    let node = graph.add(node.causal_mask_bottom_right(true).left_bound(3))?;
+    for (uid, name) in [(o, "o"), (node.dq, "dq"), (node.dk, "dk"), (node.dv, "dv")] {
+        graph.output(uid, name)?;
+    }
+    let op = GraphOp::new(graph.finish()?, &RunOptions::default())?;
+    let mut inputs = random_inputs(&op, &mut Random::new(2));
+    inputs.insert("queries".into(), vec![5.0, 19.0, 12.0]);
+    inputs.insert("keys".into(), vec![23.0, 7.0, 12.0]);
+
+    let lengths = vec![[5, 23], [19, 7], [12, 12]];
+    let band = Attention { left: Some(3), right: Some(0), bottom_right: true, lengths, ..plain(sizes) };
+    let out = band.forward(heads(&inputs)).out;
+    let [dq, dk, dv, _] = band.backward(heads(&inputs), &out, &inputs["do"], &[1]);
+    let expected = [("o", out), ("dq", dq), ("dk", dk), ("dv", dv)];
+    let expected = Values::from(expected.map(|(name, values)| (name.into(), values)));
+    graph_devices().iter().for_each(|device| assert_outputs(&op, device, &inputs, &expected));
     Ok(())
 }
 

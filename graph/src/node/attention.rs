@@ -40,7 +40,7 @@ node! {
     alibi_mask: bool = Setting, "Whether ALiBi's bias is added.";
     padding_mask: bool = Setting, "If true, a length must be given. Lengths mask what is past them either way.";
     causal_mask: bool = Setting, "Masks the keys after the diagonal.";
-    causal_mask_bottom_right: bool = Setting, "Masks the keys after the diagonal that ends at the last key.";
+    causal_mask_bottom_right: bool = Setting, "Masks the keys after the diagonal that ends at the last live query and key.";
     dropout_probability: Option<f32> = Setting, "The share of probabilities that dropout zeroes.";
     attn_scale_value: Option<f32> = Setting, "The scores' factor. With neither this nor `scale` it is `1 / √D`.";
     left_bound: Option<i64> = Setting, "How many keys before the diagonal are kept: all if unset or -1.";
@@ -78,7 +78,7 @@ node! {
     alibi_mask: bool = Setting, "Whether ALiBi's bias is added.";
     padding_mask: bool = Setting, "If true, a length must be given. Lengths mask what is past them either way.";
     causal_mask: bool = Setting, "Masks the keys after the diagonal.";
-    causal_mask_bottom_right: bool = Setting, "Masks the keys after the diagonal that ends at the last key.";
+    causal_mask_bottom_right: bool = Setting, "Masks the keys after the diagonal that ends at the last live query and key.";
     dropout_probability: Option<f32> = Setting, "The share of probabilities that dropout zeroes.";
     attn_scale_value: Option<f32> = Setting, "The scores' factor.";
     left_bound: Option<i64> = Setting, "How many keys before the diagonal are kept.";

@@ -12,8 +12,6 @@ use crate::{Uid, ValidGraph};
 
 /// The fields that both directions have, and that say how products become scores.
 struct Scoring {
-    q: Uid,
-    k: Uid,
     attn_mask: Option<Uid>,
     lengths: [Option<Uid>; 2],
     scale: Option<Uid>,
@@ -27,8 +25,6 @@ macro_rules! scoring {
     ($node:ident) => {{
         let is_causal = $node.causal_mask || $node.causal_mask_bottom_right;
         Scoring {
-            q: $node.q,
-            k: $node.k,
             attn_mask: $node.attn_mask,
             // Lengths mask what is past them, with or without `padding_mask`.
             lengths: [$node.seq_len_q, $node.seq_len_kv],
@@ -138,7 +134,7 @@ struct Options {
     scale_number: Option<ScalarRef>,
     left: Option<i64>,
     right: Option<i64>,
-    diagonal: i64,
+    is_bottom_right: bool,
 }
 
 impl Scoring {
@@ -161,10 +157,8 @@ impl Scoring {
         let scale_tensor =
             self.scale.filter(|_| scale_number.is_none()).map(|uid| cx.read_as(uid, cx.compute)).transpose()?;
         let tensors = [mask.transpose()?, query_lengths?, key_lengths?];
-        // The ops' `bottom_right` goes by each batch entry's lengths, but a graph's diagonal goes by the dims.
-        let (queries, keys) = (cx.geometry(self.q)?.dims()[2], cx.geometry(self.k)?.dims()[2]);
-        let diagonal = if self.is_bottom_right { keys as i64 - queries as i64 } else { 0 };
-        Ok(Options { tensors, scale_tensor, scale_number, left: self.left, right: self.right, diagonal })
+        let Self { left, right, is_bottom_right, .. } = self;
+        Ok(Options { tensors, scale_tensor, scale_number, left, right, is_bottom_right })
     }
 }
 
@@ -172,7 +166,7 @@ impl Options {
     /// Calls `op` with these after its own inputs.
     fn call<'a>(&'a self, cx: &mut Lowering, op: &'static Op, own: impl Groups<'a>) -> Result<()> {
         let scale = self.scale_number.as_ref().map_or(OpArg::new(&self.scale_tensor), OpArg::new);
-        let mut arguments = OpArgContext::new((own, op_attr!(self.left, self.right, false, self.diagonal)));
+        let mut arguments = OpArgContext::new((own, op_attr!(self.left, self.right, self.is_bottom_right, 0i64)));
         for input in self.tensors.iter().map(OpArg::new).chain([scale]) {
             arguments.push(Group::Input, input)?;
         }
