@@ -1,7 +1,7 @@
 //! Tensor and custom-op descriptors, and the status of each misuse.
 
 use oparg_graph::descriptor::Attribute::{self, *};
-use oparg_graph::descriptor::{Buffer, Descriptor, DescriptorError, Elements, Status};
+use oparg_graph::descriptor::{Buffer, Descriptor, DescriptorError, DescriptorKind, Elements, Status};
 use oparg_graph::node::CustomOp;
 use oparg_graph::{Graph, GraphAttributes, Node, TensorValue, Uid};
 use oparg_tensor::DataType::{self, F16, F32};
@@ -197,4 +197,15 @@ fn finalized_operations_make_a_graph() {
     assert_eq!(status(make(&[tensor(1)])), Status::NotSupported);
     assert_eq!(status(make(&[Descriptor::custom_op()])), Status::BadParamNotFinalized);
     assert_eq!(status(make(&[op(&[ragged], &[tensor(0)])])), Status::BadParam);
+}
+
+#[test]
+fn a_descriptor_has_a_kind_and_a_text_before_it_is_finalized() {
+    assert_eq!(Descriptor::tensor().kind(), DescriptorKind::Tensor);
+    assert_eq!([tensor(1).kind() as i32, Descriptor::custom_op().kind() as i32], [14, 29]);
+    assert_eq!(Descriptor::tensor().to_string(), "tensor 0: unset [] (not finalized)");
+    assert_eq!(tensor(4).to_string(), "tensor 4: f32 [2, 3]");
+    let unfinished = with(Descriptor::custom_op(), &[(CustomOpInputs, Elements::Descriptor(&[tensor(4)]))]);
+    let expected = "CustomOp \"\": inputs [4], outputs [], 0 bytes of data, in unset (not finalized)";
+    assert_eq!(unfinished.to_string(), expected);
 }

@@ -20,6 +20,7 @@ mod error;
 mod operation;
 mod tensor;
 
+use std::fmt;
 use std::sync::Arc;
 
 pub use self::attribute::{Attribute, Buffer, Elements};
@@ -33,6 +34,17 @@ use crate::TensorAttributes;
 enum Object {
     Tensor(Arc<Tensor>),
     Operation(Arc<GraphOperation>),
+}
+
+/// What a [`Descriptor`] describes. `as i32` gives the number of hipDNN's descriptor type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(i32)]
+pub enum DescriptorKind {
+    /// From [`Descriptor::tensor`].
+    Tensor = 14,
+    /// From [`Descriptor::custom_op`].
+    CustomOp = 29,
 }
 
 /// A handle to a tensor or an operation. Clones of a finalized one share it; clones of any other are independent.
@@ -51,6 +63,14 @@ impl Descriptor {
     /// A custom op with nothing set.
     pub fn custom_op() -> Self {
         Self { object: Object::Operation(Arc::new(GraphOperation::custom())), is_finalized: false }
+    }
+
+    /// What it describes, whether or not it is finalized.
+    pub fn kind(&self) -> DescriptorKind {
+        match self.object {
+            Object::Tensor(_) => DescriptorKind::Tensor,
+            Object::Operation(_) => DescriptorKind::CustomOp,
+        }
     }
 
     /// Sets one attribute, or fails and changes nothing. `None` stands for C's null pointer, and is refused.
@@ -128,5 +148,16 @@ impl Descriptor {
 
     fn sharing(tensor: &Arc<Tensor>) -> Self {
         Self { object: Object::Tensor(tensor.clone()), is_finalized: true }
+    }
+}
+
+/// Its kind and what has been set so far, whether or not it is finalized.
+impl fmt::Display for Descriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.object {
+            Object::Tensor(tensor) => write!(f, "{}", tensor.attributes)?,
+            Object::Operation(operation) => write!(f, "{operation}")?,
+        }
+        if self.is_finalized { Ok(()) } else { f.write_str(" (not finalized)") }
     }
 }
