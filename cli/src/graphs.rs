@@ -1,9 +1,10 @@
 //! `oparg check` and `oparg convert`.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use oparg::Result;
-use oparg::graph::{Graph, ValidGraph};
+use oparg::graph::{Graph, TensorAttributes, ValidGraph};
 
 use crate::output::{print, write_file};
 
@@ -12,8 +13,16 @@ pub(crate) fn check(path: &Path) -> Result<()> {
     let counts = [counted(graph.nodes.len(), "node"), counted(graph.tensors.len(), "tensor")];
     let mut text = format!("{}: valid, with {}\n", path.display(), counts.join(" and "));
     text.extend(graph.inputs().map(|tensor| format!("  input  {tensor}\n")));
+    text.extend(scalars_with_defaults(&graph).map(|tensor| format!("  input  {tensor}, optional\n")));
     text.extend(graph.outputs().map(|tensor| format!("  output {tensor}\n")));
     print(&text)
+}
+
+/// The run-time scalars that nodes read and a caller may leave out.
+fn scalars_with_defaults(graph: &ValidGraph) -> impl Iterator<Item = &TensorAttributes> {
+    let read: HashSet<_> = graph.nodes.iter().flat_map(|node| node.operation.inputs()).map(|(_, uid)| uid).collect();
+    let has_default = |tensor: &&TensorAttributes| tensor.is_runtime_pass_by_value && tensor.value.is_some();
+    graph.tensors.iter().filter(has_default).filter(move |tensor| read.contains(&tensor.uid))
 }
 
 pub(crate) fn convert(input: &Path, output: &Path) -> Result<()> {

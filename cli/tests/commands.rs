@@ -8,6 +8,8 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
+use oparg::graph::node::{Pointwise, PointwiseMode};
+use oparg::graph::{GraphAttributes, GraphBuilder};
 use tempfile::TempDir;
 
 const OPARG: &str = env!("CARGO_BIN_EXE_oparg");
@@ -69,6 +71,21 @@ fn check_prints_inputs_and_outputs() {
     let expected = "in.json: valid, with 1 node and 3 tensors\n  input  tensor 0 \"lhs\": f16 [2, 3]\n  \
                     input  tensor -1 \"rhs\": f16 [3, 4]\n  output tensor 7 \"out\": f16 [2, 4]\n";
     assert_eq!(Folder::new(PRODUCT).run(&["check", "in.json"], 0), expected);
+}
+
+#[test]
+fn check_prints_a_run_time_scalar_that_has_a_default_and_no_constant() -> oparg::Result<()> {
+    let mut graph = GraphBuilder::new(GraphAttributes::new().with_io_dtype(oparg::DataType::F32));
+    let x = graph.input("x", &[3]);
+    let gain = graph.constant("gain", 2f32);
+    graph.tensor_mut(gain)?.is_runtime_pass_by_value = true;
+    let fixed = graph.constant("fixed", 3f32);
+    let out = graph.add(Pointwise::new(PointwiseMode::BinarySelect, x).in_1(gain).in_2(fixed))?.out_0;
+    graph.output(out, "out")?;
+    let text = Folder::new(&graph.finish()?.to_json()?).run(&["check", "in.json"], 0);
+    assert_contains(&text, &["\"gain\": f32 [1] = 2", ", optional\n  output"]);
+    assert!(!text.contains("fixed"), "{text}");
+    Ok(())
 }
 
 #[test]
