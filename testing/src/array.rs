@@ -2,6 +2,8 @@
 
 use oparg_tensor::{DataType, bf16, f16};
 
+use crate::narrow::{self, is_narrow_float};
+
 /// The values of a tensor, as a reference reads and gives them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
@@ -55,20 +57,30 @@ impl Array {
         self.values[self.dims.iter().zip(own).fold(0, |flat, (&dim, &at)| flat * dim + if dim == 1 { 0 } else { at })]
     }
 
+    /// Whether the values stay the same along `axis`, which has several of them.
+    pub(crate) fn repeats_along(&self, axis: usize) -> bool {
+        let step: usize = self.dims[axis + 1..].iter().product();
+        let equals_first = |(flat, value): (usize, &f64)| {
+            let position = flat / step % self.dims[axis];
+            value.to_bits() == self.values[flat - position * step].to_bits()
+        };
+        self.dims[axis] > 1 && !self.values.is_empty() && self.values.iter().enumerate().all(equals_first)
+    }
+
     /// Applies `function` to each value.
     #[must_use]
     pub fn map(&self, function: impl FnMut(f64) -> f64) -> Self {
         Self { dims: self.dims.clone(), values: self.values.iter().copied().map(function).collect() }
     }
 
-    /// Each value as a cast to `dtype` leaves it: floats round, and integers are truncated and wrap.
+    /// Each value as a cast to `dtype` leaves it: floats round and overflow as in PyTorch, and integers are truncated and wrap.
     #[must_use]
     pub fn rounded(&self, dtype: DataType) -> Self {
         self.map(|value| decode(dtype, &encode(dtype, value)))
     }
 }
 
-/// The bytes of a value of a plain dtype, in the first of eight. Integers wrap.
+/// The bytes of a value, in the first of eight. Integers wrap. A dtype of under 8 bits takes the low bits of a byte.
 pub fn encode(dtype: DataType, value: f64) -> [u8; 8] {
     let bits: u64 = match dtype {
         DataType::Bool => (value != 0.0).into(),
@@ -76,8 +88,8 @@ pub fn encode(dtype: DataType, value: f64) -> [u8; 8] {
         DataType::BF16 => bf16::from_f64(value).to_bits().into(),
         DataType::F32 => (value as f32).to_bits().into(),
         DataType::F64 => value.to_bits(),
-        _ if dtype.is_integer() => value as i128 as u64,
-        _ => panic!("a check cannot make values of {dtype}"),
+        _ if dtype.is_integer() => value as i128 as u64 & u64::MAX >> (64 - dtype.bits()),
+        _ => narrow::encode(dtype, value).into(),
     };
     bits.to_le_bytes()
 }
@@ -91,6 +103,7 @@ pub fn decode(dtype: DataType, bytes: &[u8]) -> f64 {
         DataType::BF16 => bf16::from_bits(bits as u16).into(),
         DataType::F32 => f32::from_bits(bits as u32).into(),
         DataType::F64 => f64::from_bits(bits),
+        _ if is_narrow_float(dtype) => narrow::decode(dtype, bits as u8),
         _ if dtype.is_signed_integer() => ((bits << spare) as i64 >> spare) as f64,
         _ => bits as f64,
     }

@@ -24,6 +24,8 @@ pub struct Choice {
 pub(crate) enum Pass {
     Uncached,
     Cached,
+    /// The values of [`Layout::Expanded`], each stored in a place of its own.
+    Unexpanded,
     /// Indices among the trial's tensors.
     InPlace {
         output: usize,
@@ -80,7 +82,10 @@ impl Subject<'_> {
     pub(crate) fn attempt(&self, choice: Choice) -> Result<(), Box<Failure>> {
         const LARGE: usize = 4096;
         PlanCache::clear();
-        let first = self.pass(choice, Pass::Uncached)?;
+        let first = match self.pass(choice, Pass::Uncached) {
+            Err(failure) if choice.layout == Layout::Expanded && self.excuses_expanded(&failure) => return Ok(()),
+            first => first?,
+        };
         let elements: usize = first.placed.iter().map(|placed| placed.tensor.len()).sum();
         let sparing = self.sparing && !tries_everything();
         if sparing && elements > LARGE {
@@ -96,13 +101,24 @@ impl Subject<'_> {
         let passes = in_place_passes(&first);
         let taken = |&(index, _): &(usize, &Pass)| !sparing || index == choice.turn % passes.len();
         for (_, &pass) in passes.iter().enumerate().filter(taken) {
-            match self.pass(choice, pass).map_err(|failure| (failure.fault.error_kind(), failure)) {
-                // An op may refuse to work in place.
-                Ok(_) | Err((Some(ErrorKind::InvalidArgument), _)) => {}
-                Err((_, failure)) => return Err(failure),
+            // An op may refuse to work in place.
+            if let Err(failure) = self.pass(choice, pass)
+                && failure.fault.error_kind() != Some(ErrorKind::InvalidArgument)
+            {
+                return Err(failure);
             }
         }
         Ok(())
+    }
+
+    /// An op may refuse a stride of 0. And equal values may be too hard for it or its reference whatever their
+    /// strides, as a variance of 0 is.
+    fn excuses_expanded(&self, failure: &Failure) -> bool {
+        match failure.fault.error_kind() {
+            Some(kind) => matches!(kind, ErrorKind::InvalidArgument | ErrorKind::Unsupported),
+            None if matches!(failure.fault, Fault::Stray(_)) => false,
+            None => self.pass(failure.choice, Pass::Unexpanded).is_err(),
+        }
     }
 
     fn pass(&self, choice: Choice, pass: Pass) -> Result<Trial, Box<Failure>> {
@@ -133,7 +149,12 @@ fn in_place_passes(trial: &Trial) -> Vec<Pass> {
     for (output, written) in trial.placed.iter().enumerate().filter(|(_, placed)| placed.is_output) {
         for (input, read) in trial.placed[..output].iter().enumerate() {
             let alike = read.tensor.dtype() == written.tensor.dtype() && read.tensor.dims() == written.tensor.dims();
-            if alike && !read.is_output && !read.compared && !read.tensor.is_empty() {
+            if alike
+                && !read.tensor.may_overlap_itself()
+                && !read.is_output
+                && !read.compared
+                && !read.tensor.is_empty()
+            {
                 passes.push(Pass::InPlace { output, input });
             }
         }
@@ -150,7 +171,7 @@ fn difference(first: &Trial, second: &Trial) -> Option<Fault> {
 fn failure(choice: Choice, trial: &Trial, fault: Fault) -> Box<Failure> {
     let mut call: Vec<_> = trial.placed.iter().map(ToString::to_string).chain(trial.notes.iter().cloned()).collect();
     match trial.pass {
-        Pass::Uncached => {}
+        Pass::Uncached | Pass::Unexpanded => {}
         Pass::Cached => call
             .push("only when repeated, with the cached plan and another poison in the guards and the workspace".into()),
         Pass::InPlace { output, input } => {
@@ -169,9 +190,9 @@ impl Fault {
     /// Whether the two may have one cause. Errors and panics must differ in no more than their numbers, since a
     /// smaller shape can be one that the op or the reference does not take.
     pub(crate) fn resembles(&self, other: &Self) -> bool {
-        let words = |fault: &Self| fault.to_string().replace(|char: char| !char.is_alphabetic(), "");
+        let letters = |fault: &Self| fault.to_string().replace(|char: char| !char.is_alphabetic(), "");
         std::mem::discriminant(self) == std::mem::discriminant(other)
-            && (!matches!(self, Self::Error(_) | Self::Panic(_)) || words(self) == words(other))
+            && (!matches!(self, Self::Error(_) | Self::Panic(_)) || letters(self) == letters(other))
     }
 }
 

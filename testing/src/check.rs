@@ -163,17 +163,28 @@ impl<'r> Check<'r> {
         let info = device.info();
         let seed = seed(&self.name) + info.warp_size / 32 + usize::from(info.platform != Platform::Host) * 2;
         let counts = [self.dtypes.len(), Layout::ALL.len(), self.shapes.len()];
-        let picks = match self.rounds.filter(|_| !tries_everything()) {
+        let rounds = self.rounds.filter(|_| !tries_everything());
+        let picks = match rounds {
             Some(rounds) => in_turns(counts, rounds, seed),
             None => indices(&counts).map(|index| [index[0], index[1], index[2]]).collect(),
         };
-        (seed..).zip(picks).map(move |(turn, [dtype, layout, shape])| Choice {
-            device,
-            dtype: self.dtypes[dtype],
-            layout: Layout::ALL[layout],
-            shape: self.shapes[shape],
-            turn,
-        })
+        let picks = picks
+            .into_iter()
+            .map(|[dtype, layout, shape]| (self.dtypes[dtype], Layout::ALL[layout], self.shapes[shape]));
+        let picks = picks.chain(self.expanded_picks(rounds, seed));
+        (seed..).zip(picks).map(move |(turn, (dtype, layout, shape))| Choice { device, dtype, layout, shape, turn })
+    }
+
+    /// Each dtype with each shape that has elements to repeat, or one such pair for each round.
+    fn expanded_picks(&self, rounds: Option<usize>, seed: usize) -> Vec<(DataType, Layout, &'static [usize])> {
+        let shapes: Vec<_> = self.shapes.iter().copied().filter(|shape| shape.iter().product::<usize>() > 1).collect();
+        let pick = |dtype: usize, shape: usize| (self.dtypes[dtype], Layout::Expanded, shapes[shape]);
+        match rounds {
+            Some(rounds) if !shapes.is_empty() => {
+                (0..rounds).map(|round| pick(round % self.dtypes.len(), (seed + round) % shapes.len())).collect()
+            }
+            _ => indices(&[self.dtypes.len(), shapes.len()]).map(|index| pick(index[0], index[1])).collect(),
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use oparg_runtime::internal::absent;
 use oparg_runtime::{Op, Param, ParamKind};
 use oparg_tensor::{Error, Result, Scalar, Tensor};
 
-use crate::{Array, Data, Trial};
+use crate::narrow::is_narrow_float;
+use crate::{Array, Data, Layout, Trial};
 
 pub(crate) type Reference<'r> = dyn Fn(&[&Array]) -> Vec<Array> + 'r;
 pub(crate) type DimsOf<'r> = dyn Fn(&[usize]) -> Vec<usize> + 'r;
@@ -58,7 +59,13 @@ impl Derived<'_> {
     fn input(&self, trial: &mut Trial, param: &Param) -> Input {
         if param.kind() != ParamKind::Scalar {
             let dims = latest(&self.dims, param).map_or_else(|| trial.shape.to_vec(), |dims| dims(trial.shape));
+            let layout = trial.layout;
+            let is_updated = params(self.op, Group::Output).any(|output| output.name() == param.name());
+            if is_updated && layout == Layout::Expanded {
+                trial.layout = Layout::Contiguous;
+            }
             let data = trial.input(&dims);
+            trial.layout = layout;
             return Input::Tensor(named(trial, data, param));
         }
         // Exact in every dtype, and neither 0 nor 1, which would hide mistakes.
@@ -109,7 +116,8 @@ impl Derived<'_> {
         drop(context);
 
         for (output, expected) in outputs.iter().zip((self.reference)(&arrays)) {
-            let expected = expected.rounded(output.dtype());
+            // The comparison rounds to these itself, and lets a value near a tie go either way.
+            let expected = if is_narrow_float(output.dtype()) { expected } else { expected.rounded(output.dtype()) };
             match self.tolerance {
                 Some(tolerance) => trial.expect_within(output, &expected, tolerance),
                 None => trial.expect(output, &expected),

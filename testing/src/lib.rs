@@ -6,6 +6,7 @@ mod check;
 mod derived;
 mod devices;
 mod layout;
+mod narrow;
 mod placed;
 mod random;
 mod shrink;
@@ -24,5 +25,5 @@ pub mod internal {
     pub use crate::array::{decode, encode};
     pub use crate::attempt::Choice;
     pub use crate::check::{in_turns, seed, tries_everything};
-    pub use crate::trial::runs;
+    pub use crate::trial::executes_kernels;
 }

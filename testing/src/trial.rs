@@ -4,7 +4,9 @@ use oparg_runtime::internal::IS_SANITIZED;
 use oparg_runtime::{Device, Executor, Platform, Stream, Workspace};
 use oparg_tensor::{DataType, Result, Tensor};
 
+use crate::array::{decode, encode};
 use crate::attempt::{Choice, Fault, Pass};
+use crate::narrow::is_narrow_float;
 use crate::placed::{GUARD_AFTER, GUARD_BEFORE, Guard, Placed, number};
 use crate::{Array, Layout, Random, indices};
 
@@ -30,7 +32,7 @@ impl std::ops::Deref for Data {
 /// Makes the tensors of one call, runs it, and compares its outputs. [`Check::with`](crate::Check::with) lends one.
 ///
 /// A trial is repeated, so what is done with it must depend only on its fields. Its methods panic if the device has
-/// no memory for a tensor, or if a dtype is a float of under 16 bits or an integer of under 8.
+/// no memory for a tensor.
 pub struct Trial {
     /// Where the call runs.
     pub device: Device,
@@ -57,7 +59,7 @@ pub struct Trial {
 }
 
 /// False on a device that only compiles, where nothing runs and nothing is compared.
-pub fn runs(trial: &Trial) -> bool {
+pub fn executes_kernels(trial: &Trial) -> bool {
     !trial.device.name().starts_with("null")
 }
 
@@ -81,7 +83,21 @@ impl Trial {
             _ if dtype.is_float() => self.random.between(-2.0, 2.0),
             _ => self.random.below(19) as f64 - if dtype.is_signed_integer() { 9.0 } else { 0.0 },
         });
+        let array = if self.layout == Layout::Expanded { self.repeat_along_an_axis(&array) } else { array };
         self.input_from(dtype, &array)
+    }
+
+    fn repeat_along_an_axis(&mut self, array: &Array) -> Array {
+        let axes: Vec<_> = (0..array.dims.len()).filter(|&axis| array.dims[axis] > 1).collect();
+        if axes.is_empty() {
+            return array.clone();
+        }
+        let axis = axes[self.random.below(axes.len())];
+        Array::from_fn(&array.dims, |index| {
+            let mut first = index.to_vec();
+            first[axis] = 0;
+            array.at(&first)
+        })
     }
 
     /// An input of these values, rounded to `dtype`. It also serves for a tensor that the op updates, which must
@@ -96,7 +112,11 @@ impl Trial {
     }
 
     fn place(&mut self, dtype: DataType, array: Array, is_output: bool) -> Data {
-        let layout = if self.layout == Layout::Mixed { Layout::ALL[self.random.below(5)] } else { self.layout };
+        let layout = match self.layout {
+            Layout::Mixed => Layout::ALL[self.random.below(5)],
+            Layout::Expanded if self.pass == Pass::Unexpanded => Layout::Contiguous,
+            layout => layout,
+        };
         let mut placed = match self.pass {
             Pass::InPlace { output, input } if output == self.placed.len() => self.placed[input].clone(),
             _ => Placed::new(&self.device, dtype, &array, layout, self.guard()).unwrap(),
@@ -121,7 +141,7 @@ impl Trial {
     pub fn run(&mut self, executor: Result<Executor>) -> Result<Executor> {
         let executor = executor?;
         self.executions += 1;
-        if !runs(self) {
+        if !executes_kernels(self) {
             return Ok(executor);
         }
         let (size, poison) = (executor.workspace_size(), self.pass.poison());
@@ -139,37 +159,38 @@ impl Trial {
     }
 
     /// Compares with the usual tolerance of the output's dtype: 1e-12 for f64, 1e-5 for f32, 1e-3 for f16, 8e-3 for
-    /// bf16, and none for the rest.
+    /// bf16 and the narrower floats, and none for the rest.
     pub fn expect(&mut self, output: &Data, expected: &Array) {
         let tolerance = match output.dtype() {
             DataType::F64 => 1e-12,
             DataType::F32 => 1e-5,
             DataType::F16 => 1e-3,
-            DataType::BF16 => 8e-3,
+            dtype if dtype.is_float() => 8e-3,
             _ => 0.0,
         };
         self.expect_within(output, expected, tolerance);
     }
 
     /// Each value must be within `tolerance * (|expected| + rms(expected))`. NaNs and infinities must match.
+    /// A float of a byte or less may be any such value, rounded.
     #[track_caller]
     pub fn expect_within(&mut self, output: &Data, expected: &Array, tolerance: f64) {
-        let (runs, placed) = (runs(self), &mut self.placed[output.index]);
+        let has_results = executes_kernels(self);
+        let placed = &mut self.placed[output.index];
         assert_eq!(output.dims(), expected.dims, "`{}` and the reference differ in dims", placed.name);
         assert_eq!(output.len(), expected.values.len(), "the reference's values do not fill its dims");
         placed.compared = true;
-        if !runs {
+        if !has_results {
             return;
         }
         let (found, wanted) = (placed.values().unwrap(), &expected.values);
         let finite = || wanted.iter().filter(|value| value.is_finite());
         let rms = (finite().map(|value| value * value).sum::<f64>() / finite().count().max(1) as f64).sqrt();
-        let is_close = |got: f64, want: f64| {
-            got == want
-                || got.is_nan() && want.is_nan()
-                || want.is_finite() && (got - want).abs() <= tolerance * (want.abs() + rms)
+        let is_right = |got: f64, want: f64| {
+            let margin = if want.is_finite() { tolerance * (want.abs() + rms) } else { 0.0 };
+            is_within(output.dtype(), got, want, margin)
         };
-        let mut wrong = (0..found.len()).filter(|&flat| !is_close(found[flat], wanted[flat]));
+        let mut wrong = (0..found.len()).filter(|&flat| !is_right(found[flat], wanted[flat]));
         if let Some(flat) = wrong.next() {
             let [got, want] = [found[flat], wanted[flat]].map(|value| number(output.dtype(), value));
             let (index, count) = (indices(output.dims()).nth(flat).unwrap_or_default(), 1 + wrong.count());
@@ -187,7 +208,7 @@ impl Trial {
     /// Checks the guard bytes of every tensor, once the call is over.
     pub(crate) fn finish(&mut self) -> Result<()> {
         assert!(self.placed.iter().any(|placed| placed.compared), "the trial compared nothing");
-        if !runs(self) {
+        if !executes_kernels(self) {
             return Ok(());
         }
         for (index, placed) in self.placed.iter().enumerate() {
@@ -197,5 +218,17 @@ impl Trial {
             }
         }
         Ok(())
+    }
+}
+
+fn is_within(dtype: DataType, got: f64, want: f64, margin: f64) -> bool {
+    let equals = |value: f64| got == value || got.is_nan() && value.is_nan();
+    if equals(want) || want.is_finite() && (got - want).abs() <= margin {
+        return true;
+    }
+    // These formats are so coarse that a margin of one step would pass a wrong op. So the margin's ends are rounded.
+    is_narrow_float(dtype) && {
+        let [low, high] = [want - margin, want + margin].map(|end| decode(dtype, &encode(dtype, end)));
+        equals(low) || equals(high) || (low..=high).contains(&got)
     }
 }

@@ -50,3 +50,11 @@ template <class T> __global__ void peak_in_cell(const T* x, T* out, T* cell, lon
 template <class T> __global__ void scale(const T* x, float factor, T* out, long long n) {
     for (long long i = 0; i < n; ++i) out[i] = factor * x[i];
 }
+
+template <class T> __global__ void double_strided(const T* x, T* out, long long n, long long stride) {
+    for (long long i = 0; i < n; ++i) out[i] = 2 * x[i * stride];
+}
+
+template <class In, class Out> __global__ void scale_and_cast(const In* x, Out* out, long long n, bool bug) {
+    for (long long i = 0; i < n; ++i) out[i] = Out(float(x[i]) * (bug ? 1.6f : 1.5f));
+}

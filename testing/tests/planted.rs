@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Device, Grid, Kernel, Op, PlanArgs, Planner, params};
 use oparg_tensor::{DataType, Error, Result, ScalarRef, TensorRef};
-use oparg_testing::{Array, Check};
+use oparg_testing::{Array, Check, Layout};
 
 const SOURCE: &str = include_str!("planted.hip");
 
@@ -96,6 +96,83 @@ fn an_ignored_stride() {
         launch!(plan, "double_in_fours", 1, x, out, false)
     }
     assert_found(|| doubling(&OP), &["shape [2, 1], Padded", "x: f32 [2, 1] with strides [16, 1]", "at [1, 0] is NaN"]);
+}
+
+#[test]
+fn a_stride_of_zero_taken_for_one() {
+    static KERNEL: Kernel = Kernel::hip("double_strided", SOURCE);
+    static OP: Op = op!(strided);
+    fn strided(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let given: TensorRef = args.input(0)?;
+        let x = if given.rank() == 1 { given } else { plan.contiguous(given)?.reshape(&[given.len()])? };
+        let out = plan.contiguous_output(0, given.dims(), given.dtype())?;
+        let stride = if args.attr(0)? { x.strides()[0].max(1) } else { x.strides()[0] };
+        let arguments = (op_input!(x), op_output!(out), op_attr!(x.len(), stride));
+        // SAFETY: the mended kernel stays inside its views, and the other inside a check's guard bytes.
+        unsafe { plan.launch(KERNEL.instantiate(x.dtype()), Grid::new(1, 1), arguments) }
+    }
+    assert_found(|| doubling(&OP), &["shape [2], Expanded", "x: f32 [2] with strides [0]", "`out` at [1] is NaN"]);
+}
+
+#[test]
+fn an_op_may_refuse_a_stride_of_zero_or_be_inexact_on_equal_values() {
+    static OP: Op = op!(refusing);
+    fn refusing(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let given: TensorRef = args.input(0)?;
+        if args.attr(0)? && given.strides().contains(&0) {
+            return Err(Error::invalid("`x` must have no stride of 0"));
+        }
+        let (x, out, _) = contiguous_pair(args, plan)?;
+        launch!(plan, "double_in_fours", 1, x, out, false)
+    }
+    doubling(&OP).shapes(&[&[9]]).attr("bug", true).run();
+    let off_where_equal = |[x]: [&Array; 1]| [x.map(|value| 2.0 * value + f64::from(x.values[0] == x.values[1]))];
+    Check::new(&OP, off_where_equal).devices(&host()).dtypes(&[DataType::F32]).shapes(&[&[9]]).attr("bug", false).run();
+}
+
+#[test]
+fn fp8_inputs_and_outputs_are_compared_by_value() {
+    static KERNEL: Kernel = Kernel::hip("scale_and_cast", SOURCE);
+    static OP: Op = op!(quantize);
+    fn quantize(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
+        let x = plan.contiguous(args.input(0)?)?;
+        let out = plan.contiguous_output(0, x.dims(), DataType::F8E4M3)?;
+        let arguments = (op_input!(x), op_output!(out), op_attr!(x.len(), args.attr::<bool>(0)?));
+        // SAFETY: both tensors hold `x.len()` contiguous elements.
+        unsafe { plan.launch(KERNEL.instantiate((x.dtype(), out.dtype())), Grid::new(1, 1), arguments) }
+    }
+    for dtype in [DataType::F32, DataType::F8E5M2] {
+        let check = || Check::new(&OP, |[x]| [x.map(|x| 1.5 * x)]).devices(&host()).dtypes(&[dtype]);
+        assert_found(check, &["out: f8e4m3", "but should be"]);
+    }
+}
+
+#[test]
+fn elements_of_under_a_byte_are_packed_lowest_bits_first() {
+    let cases = [
+        (DataType::F4E2M1, [0.5, -6.0, 1.0, 3.0], &[0xF1, 0x52][..]),
+        (DataType::I4, [1.0, -1.0, 7.0, -8.0], &[0xF1, 0x87]),
+        (DataType::F6E2M3, [0.125, 0.0, 0.0, -7.5], &[0x01, 0x00, 0xFC]),
+    ];
+    for (dtype, values, bytes) in cases {
+        let check = |written: &'static [u8]| {
+            let values = Array { dims: vec![4], values: values.into() };
+            let call = Check::with("packing", move |trial| {
+                // The host reads and writes only packed elements that have no gaps.
+                if trial.layout != Layout::Misaligned {
+                    trial.layout = Layout::Contiguous;
+                }
+                assert_eq!(trial.input_from(dtype, &values).to_bytes()?, bytes);
+                let out = trial.output(dtype, &[4]);
+                out.write_bytes(&written[..bytes.len()])?;
+                trial.expect(&out, &values);
+                Ok(())
+            });
+            call.devices(&host()).dtypes(&[dtype]).shapes(&[&[]]).run();
+        };
+        check(bytes);
+        assert_has(&message(|| check(&[0; 3])), &["`output 0` at [0] is 0"]);
+    }
 }
 
 fn through_workspace(args: &PlanArgs, plan: &mut Planner, kernel: &'static Kernel) -> Result<()> {

@@ -19,45 +19,13 @@ pub fn graph_devices() -> Vec<Device> {
     ends.chain(devices().iter().copied().filter(is_gpu)).collect()
 }
 
-fn fp8(bits: u8, exponent_bits: i32) -> f64 {
-    let (mantissa_bits, bias) = (7 - exponent_bits, (1 << (exponent_bits - 1)) - 1);
-    let (exponent, mantissa) = (i32::from(bits & 127) >> mantissa_bits, f64::from(bits & ((1 << mantissa_bits) - 1)));
-    let magnitude = match (exponent_bits, exponent) {
-        (4, _) if bits & 127 == 127 => f64::NAN,
-        (5, 31) => [f64::NAN, f64::INFINITY][usize::from(mantissa == 0.0)],
-        (_, 0) => mantissa * 2f64.powi(1 - bias - mantissa_bits),
-        _ => (1.0 + mantissa / f64::from(1 << mantissa_bits)) * 2f64.powi(exponent - bias),
-    };
-    if bits < 128 { magnitude } else { -magnitude }
-}
-
-/// Whether the op harness makes values of it.
-fn is_plain(dtype: DataType) -> bool {
-    dtype.bits() >= if dtype.is_float() { 16 } else { 8 }
-}
-
 pub fn decode(dtype: DataType, bytes: &[u8]) -> Vec<f64> {
-    let one = |bytes: &[u8]| match dtype {
-        DataType::F8E4M3 => fp8(bytes[0], 4),
-        DataType::F8E5M2 => fp8(bytes[0], 5),
-        DataType::F8E8M0 if bytes[0] == 255 => f64::NAN,
-        DataType::F8E8M0 => 2f64.powi(i32::from(bytes[0]) - 127),
-        _ if is_plain(dtype) => internal::decode(dtype, bytes),
-        _ => panic!("the tests cannot decode {dtype}"),
-    };
-    bytes.chunks(dtype.bytes(1)).map(one).collect()
+    bytes.chunks(dtype.bytes(1)).map(|bytes| internal::decode(dtype, bytes)).collect()
 }
 
 /// The nearest value of `dtype` to each, as bytes.
 pub fn encode(dtype: DataType, values: &[f64]) -> Vec<u8> {
-    let one = |&value: &f64| match dtype {
-        _ if is_plain(dtype) => internal::encode(dtype, value)[..dtype.bytes(1)].to_vec(),
-        _ => {
-            let distance = |bits: &u8| ((decode(dtype, &[*bits])[0] - value).abs().min(f64::MAX), bits & 1);
-            vec![(0..=255).min_by(|a, b| distance(a).partial_cmp(&distance(b)).unwrap()).unwrap()]
-        }
-    };
-    values.iter().flat_map(one).collect()
+    values.iter().flat_map(|&value| internal::encode(dtype, value).into_iter().take(dtype.bytes(1))).collect()
 }
 
 pub fn rounded(dtype: DataType, values: &[f64]) -> Vec<f64> {

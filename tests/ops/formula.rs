@@ -2,7 +2,7 @@
 
 use oparg::testing::{Array, Data, Trial};
 use oparg::{DataType, Element, Group, Op, OpArg, OpArgContext, Result, Tensor};
-use oparg_testing::internal::{runs, tries_everything};
+use oparg_testing::internal::{executes_kernels, tries_everything};
 
 use crate::common::is_gpu;
 use crate::harness::{Case, NUMBERS_AND_BOOL};
@@ -17,7 +17,7 @@ pub(crate) const fn case(dtypes: &'static [DataType], call: fn(&mut Trial) -> Re
 /// The dims for a trial of such a case. Each one compiles a kernel, so the three host devices share out the floats
 /// and half of the other dtypes. For the rest a device gets an empty tensor, which checks types and compiles nothing.
 pub(crate) fn shared_dims(trial: &Trial) -> &'static [usize] {
-    let takes_all = !runs(trial) || is_gpu(&trial.device) || tries_everything();
+    let takes_all = !executes_kernels(trial) || is_gpu(&trial.device) || tries_everything();
     let one_in = if trial.dtype.is_float() { 3 } else { 6 };
     if takes_all || trial.turn.is_multiple_of(one_in) { trial.shape } else { &[3, 0] }
 }

@@ -30,7 +30,7 @@ fn expect_kept(
     expected.values[..kept.len()].copy_from_slice(kept);
     trial.expect_within(out, &expected, 0.0);
     trial.expect_within(shape, &Array::from_fn(&[dims.len()], |at| dims[at[0]] as f64), 0.0);
-    if oparg_testing::internal::runs(trial) {
+    if oparg_testing::internal::executes_kernels(trial) {
         assert_eq!(executor.output_view(0, &trial.stream)?.dims(), dims);
     }
     Ok(())
