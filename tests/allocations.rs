@@ -83,6 +83,13 @@ fn warm_list_calls_allocate_nothing() {
         let in_place =
             || ops::FOREACH_ADD.get_workspace_size(device, (op_input!(list, Scalar::from(1.0)), op_output!(list)));
         assert_eq!(both_phases(stream, in_place), 0);
+        let matrix = joined.reshape(&[16, 100])?;
+        let columns = (0..100).map(|column| matrix.select(1, column)).collect::<Result<Vec<_>>>()?;
+        let on_columns = || {
+            ops::FOREACH_ADD.get_workspace_size(device, (op_input!(columns, Scalar::from(1.0)), op_output!(columns)))
+        };
+        assert_eq!(on_columns()?.workspace_size(), 0);
+        assert_eq!(both_phases(stream, on_columns), 0);
         Ok(())
     });
 }

@@ -1,12 +1,13 @@
 //! The planner of every loaded op. It asks the library for the outputs and the workspace, and adds one step, which
 //! runs the library's two phases. So a loaded op is cached, checked, recorded and kept alive like any other.
 
+use std::collections::HashMap;
 use std::ffi::{CString, c_void};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use oparg_core::{Group, ImplMode, Kind, OpArg, OpArgContext};
-use oparg_runtime::internal::{is_same_view, planned_group};
+use oparg_runtime::internal::{is_same_view, planned_group, stand_in_address};
 use oparg_runtime::{LibraryCall, Op, ParamKind, PlanArgs, Planner};
 use oparg_tensor::internal::{VECTOR_ALIGNMENT, scalar_from_bits};
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
@@ -194,14 +195,15 @@ impl Proxy {
 
     /// Made-up addresses with the alignments and overlaps of every real call, so that the library's key is the same.
     fn addresses(&self, plan: &Planner) -> Vec<usize> {
-        let (mut addresses, mut next) = (Vec::new(), VECTOR_ALIGNMENT);
+        let mut addresses = Vec::new();
+        let mut of_views = HashMap::new();
+        let mut next = VECTOR_ALIGNMENT;
         for (_, tensor) in &self.tensors {
-            let is_same = |(_, other): &(Group, Option<TensorRef>)| {
-                tensor.zip(*other).is_some_and(|(tensor, other)| is_same_view(plan, &tensor, &other))
-            };
-            let same = self.tensors[..addresses.len()].iter().position(is_same);
             let offset = tensor.map_or(0, |tensor| tensor.alignment() % VECTOR_ALIGNMENT);
-            addresses.push(same.map_or(next + offset, |earlier| addresses[earlier]));
+            addresses.push(tensor.as_ref().map_or(next, |tensor| {
+                let view = (stand_in_address(plan, tensor), tensor.dtype(), tensor.dims(), tensor.strides());
+                *of_views.entry(view).or_insert(next + offset)
+            }));
             let bytes = tensor.map_or(0, |tensor| tensor.dtype().bytes(tensor.span()));
             next = (next + (offset + bytes).next_multiple_of(VECTOR_ALIGNMENT)).min(1 << 63);
         }

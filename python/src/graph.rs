@@ -1,6 +1,6 @@
 //! The classes `Graph` and `Port`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -83,6 +83,9 @@ pub(crate) struct Graph {
     op: GraphOp,
     /// The inputs, then the outputs.
     ports: Vec<Port>,
+    /// Positions in `ports`.
+    by_key: HashMap<&'static str, usize>,
+    by_uid: HashMap<i64, usize>,
 }
 
 /// What a call binds to each port that it does not leave out.
@@ -108,7 +111,10 @@ impl Graph {
         };
         let read = || file.map_or_else(graph::Graph::from_file, graph::Graph::from_bytes);
         let op = source.py().detach(|| GraphOp::new(read()?.validate()?, &options)).map_err(raise)?;
-        Ok(Self { ports: op.inputs().iter().chain(op.outputs()).map(Port::from).collect(), op })
+        let ports: Vec<_> = op.inputs().iter().chain(op.outputs()).map(Port::from).collect();
+        let by_key = ports.iter().map(|port| port.key).zip(0..).collect();
+        let by_uid = ports.iter().map(|port| port.uid).zip(0..).collect();
+        Ok(Self { op, ports, by_key, by_uid })
     }
 
     /// What it reads.
@@ -148,10 +154,21 @@ impl Graph {
 impl Graph {
     /// The position of the port with this key or uid.
     fn find(&self, key: &Bound<'_, PyAny>) -> PyResult<usize> {
-        let (name, uid) = (key.extract::<&str>().ok(), key.extract::<i64>().ok());
-        self.ports.iter().position(|port| name == Some(port.key) || uid == Some(port.uid)).ok_or_else(|| {
-            let keys: Vec<_> = self.ports.iter().map(|port| port.key).collect();
-            PyValueError::new_err(format!("{NAME}: {key:?} is not among its inputs and outputs, which are {keys:?}"))
+        const SHOWN: usize = 24;
+        let found = match key.extract::<&str>() {
+            Ok(name) => self.by_key.get(name),
+            Err(_) => key.extract::<i64>().ok().and_then(|uid| self.by_uid.get(&uid)),
+        };
+        found.copied().ok_or_else(|| {
+            let keys: Vec<_> = self.ports.iter().take(SHOWN).map(|port| port.key).collect();
+            let more = if self.ports.len() > SHOWN {
+                format!(" and {} more", self.ports.len() - SHOWN)
+            } else {
+                String::new()
+            };
+            PyValueError::new_err(format!(
+                "{NAME}: {key:?} is not among its inputs and outputs, which are {keys:?}{more}"
+            ))
         })
     }
 

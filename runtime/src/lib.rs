@@ -42,8 +42,9 @@ pub mod internal {
     pub use crate::call::replay::is_planned_for;
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
+    pub use crate::driver::library::load_failure;
     pub use crate::planner::param::absent;
-    pub use crate::planner::{is_same_view, planned_group};
+    pub use crate::planner::{is_same_view, planned_group, stand_in_address};
 }
 
 /// Locks a mutex whose data stays valid if a holder panics, as all of this crate's does.

@@ -113,6 +113,36 @@ fn overlaps_in_long_lists_are_found_whatever_the_order_of_addresses() {
 }
 
 #[test]
+fn many_columns_of_one_matrix_are_read_before_they_are_written_and_can_be_rebound() {
+    const WIDTH: usize = 100;
+    on_devices(|device, stream| {
+        let columns = |matrix: &oparg::Tensor| (0..WIDTH).map(|at| matrix.select(1, at).unwrap()).collect::<Vec<_>>();
+        let [first, second] = [(); 2].map(|()| counting(device, &[3, WIDTH]));
+        let before = read(&first);
+        // Each column gets the next one plus a half.
+        let expected: Vec<_> = (0..3 * WIDTH).map(|at| before[at / WIDTH * WIDTH + (at + 1) % WIDTH] + 0.5).collect();
+        let mut outputs = columns(&first);
+        let inputs = [&outputs[1..], &outputs[..1]].concat();
+        let plan = |outputs: &[oparg::Tensor]| {
+            ops::FOREACH_ADD.get_workspace_size(device, (op_input!(inputs, Scalar::from(0.5)), op_output!(outputs)))
+        };
+        let executor = plan(&outputs)?;
+        let workspace = device.alloc(executor.workspace_size())?;
+        let mut recording = stream.record(|stream| executor.execute(&workspace, stream))?;
+        recording.replay(stream)?;
+        assert_eq!(read(&first), expected);
+
+        recording.rebind(&outputs.iter().zip(&columns(&second)).collect::<Vec<_>>())?;
+        recording.replay(stream)?;
+        assert_eq!([read(&first), read(&second)], [&expected[..]; 2]);
+
+        outputs[70] = outputs[7].clone();
+        assert_refused(plan(&outputs), &["`out[7]` and `out[70]`"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn outputs_that_overlap_themselves_or_the_workspace_are_refused() {
     on_devices(|device, stream| {
         let (cell, whole) = (floats(device, &[5.0]), counting(device, &[2, 64]));

@@ -1,5 +1,7 @@
 //! All of a graph's inputs at once: from a file, at random, or without storage.
 
+use std::collections::HashSet;
+
 use oparg_ops::Operand;
 use oparg_runtime::{Device, TensorFile};
 use oparg_tensor::internal::{encoder, scalar_from_bits, set_code};
@@ -21,17 +23,20 @@ enum Input {
 
 impl GraphInputs {
     /// Takes each input from the tensor that has its [`Port::key`], and ignores the file's other tensors. The error
-    /// names every input that is missing or has the wrong dtype or dims.
+    /// names the inputs that are missing or have the wrong dtype or dims.
     pub fn from_tensor_file(op: &GraphOp, file: &TensorFile, device: &Device) -> Result<Self> {
         const MAX_NAMED: usize = 20;
-        let ports = || op.inputs().iter().filter(|port| !port.is_optional || file.keys().any(|key| key == port.key));
+        let keys: HashSet<_> = file.keys().collect();
+        let ports = || op.inputs().iter().filter(|port| !port.is_optional || keys.contains(&*port.key));
         let faults: Vec<_> = ports().filter_map(|port| file.values(&port.key, &port.geometry).err()).collect();
         match &faults[..] {
             [] => {}
             [only] => return Err(only.clone()),
             [first, ..] => {
                 let lines: String = faults.iter().take(MAX_NAMED).map(|fault| format!("\n  {fault}")).collect();
-                return Err(Error::new(first.kind(), format!("{} inputs do not fit the graph:{lines}", faults.len())));
+                let more = if faults.len() > MAX_NAMED { "\n  …" } else { "" };
+                let message = format!("{} inputs do not fit the graph:{lines}{more}", faults.len());
+                return Err(Error::new(first.kind(), message));
             }
         }
         Self::each(ports(), |port| match port.is_by_value {

@@ -4,6 +4,7 @@ pub(crate) mod annotations;
 pub(crate) mod bindings;
 pub(crate) mod library;
 pub(crate) mod overlap;
+pub(crate) mod view_index;
 
 use std::mem::MaybeUninit;
 

@@ -1,12 +1,17 @@
 //! Which tensors of a call overlap its outputs. It goes by address, as foreign tensors can alias
 //! without sharing a storage.
 
+use std::cell::Cell;
+
 use oparg_tensor::Geometry;
 
 use super::bindings::BoundTensor;
+use super::view_index::{ViewIndex, gcd, moving_axes};
 
 /// With this few outputs, comparing each with every tensor beats sorting.
 const FEW_OUTPUTS: usize = 4;
+/// Where more ranges than this chain together, an index beats comparing each pair of them.
+const SMALL_CLUSTER: usize = 32;
 
 /// How a tensor overlaps an output in a later slot.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +98,9 @@ fn sweep<'g>(
             (cluster, reach) = (at, slot.end);
         } else if slot.start < previous {
             return false;
+        } else if at - cluster >= SMALL_CLUSTER {
+            relate_through_index(slots, geometry, first_written, found);
+            return true;
         } else {
             for &earlier in &order[cluster..at] {
                 let (other, output) = (earlier.min(index) as usize, earlier.max(index) as usize);
@@ -105,6 +113,32 @@ fn sweep<'g>(
         previous = slot.start;
     }
     true
+}
+
+/// For calls with many views of one buffer, such as its columns.
+#[cold]
+fn relate_through_index<'g>(
+    slots: &[BoundTensor],
+    geometry: &impl Fn(usize) -> &'g Geometry,
+    first_written: usize,
+    found: &mut Vec<Relation>,
+) {
+    thread_local! {
+        /// Its memory is kept, so that a warm call allocates nothing.
+        static SPARE: Cell<ViewIndex> = Cell::default();
+    }
+    let view = |slot: usize| (slots[slot].start, geometry(slot));
+    let mut outputs = SPARE.try_with(Cell::take).unwrap_or_default();
+    outputs.fill(first_written..slots.len(), view);
+    found.clear();
+    for other in 0..slots.len() {
+        // Only the last output that it overlaps is recorded.
+        outputs.search(view(other), other + 1, &mut |output| {
+            note(slots, geometry, other, output, found);
+            found.get(other).and_then(|relation| relation.decode()).is_some_and(|(last, _)| last == output)
+        });
+    }
+    let _ = SPARE.try_with(|spare| spare.set(outputs));
 }
 
 /// Records how two slots whose ranges intersect overlap.
@@ -135,16 +169,6 @@ fn note<'g>(
 #[cold]
 fn same_elements(a: &Geometry, b: &Geometry) -> bool {
     (a.dtype(), a.dims()) == (b.dtype(), b.dims()) && moving_axes(a).eq(moving_axes(b))
-}
-
-/// The size of each dim that has more than one address, and its stride in bits.
-fn moving_axes(geometry: &Geometry) -> impl Iterator<Item = (u64, u64)> + Clone {
-    let axes = geometry.dims().iter().zip(geometry.strides()).filter(|&(&dim, &stride)| dim > 1 && stride > 0);
-    axes.map(|(&dim, &stride)| (dim as u64, (stride * geometry.dtype().bits()) as u64))
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// Whether two views whose ranges intersect surely share no byte, as two column slices do.
@@ -209,6 +233,74 @@ mod tests {
         fn views_that_interleave_share_no_byte(a in views(), b in views()) {
             prop_assert!(!interleave(a.0, &a.1, b.0, &b.1) || bytes(&a).is_disjoint(&bytes(&b)));
         }
+    }
+
+    /// The relations of a call with these views, and how often their geometries were looked up.
+    fn relations(views: &[(u64, Geometry)], first_written: usize) -> (Vec<Option<(usize, bool)>>, usize) {
+        let bound = |&(start, view): &(u64, Geometry)| BoundTensor {
+            start,
+            end: start + view.dtype().bytes(view.span()) as u64,
+            storage: None,
+        };
+        let lookups = Cell::new(0);
+        let geometry = |slot: usize| {
+            lookups.set(lookups.get() + 1);
+            &views[slot].1
+        };
+        let mut found = Vec::new();
+        relate(&views.iter().map(bound).collect::<Vec<_>>(), geometry, first_written, &mut Vec::new(), &mut found);
+        found.resize(views.len(), Relation::default());
+        (found.into_iter().map(Relation::decode).collect(), lookups.get())
+    }
+
+    /// Slices of a matrix whose rows have 96 bytes. Some run past the end of a row.
+    fn slices() -> impl Strategy<Value = (u64, Geometry)> {
+        let strides = prop::sample::select(&[[96, 1], [96, 1], [192, 1], [96, 8], [192, 96], [0, 1]][..]);
+        (0..400u64, 1..5usize, 0..3usize, strides).prop_map(|(start, rows, columns, strides)| {
+            (start, Geometry::strided(U8, &[rows, columns], &strides).unwrap())
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn among_many_views_each_is_related_to_the_last_output_that_it_may_overlap(
+            views in prop_oneof![prop::collection::vec(slices(), 70), prop::collection::vec(views(), 70)],
+            first_written in 0..60usize,
+        ) {
+            let all_bytes: Vec<_> = views.iter().map(bytes).collect();
+            for (other, relation) in relations(&views, first_written).0.into_iter().enumerate() {
+                let shares = |&output: &usize| !all_bytes[other].is_disjoint(&all_bytes[output]);
+                let last = (first_written.max(other + 1)..views.len()).rfind(shares);
+                prop_assert!(relation.map(|(output, _)| output) >= last);
+                if let Some((output, is_same)) = relation {
+                    let [(start, view), (output_start, output_view)] = [views[other], views[output]];
+                    prop_assert!(output > other && output >= first_written);
+                    prop_assert!(!is_same || all_bytes[other] == all_bytes[output]);
+                    prop_assert!(is_same || !interleave(start, &view, output_start, &output_view));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn slices_of_one_buffer_are_not_compared_pair_by_pair() {
+        const COUNT: usize = 2500;
+        let views = |start: fn(usize) -> usize, dims: &[usize], strides: &[usize]| -> Vec<_> {
+            (0..COUNT).map(|at| (4 * start(at) as u64, Geometry::strided(F32, dims, strides).unwrap())).collect()
+        };
+        let columns = views(|at| at, &[7], &[COUNT]);
+        let tiles = views(|at| at / 50 * 2 + at % 50 * 300, &[4, 3, 2], &[15_000, 100, 1]);
+        let last_dim = views(|at| at, &[3, 5], &[5 * COUNT, COUNT]);
+        for outputs in [columns.clone(), tiles, last_dim] {
+            let (found, lookups) = relations(&[&outputs[..], &outputs].concat(), COUNT);
+            let in_place = (COUNT..2 * COUNT).map(|output| Some((output, true))).chain([None; COUNT]);
+            assert!(found.into_iter().eq(in_place));
+            assert!(lookups < 100 * COUNT, "{lookups}");
+        }
+        // Here every input does overlap every output.
+        let (found, lookups) = relations(&[views(|at| at % 7 * COUNT, &[COUNT], &[1]), columns].concat(), COUNT);
+        assert_eq!(found[..COUNT], [Some((2 * COUNT - 1, false)); COUNT]);
+        assert!(lookups < 100 * COUNT, "{lookups}");
     }
 
     #[test]

@@ -58,10 +58,14 @@ pub struct Planner {
     scope: Option<u32>,
 }
 
+/// A stand-in's made-up address. With equal geometries, two that have one are the very same view on every call.
+pub fn stand_in_address(plan: &Planner, tensor: &TensorRef) -> Option<u64> {
+    plan.base(tensor).ok().map(|base| base.address + origin(tensor).offset as u64)
+}
+
 /// Whether two stand-ins are the very same view on every call.
 pub fn is_same_view(plan: &Planner, first: &TensorRef, second: &TensorRef) -> bool {
-    let start = |tensor| plan.base(tensor).ok().map(|base| base.address + origin(tensor).offset as u64);
-    first.geometry() == second.geometry() && start(first) == start(second)
+    first.geometry() == second.geometry() && stand_in_address(plan, first) == stand_in_address(plan, second)
 }
 
 impl Planner {

@@ -1,7 +1,7 @@
 //! Places temporaries in the workspace, so that those whose lifetimes do not meet share bytes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use oparg_tensor::{Error, Result};
 
@@ -29,6 +29,60 @@ pub(super) fn assign(temporaries: &mut [Temporary], guard: usize) -> Result<usiz
     Ok(size)
 }
 
+/// The free ranges below `top`. None touches another, or `top`.
+#[derive(Default)]
+struct FreeSpace {
+    /// Each hole's size, by its offset.
+    holes: BTreeMap<usize, usize>,
+    /// The same holes, as sizes and offsets.
+    by_size: BTreeSet<(usize, usize)>,
+    top: usize,
+}
+
+impl FreeSpace {
+    /// Takes `bytes` from the smallest hole that has them, or else from the top, and gives their offset.
+    fn take(&mut self, bytes: usize) -> Result<usize> {
+        if let Some(&(size, start)) = self.by_size.range((bytes, 0)..).next() {
+            self.remove_hole(start);
+            if size > bytes {
+                self.add_hole(start + bytes, size - bytes);
+            }
+            return Ok(start);
+        }
+        let start = self.top;
+        let top = start.checked_add(bytes).filter(|&top| top <= 1 << 62);
+        self.top = top.ok_or_else(|| Error::invalid("the workspace would pass 2^62 bytes"))?;
+        Ok(start)
+    }
+
+    fn give_back(&mut self, mut start: usize, bytes: usize) {
+        let end = start + bytes + self.remove_hole(start + bytes);
+        if let Some((&before, &size)) = self.holes.range(..start).next_back()
+            && before + size == start
+        {
+            self.remove_hole(before);
+            start = before;
+        }
+        if end == self.top {
+            self.top = start;
+        } else {
+            self.add_hole(start, end - start);
+        }
+    }
+
+    fn add_hole(&mut self, start: usize, size: usize) {
+        self.holes.insert(start, size);
+        self.by_size.insert((size, start));
+    }
+
+    /// Gives its size, or 0 if no hole starts there.
+    fn remove_hole(&mut self, start: usize) -> usize {
+        let Some(size) = self.holes.remove(&start) else { return 0 };
+        self.by_size.remove(&(size, start));
+        size
+    }
+}
+
 /// The offset of each temporary, and the size of the whole.
 fn place(temporaries: &[Lifetime]) -> Result<(Vec<usize>, usize)> {
     let mut offsets = vec![0; temporaries.len()];
@@ -45,40 +99,16 @@ fn place(temporaries: &[Lifetime]) -> Result<(Vec<usize>, usize)> {
     }
     events.sort_unstable();
 
-    // Holes are offsets and sizes. None touches another, or `top`.
-    let (mut holes, mut top, mut size) = (BTreeMap::<usize, usize>::new(), 0, 0);
+    let mut space = FreeSpace::default();
+    let mut size = 0;
     for (_, dies, Reverse(bytes), index) in events {
         let room = bytes.next_multiple_of(ALIGNMENT);
         if dies {
-            let (mut start, end) = (offsets[index], offsets[index] + room);
-            let end = end + holes.remove(&end).unwrap_or(0);
-            if let Some((&before, _)) = holes.range(..start).next_back().filter(|&(before, len)| before + len == start)
-            {
-                holes.remove(&before);
-                start = before;
-            }
-            if end == top {
-                top = start
-            } else {
-                _ = holes.insert(start, end - start)
-            }
-            continue;
+            space.give_back(offsets[index], room);
+        } else {
+            offsets[index] = space.take(room)?;
+            size = size.max(offsets[index] + bytes);
         }
-        match holes.iter().filter(|&(_, &len)| len >= room).min_by_key(|&(_, &len)| len) {
-            Some((&start, &len)) => {
-                offsets[index] = start;
-                holes.remove(&start);
-                holes.extend((len > room).then_some((start + room, len - room)));
-            }
-            None => {
-                offsets[index] = top;
-                top = top
-                    .checked_add(room)
-                    .filter(|&top| top <= 1 << 62)
-                    .ok_or_else(|| Error::invalid("the workspace would pass 2^62 bytes"))?;
-            }
-        }
-        size = size.max(offsets[index] + bytes);
     }
     Ok((offsets, size))
 }
@@ -88,6 +118,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn of_many_holes_the_smallest_that_fits_is_taken() {
+        const HOLES: usize = 30_000;
+        // Every second temporary dies at once, and leaves a hole of one or two units between two that live on.
+        let units = |at: usize| if at.is_multiple_of(4) { 2 } else { 1 };
+        let early = (0..2 * HOLES)
+            .map(|at| Lifetime { bytes: units(at) * ALIGNMENT, steps: Some((at, 2 * HOLES + at % 2 * 9)) });
+        let late = (0..HOLES / 2).map(|_| Lifetime { bytes: 1, steps: Some((2 * HOLES + 1, 2 * HOLES + 2)) });
+        let (offsets, size) = place(&early.chain(late).collect::<Vec<_>>()).unwrap();
+        assert_eq!(size, HOLES / 2 * 5 * ALIGNMENT);
+        assert!(offsets[2 * HOLES..].iter().eq(offsets[2..2 * HOLES].iter().step_by(4)));
+    }
 
     proptest! {
         #[test]

@@ -3,6 +3,7 @@ use std::sync::Mutex;
 
 use oparg_tensor::internal::binding;
 use oparg_tensor::{Error, Result, Tensor};
+use smallvec::SmallVec;
 
 use super::{Call, RecordedCall, Replay, launch_each, mark_rebound, recorded};
 use crate::call::executor::check_workspace;
@@ -11,6 +12,7 @@ use crate::device::stream::Role;
 use crate::plan::Site;
 use crate::plan::bindings::{Bindings, BoundTensor};
 use crate::plan::overlap;
+use crate::plan::view_index::ViewIndex;
 use crate::{Device, Stream};
 
 /// A sequence of op calls that replays as one driver graph, or as a plain list where there are none.
@@ -87,11 +89,14 @@ impl Recording {
         for (index, &(old, new)) in moves.iter().enumerate() {
             self.check_move(old, new).map_err(|error| error.context(format_args!("rebinding pair {index}")))?;
         }
+        let mut old_tensors = ViewIndex::default();
+        old_tensors.fill(0..moves.len(), |pair| (binding(moves[pair].0).start, moves[pair].0.geometry()));
         let mut used = vec![false; moves.len()];
         let mut rebound = Vec::new();
         for (index, call) in self.calls.iter().enumerate() {
-            let moved =
-                call.moved(moves, &mut used).map_err(|error| error.context(format_args!("recorded call {index}")))?;
+            let moved = call
+                .moved(moves, &old_tensors, &mut used)
+                .map_err(|error| error.context(format_args!("recorded call {index}")))?;
             rebound.extend(moved.map(|bindings| (index, bindings)));
         }
         if let Some(index) = (0..moves.len()).find(|&index| !used[index] && !moves[index].0.is_empty()) {
@@ -123,13 +128,25 @@ impl Recording {
 
 impl RecordedCall {
     /// Its bindings after the moves, if any of them concerns it.
-    fn moved(&self, moves: &[(&Tensor, &Tensor)], used: &mut [bool]) -> Result<Option<Bindings>> {
+    fn moved(
+        &self,
+        moves: &[(&Tensor, &Tensor)],
+        old_tensors: &ViewIndex,
+        used: &mut [bool],
+    ) -> Result<Option<Bindings>> {
         let (plan, key) = (&*self.plan, &self.plan.key);
         let mut changed: Option<Bindings> = None;
         for (index, slot) in self.bindings.slots.iter().enumerate().filter(|(_, slot)| slot.start != slot.end) {
             let (geometry, mut matches) = (plan.geometry(index), 0);
             let refuse = |reason: &str| Err(Error::invalid(format!("{}: {} {reason}", key.op.name, key.label(index))));
-            for (pair, &(old, new)) in moves.iter().enumerate() {
+            let mut nearby = SmallVec::<[usize; 4]>::new();
+            old_tensors.search((slot.start, geometry), 0, &mut |pair| {
+                nearby.push(pair);
+                false
+            });
+            nearby.sort_unstable();
+            for pair in nearby {
+                let (old, new) = moves[pair];
                 let (from, to) = (binding(old), binding(new));
                 let is_inside = (from.start, old.geometry()) == (slot.start, geometry)
                     || from.start <= slot.start && slot.end <= from.end && old.is_dense();
