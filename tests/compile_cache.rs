@@ -5,8 +5,9 @@ mod child;
 mod common;
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -181,6 +182,79 @@ fn a_cache_that_cannot_be_a_folder_only_costs_a_compile() {
         assert_eq!([machine.run(), machine.run()], [1, 1]);
         assert_eq!(fs::read_to_string(machine.path("cache")).unwrap(), "a file");
     });
+}
+
+fn set_mode(path: &Path, mode: u32) {
+    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn entries_follow_the_umask_but_are_never_open_to_all() {
+    on_a_new_machine(|machine| {
+        for (umask, mode) in [(0o022, 0o644), (0o077, 0o600), (0o002, 0o664), (0, 0o664)] {
+            let mut process = machine.process();
+            let set_umask = move || {
+                // SAFETY: the call takes a number, and cannot fail.
+                unsafe { libc::umask(umask) };
+                Ok(())
+            };
+            // SAFETY: `umask` may be called between a fork and an exec.
+            unsafe { process.pre_exec(set_umask) };
+            assert_eq!([machine.builds_in(&mut process), machine.run()], [1, 0]);
+            assert_eq!(machine.files_in("cache")[0].metadata().unwrap().permissions().mode() & 0o777, mode);
+            fs::remove_dir_all(machine.path("cache")).unwrap();
+        }
+    });
+}
+
+#[test]
+fn an_entry_that_anyone_could_have_written_is_not_loaded() {
+    const STRANGER: Option<u32> = Some(54_321);
+    on_a_new_machine(|machine| {
+        machine.run();
+        let entry = &machine.files_in("cache")[0];
+        set_mode(entry, 0o666);
+        assert_eq!([machine.run(), machine.run()], [1, 0]);
+        if chown(entry, STRANGER, None).is_err() {
+            return common::skip("only root can give an entry to another user");
+        }
+        // The modes of the folder above the cache and of the cache, the cache's owner, and the builds that follow.
+        let cases = [
+            (0o755, 0o755, STRANGER, 0),
+            (0o755, 0o775, Some(0), 0),
+            (0o1777, 0o775, Some(0), 0),
+            (0o755, 0o777, Some(0), 1),
+            (0o755, 0o1777, Some(0), 1),
+            (0o777, 0o755, Some(0), 1),
+            (0o1777, 0o755, STRANGER, 1),
+        ];
+        for (above, cache, owner, builds) in cases {
+            chown(entry, STRANGER, None).unwrap();
+            chown(machine.path("cache"), owner, None).unwrap();
+            set_mode(machine.0.path(), above);
+            set_mode(&machine.path("cache"), cache);
+            assert_eq!(
+                machine.run(),
+                builds,
+                "in a folder of mode {cache:o} and owner {owner:?}, under one of {above:o}"
+            );
+        }
+        set_mode(&machine.path("cache"), 0o1777);
+        assert_eq!(machine.run(), 0, "root's own entry serves in any folder");
+    });
+}
+
+#[test]
+fn a_temporary_folder_that_runs_no_code_is_named_with_the_remedy() {
+    if child::is_child() {
+        return common::assert_refused(run_kernel(), &["is mounted noexec", "set TMPDIR"]);
+    }
+    let mounts = fs::read_to_string("/proc/mounts").unwrap();
+    let noexec = mounts.lines().filter(|mount| mount.contains(" tmpfs ") && mount.contains("noexec"));
+    let Some(folder) = noexec.filter_map(|mount| tempfile::tempdir_in(mount.split(' ').nth(1)?).ok()).next() else {
+        return common::skip("no folder that it may write is mounted noexec");
+    };
+    child::assert_passes(child::command().env("TMPDIR", folder.path()).env("OPARG_CACHE_DIR", folder.path()).spawn());
 }
 
 #[test]

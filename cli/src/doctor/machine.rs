@@ -38,9 +38,17 @@ fn cache() -> String {
     let Some(folder) = inventory::cache_folder() else { return "none: set OPARG_CACHE_DIR".into() };
     let state = match fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)) {
         Ok(_) => "writable".into(),
-        Err(error) => format!("not writable, so kernels are compiled on each run: {error}"),
+        Err(error) => format!("not writable, so kernels that it lacks are compiled on each run: {error}"),
     };
-    format!("{}, {state}", folder.display())
+    let unusable = inventory::unusable_cache_entries(&folder);
+    let warning = unusable.first().map_or(String::new(), |reason| {
+        format!(
+            "\n{} of its entries will not be loaded, the first because: {reason}\n\
+             Remove them, or set OPARG_CACHE_DIR to a folder of your own.",
+            unusable.len()
+        )
+    });
+    format!("{}, {state}{warning}", folder.display())
 }
 
 pub(super) fn facts() -> [(&'static str, String); 6] {

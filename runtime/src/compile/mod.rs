@@ -3,10 +3,11 @@
 pub(crate) mod bundle;
 mod code_object;
 mod cxx;
-mod disk_cache;
+pub(crate) mod disk_cache;
 pub(crate) mod kernel;
 mod rtc;
 pub(crate) mod signature;
+mod trust;
 mod unit;
 
 use std::io::Write;

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use oparg_tensor::Result;
 
 pub use crate::compile::bundle::installed::named_bundles;
+pub use crate::compile::disk_cache::unusable_cache_entries;
 use crate::driver::Target;
 use crate::driver::library::{Search, require};
 use crate::driver::open::{CUDA_DRIVER, HIP_RUNTIME};
