@@ -47,8 +47,8 @@ sanitize() {
     # Some tests provoke driver errors on purpose, and some never touch the GPU.
     local tool=(compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --require-cuda-init no)
     # Racecheck reports hazards within cuBLASLt's own kernels, and fails if told to pass over them. So ours do the
-    # products. The sanitizer drops an empty variable, which must therefore be set inside it.
-    [[ $1 == racecheck ]] && tool+=(env OPARG_CUBLASLT_LIBRARY=)
+    # products. An empty value would not survive the sanitizer.
+    [[ $1 == racecheck ]] && tool=(env OPARG_CUBLASLT_LIBRARY=none "${tool[@]}")
     step "${tool[@]}" example/quickstart
     # The other test programs use only the host and stand-in libraries.
     for program in test/{allocations,graphs,runtime,ops}; do

@@ -133,6 +133,11 @@ fn a_bundle_serves_a_machine_without_the_matrix_library() {
 }
 
 #[test]
+fn the_value_none_turns_the_library_off_too() {
+    assert_model_ships(with(&[NO_COMPILER, ("OPARG_HIPBLASLT_LIBRARY", "none")]), false);
+}
+
+#[test]
 fn a_bundle_has_the_variant_for_every_number_of_multiprocessors() {
     if tool("OPARG_NVRTC_LIBRARY").is_none() {
         return;

@@ -14,7 +14,7 @@ use crate::{Device, lock};
 impl Device {
     /// Finds an optional library of this GPU's vendor, which then stays loaded.
     ///
-    /// If the environment has `variable`, that names the file, which must work; an empty value asks for no
+    /// If the environment has `variable`, that names the file, which must work; `none` or an empty value asks for no
     /// library. Otherwise `names` are tried on the loader's path, and then in the toolkit's folder. `accept` runs
     /// as in [`Device::enter`], is lent a function that finds the file's symbols, and turns the file down with an
     /// [`ErrorKind::Unavailable`]. The result is `None` if no file serves, or this is no real GPU.
@@ -29,7 +29,7 @@ impl Device {
     ) -> Result<Option<T>> {
         let Some(toolkit) = self.0.toolkit else { return Ok(None) };
         let note = |outcome: String| lock(&self.0.searches).insert(variable.into(), outcome);
-        if env::var_os(variable).is_some_and(|path| path.is_empty()) {
+        if env::var_os(variable).is_some_and(|path| path.is_empty() || path == "none") {
             note("turned off".into());
             return Ok(None);
         }
