@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use oparg_runtime::internal::watch_faults;
+use oparg_runtime::internal::{load_failure, watch_faults};
 use oparg_runtime::{Op, Param};
 use oparg_tensor::{Error, ErrorKind, Result};
 
@@ -120,9 +120,8 @@ unsafe fn open(path: &Path) -> Result<&'static Table> {
     // The system would look for a bare name everywhere but here.
     let path = Path::new(".").join(path);
     // SAFETY: the caller's promise.
-    let library = unsafe { libloading::Library::new(path.as_path()) }.map_err(|error| {
-        Error::invalid(std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string))
-    })?;
+    let library = unsafe { libloading::Library::new(path.as_path()) }
+        .map_err(|error| Error::invalid(load_failure(path.parent().unwrap_or(&path), &error)))?;
     // SAFETY: the entry point has this type in every version.
     let entry = *unsafe { library.get::<GetTable>("opargGetOpTable") }.map_err(|_| {
         Error::invalid("it has no function `opargGetOpTable`: its crate must be a `cdylib` that uses `export_ops!`")

@@ -73,8 +73,9 @@ impl Job {
             Some(path) => {
                 let (file, path) = (TensorFile::from_file(path)?, path.display());
                 let known: HashSet<_> = self.op.inputs().iter().map(|port| port.key.as_str()).collect();
-                for key in file.keys().filter(|key| !known.contains(key)) {
-                    report(format_args!("{path}: {key:?} is no input of the graph, and is ignored"));
+                let unused: Vec<_> = file.keys().filter(|key| !known.contains(key)).collect();
+                if !unused.is_empty() {
+                    report(format_args!("{path}: {}", ignored(&unused)));
                 }
                 GraphInputs::from_tensor_file(&self.op, &file, &self.device).map_err(|error| error.context(path))?
             }
@@ -91,4 +92,19 @@ impl Job {
         let bindings = outputs.fold(inputs.bindings(), |bindings, (port, tensor)| bindings.bind(port.uid, tensor));
         self.op.get_workspace_size(&self.device, &bindings).map_err(|error| error.context(self.path.display()))
     }
+}
+
+/// The warning for the keys of a file that the graph does not read.
+fn ignored(keys: &[&str]) -> String {
+    const SHOWN: usize = 5;
+    if let [key] = keys {
+        return format!("{key:?} is no input of the graph, and is ignored");
+    }
+    let shown: Vec<_> = keys.iter().take(SHOWN).map(|key| format!("{key:?}")).collect();
+    let more = if keys.len() > SHOWN { ", …" } else { "" };
+    let count = keys.len();
+    format!(
+        "{count} tensors are no input of the graph, and are ignored: {}{more}. `oparg check` lists its inputs",
+        shown.join(", ")
+    )
 }

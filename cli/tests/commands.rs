@@ -2,6 +2,8 @@
 
 #[path = "commands/running.rs"]
 mod running;
+#[path = "commands/wrong_files.rs"]
+mod wrong_files;
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;

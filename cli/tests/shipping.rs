@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -53,6 +54,16 @@ fn the_doctor_passes_a_working_machine() {
     let devices = ["host: CPU", "warp size 64", "matmul ok by a library", "matmul ok by oparg's kernel"];
     assert_says(&report, &devices);
     assert!(report.ends_with("All 18 checks passed.\n"), "{report}");
+}
+
+#[test]
+fn the_doctor_says_why_cached_kernels_are_passed_over() {
+    let machine = Machine::new();
+    let entry = machine.0.path().join("00.oparg-kernel");
+    fs::write(&entry, "").unwrap();
+    fs::set_permissions(&entry, fs::Permissions::from_mode(0o666)).unwrap();
+    let report = output(machine.command("doctor --device hip:0").env("OPARG_CACHE_DIR", machine.0.path()), 1);
+    assert_says(&report, &["1 of its entries will not be loaded", "every user may write it", "OPARG_CACHE_DIR"]);
 }
 
 #[test]
@@ -125,6 +136,7 @@ fn a_graphs_bundle_has_its_kernels_and_those_that_move_its_tensors() {
     let made = output(&mut machine.command("bundle --arch sm_90 --arch sm_80 relu.json -o out.bundle"), 0);
     assert_says(&made, &["sm_80, by NVRTC", "sm_90, by NVRTC", "bytes elementwise<", "bytes copy_strided<"]);
     assert_eq!(output(&mut machine.command("bundle --list out.bundle"), 0), made);
+    assert!(made.contains('…') && made.lines().all(|line| line.chars().count() < 150), "{made}");
 }
 
 #[test]

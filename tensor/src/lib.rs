@@ -6,6 +6,7 @@ compile_error!("oparg needs a 64-bit little-endian target, as GPUs are");
 mod codes;
 mod dtype;
 mod error;
+mod files;
 mod geometry;
 mod layout;
 mod scalar;
@@ -27,6 +28,7 @@ pub use tensor::Tensor;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::codes::{code_at, decode, encoder, set_code};
+    pub use crate::files::{FileKind, TELLING_BYTES, in_file, unreadable};
     pub use crate::scalar::{scalar_bits, scalar_from_bits};
     pub use crate::stand_in::{Label, Origin, origin, scalar_origin, scalar_ref, tensor_ref};
     pub use crate::storage::{Allocation, Memory, Source, Storage};

@@ -212,7 +212,11 @@ fn outside_storage(geometry: Geometry, offset: usize, end: usize, size: usize) -
 
 #[cold]
 fn misaligned(dtype: DataType, address: u64) -> Error {
-    Error::invalid(format!("{dtype} needs an address that is a multiple of {}, found {address:#x}", dtype.bytes(1)))
+    Error::invalid(format!(
+        "the data is misaligned: {dtype} needs an address that is a multiple of {}, found {address:#x}. Copy it into an \
+         array of its own",
+        dtype.bytes(1)
+    ))
 }
 
 impl Deref for Tensor {

@@ -91,7 +91,7 @@ fn untracked_memory_is_shared_and_seen_to_overlap() {
         stream.synchronize()?;
         assert_eq!(read(&backing), [0.0, 0.0, 2.0, 4.0]);
         assert_refused(wrap(0), &["cannot be at the address 0x0"]);
-        assert_refused(wrap(start + 1), &["a multiple of 4"]);
+        assert_refused(wrap(start + 1), &["misaligned", "a multiple of 4", "Copy it"]);
         Ok(())
     });
 }

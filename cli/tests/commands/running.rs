@@ -129,8 +129,7 @@ fn bad_inputs_are_named_and_leave_the_old_outputs() {
         ],
     );
     assert_contains(&refusal(&[X, ("2", Dtype::F32, X.2, X.3), FACTOR]), &["\"2\": element 0", "share memory"]);
-    for (inputs, words_of_error) in [("in.json", "not a whole safetensors file"), ("absent", "absent: cannot read it")]
-    {
+    for (inputs, words_of_error) in [("in.json", "not a safetensors file"), ("absent", "absent: cannot read it")] {
         assert_contains(&folder.run(&words(&FILES.replace("in.safetensors", inputs)), 1), &[words_of_error]);
     }
     assert_contains(&folder.run(&words(&format!("{FILES} --device tpu")), 1), &["`tpu`"]);
@@ -140,6 +139,18 @@ fn bad_inputs_are_named_and_leave_the_old_outputs() {
     let output = folder.command(OPARG, &words(FILES)).output().unwrap();
     assert_contains(&String::from_utf8_lossy(&output.stderr), &["\"y\" is no input of the graph, and is ignored"]);
     assert!(output.status.success() && folder.output("y")[0] == 2.0);
+}
+
+#[test]
+fn many_keys_that_are_no_input_get_one_short_warning() {
+    let folder = chain(2, "y");
+    let names: Vec<_> = (0..500).map(|number| format!("layer.{number}")).collect();
+    let unused = names.iter().map(|name| (name.as_str(), X.1, X.2, X.3));
+    folder.store(&unused.chain([X, ROW, FACTOR]).collect::<Vec<_>>());
+    let output = folder.command(OPARG, &words(FILES)).output().unwrap();
+    let warning = String::from_utf8_lossy(&output.stderr);
+    assert_contains(&warning, &["500 tensors are no input of the graph", "\"layer.0\""]);
+    assert!(output.status.success() && warning.lines().count() == 1 && warning.len() < 250, "{warning}");
 }
 
 #[test]

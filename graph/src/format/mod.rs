@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use oparg_tensor::internal::{FileKind, TELLING_BYTES, in_file, unreadable};
 use oparg_tensor::{Error, Result};
 use serde_json::value::RawValue;
 
@@ -21,6 +22,10 @@ use crate::limits::{self, MAX_FILE_BYTES};
 impl Graph {
     /// Reads JSON, a FlatBuffer or hipDNN's graph-and-plan container, whichever the bytes are. It does not validate.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes).map_err(|error| FileKind::Graph.explain(bytes, error))
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
         check_size(bytes.len())?;
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
             return Err(Error::invalid("the file is UTF-16 text, but JSON must be UTF-8"));
@@ -31,7 +36,7 @@ impl Graph {
     /// Reads a file as [`from_bytes`](Self::from_bytes) does. Errors start with its path.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        read_file(path).and_then(|bytes| Self::from_bytes(&bytes)).map_err(|error| error.context(path.display()))
+        read_file(path).and_then(|bytes| Self::from_bytes(&bytes)).map_err(|error| in_file(path, error))
     }
 
     /// As hipDNN's JSON. It fails for a dtype that hipDNN lacks, and past the limits.
@@ -52,13 +57,14 @@ fn check_size(bytes: usize) -> Result<()> {
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |error| Error::invalid(format!("cannot read it: {error}"));
-    let file = File::open(path).map_err(unreadable)?;
+    let mut file = File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len() as usize;
-    check_size(size)?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(TELLING_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
+    check_size(size).map_err(|error| FileKind::Graph.explain(&bytes, error))?;
+    bytes.reserve_exact(size.saturating_sub(bytes.len()));
     // A pipe has no size, and may have no end.
-    let mut bytes = Vec::with_capacity(size);
-    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    file.take((MAX_FILE_BYTES + 1 - bytes.len()) as u64).read_to_end(&mut bytes).map_err(unreadable)?;
     Ok(bytes)
 }
 

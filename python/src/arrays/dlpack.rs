@@ -105,9 +105,9 @@ impl View {
 fn with_negative_strides(dtype: DataType, dims: &[usize], strides: &[usize]) -> oparg::Result<Geometry> {
     let strides = strides.iter().map(|&stride| stride as isize);
     match strides.clone().enumerate().find(|&(axis, stride)| stride < 0 && dims[axis] > 1 && !dims.contains(&0)) {
-        Some((axis, stride)) => {
-            Err(Error::invalid(format!("dim {axis} has the negative stride {stride}, but strides must be 0 or more")))
-        }
+        Some((axis, stride)) => Err(Error::invalid(format!(
+            "dim {axis} has the negative stride {stride}, but strides must be 0 or more: copy the array first"
+        ))),
         None => Geometry::strided(dtype, dims, &strides.map(isize::unsigned_abs).collect::<Vec<_>>()),
     }
 }

@@ -28,8 +28,11 @@ impl Executor {
         self.plan.workspace_size
     }
 
-    /// Queues the work on `stream`. On a GPU it never allocates, compiles, loads or waits, so it may
+    /// Queues the work on `stream`. On a GPU it allocates no device memory and never waits, so it may
     /// run under a stream capture. On a host device the work is done when it returns.
+    ///
+    /// Nor does it plan, but for an op of a loaded library: that library looks up its own plan here, and makes it anew
+    /// if this thread's cache lacks it.
     pub fn execute(&self, workspace: &Workspace, stream: &Stream) -> Result<()> {
         let site = self.admit(workspace, stream)?;
         if let Role::Recorder(calls) = &stream.role {

@@ -124,7 +124,10 @@ fn scratch_error(error: io::Error) -> Error {
     if error.raw_os_error() == Some(libc::ECHILD) {
         return children_are_ignored();
     }
-    Error::new(ErrorKind::Compile, format!("could not compile in {}: {error}", env::temp_dir().display()))
+    Error::new(
+        ErrorKind::Compile,
+        format!("could not compile in {}, which TMPDIR chooses: {error}", env::temp_dir().display()),
+    )
 }
 
 fn write_sources(folder: &Path, unit: &Unit) -> io::Result<()> {

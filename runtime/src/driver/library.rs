@@ -1,8 +1,8 @@
 //! Finding and loading vendor libraries at run time.
 
-use std::ffi::{CStr, OsString, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::{env, fs};
 
@@ -138,3 +138,22 @@ macro_rules! function_table {
 }
 
 pub(crate) use function_table;
+
+/// Why a library in `folder` did not load. Where the folder allows no code to run, the loader says only that it
+/// "failed to map segment".
+pub fn load_failure(folder: &Path, error: &libloading::Error) -> String {
+    let reason = describe(error);
+    if reason.contains("failed to map segment") && is_mounted_noexec(folder) {
+        return format!("{} is mounted noexec, so no code in it can run", folder.display());
+    }
+    reason
+}
+
+fn is_mounted_noexec(folder: &Path) -> bool {
+    let Ok(path) = CString::new(folder.as_os_str().as_encoded_bytes()) else { return false };
+    let mut mount = MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the path is a C string, and a call that succeeds fills `mount`.
+    unsafe {
+        libc::statvfs(path.as_ptr(), mount.as_mut_ptr()) == 0 && mount.assume_init().f_flag & libc::ST_NOEXEC != 0
+    }
+}

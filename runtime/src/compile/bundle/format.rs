@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use oparg_tensor::internal::{FileKind, unreadable};
 use oparg_tensor::{Error, Result};
 use sha2::{Digest, Sha256};
 
@@ -33,7 +34,6 @@ pub(super) fn write(bundle: &Bundle) -> Vec<u8> {
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Bundle> {
-    let unreadable = |error| Error::invalid(format!("cannot read it: {error}"));
     let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
     // The header comes first, since another sort of file may be huge or endless.
     file.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
@@ -67,7 +67,8 @@ fn damaged(cause: &str) -> Error {
 
 fn stated_length(bytes: &[u8]) -> Result<u64> {
     if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
-        return Err(Error::invalid("it is not a kernel bundle: it does not start with OPARGBUN"));
+        let error = Error::invalid("it is not a kernel bundle: it does not start with OPARGBUN");
+        return Err(FileKind::Bundle.explain(bytes, error));
     }
     let cut = || Error::invalid(format!("the bundle is cut short: it has only {} bytes", bytes.len()));
     let mut header = bytes.get(MAGIC.len()..).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::{env, fmt};
 
 use oparg_tensor::Result;
 
-use super::{Bundle, Compiled, Identity};
+use super::{Bundle, Compiled, Identity, shortened};
 use crate::lock;
 
 const VARIABLE: &str = "OPARG_BUNDLE";
@@ -41,12 +41,8 @@ impl Miss {
     }
 
     pub(crate) fn explain(self, Identity { architecture, variant, .. }: &Identity) -> impl fmt::Display {
-        // The defines of a fused kernel run to pages.
         const SHOWN: usize = 400;
-        let variant = match variant.char_indices().nth(SHOWN) {
-            Some((end, _)) => format!("{}…", &variant[..end]),
-            None => variant.clone(),
-        };
+        let variant = shortened(variant, SHOWN);
         let stale = |cause| format!("the bundle's `{variant}` for {architecture} is stale: {cause}");
         match self {
             Self::NoBundle => format!("{VARIABLE} names no bundle with `{variant}` for {architecture}"),

@@ -70,6 +70,17 @@ impl Bundle {
     }
 }
 
+/// How much of a variant a bundle's list shows.
+const LISTED_CHARS: usize = 120;
+
+/// The start of a variant, since the defines of a fused kernel run to pages.
+fn shortened(variant: &str, chars: usize) -> String {
+    match variant.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &variant[..end]),
+        None => variant.into(),
+    }
+}
+
 impl fmt::Display for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut heading = None;
@@ -77,7 +88,7 @@ impl fmt::Display for Bundle {
             if heading.replace((architecture, compiler)) != Some((architecture, compiler)) {
                 writeln!(f, "{architecture}, by {compiler}:")?;
             }
-            writeln!(f, "{:>9} bytes  {variant}", binary.image.len())?;
+            writeln!(f, "{:>9} bytes  {}", binary.image.len(), shortened(variant, LISTED_CHARS))?;
         }
         let count = self.entries.len();
         write!(f, "{count} kernel{}", if count == 1 { "" } else { "s" })

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result};
+use oparg_tensor::internal::{FileKind, TELLING_BYTES, in_file, unreadable};
+use oparg_tensor::{DataType, Error, Geometry, Result};
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, View};
 
@@ -76,7 +77,7 @@ impl TensorFile {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = File::open(path).map_err(unreadable);
-        file.and_then(|file| Self::read(BufReader::new(file))).map_err(|error| error.context(path.display()))
+        file.and_then(|file| Self::read(BufReader::new(file))).map_err(|error| in_file(path, error))
     }
 
     /// Reads the bytes of a safetensors file.
@@ -84,8 +85,14 @@ impl TensorFile {
         Self::read(bytes)
     }
 
-    /// The header comes first, so that what is no such file is refused without reading it all.
     fn read(mut source: impl Read) -> Result<Self> {
+        let mut start = Vec::new();
+        source.by_ref().take(TELLING_BYTES as u64).read_to_end(&mut start).map_err(unreadable)?;
+        Self::parse(start.chain(source)).map_err(|error| FileKind::Tensors.explain(&start, error))
+    }
+
+    /// The header comes first, so that what is no such file is refused without reading it all.
+    fn parse(mut source: impl Read) -> Result<Self> {
         let refuse = |reason: String| Error::invalid(format!("it is not a whole safetensors file: {reason}"));
         let mut fill = |bytes: &mut [u8], part: &str| {
             source.read_exact(bytes).map_err(|error| match error.kind() {
@@ -122,8 +129,4 @@ impl TensorFile {
         safetensors::serialize(&self.entries, note)
             .map_err(|error| Error::invalid(format!("the tensors make no safetensors file: {error}")))
     }
-}
-
-fn unreadable(error: std::io::Error) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format!("cannot read it: {error}"))
 }

@@ -1,6 +1,8 @@
 //! A kernel built for the host. `oparg/host_entry.h` is the other side of this interface.
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use object::{Object, ObjectSymbol};
@@ -33,11 +35,7 @@ impl Module {
     pub(super) fn load(image: &[u8]) -> Result<Self> {
         let file = elf(image)?;
         let waits = file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains("oparg_host_wait")));
-        // A private copy, because the cache's file may be cut or replaced while it is mapped. The
-        // second folder serves where the first is mounted without the right to execute.
-        let library = open_copy(image, &std::env::temp_dir())
-            .or_else(|error| cache_folder().and_then(|folder| open_copy(image, &folder).ok()).ok_or(error))
-            .map_err(|reason| Error::new(ErrorKind::Driver, format!("could not load a host kernel: {reason}")))?;
+        let library = open(image)?;
         // SAFETY: our own headers define the three symbols with these types.
         let symbols = unsafe {
             (
@@ -76,12 +74,29 @@ impl Module {
     }
 }
 
-fn open_copy(image: &[u8], folder: &std::path::Path) -> Result<libloading::Library, String> {
+/// Loads a private copy, because the cache's file may be cut or replaced while it is mapped.
+fn open(image: &[u8]) -> Result<libloading::Library> {
+    open_copy(image, &std::env::temp_dir()).or_else(|reason| {
+        // The cache's folder serves where the temporary one is mounted noexec, unless anyone could swap the copy there.
+        let fallback = cache_folder().filter(|folder| !lets_all_replace_files(folder));
+        fallback.and_then(|folder| open_copy(image, &folder).ok()).ok_or_else(|| {
+            let mend = "set TMPDIR to a folder where you may write and run programs";
+            Error::new(ErrorKind::Driver, format!("could not load a host kernel: {reason}; {mend}"))
+        })
+    })
+}
+
+/// Whether all may write there, and it lacks the sticky bit.
+fn lets_all_replace_files(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|folder| folder.mode() & 0o1002 == 0o0002)
+}
+
+fn open_copy(image: &[u8], folder: &Path) -> Result<libloading::Library, String> {
     // The loader knows libraries by name, so a name must never come twice.
     let mut builder = tempfile::Builder::new();
     // The sanitizer reads the file again to name a faulting line.
     let copy = builder.prefix("oparg-").rand_bytes(16).disable_cleanup(IS_SANITIZED).tempfile_in(folder);
     let copy = copy.and_then(|mut copy| copy.write_all(image).map(|()| copy)).map_err(|error| error.to_string())?;
     // SAFETY: the library is a kernel that this runtime compiled.
-    unsafe { libloading::Library::new(copy.path()) }.map_err(|error| library::describe(&error))
+    unsafe { libloading::Library::new(copy.path()) }.map_err(|error| library::load_failure(folder, &error))
 }
