@@ -38,7 +38,7 @@ impl FileKind {
             (Self::Tensors, _) => "save the tensors with `save_file` from `safetensors.torch` or `safetensors.numpy`",
             (Self::Bundle, _) => "make one with `oparg bundle` or `Bundle::add`",
         };
-        Error::invalid(format!("it is {found}, not {wanted}: {mend}"))
+        Error::invalid(format!("it is not {wanted}, but {found}: {mend}"))
     }
 }
 

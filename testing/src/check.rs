@@ -177,7 +177,8 @@ impl<'r> Check<'r> {
 
     /// Each dtype with each shape that has elements to repeat, or one such pair for each round.
     fn expanded_picks(&self, rounds: Option<usize>, seed: usize) -> Vec<(DataType, Layout, &'static [usize])> {
-        let shapes: Vec<_> = self.shapes.iter().copied().filter(|shape| shape.iter().product::<usize>() > 1).collect();
+        let can_repeat = |shape: &&[usize]| shape.iter().any(|&dim| dim > 1) && !shape.contains(&0);
+        let shapes: Vec<_> = self.shapes.iter().copied().filter(can_repeat).collect();
         let pick = |dtype: usize, shape: usize| (self.dtypes[dtype], Layout::Expanded, shapes[shape]);
         match rounds {
             Some(rounds) if !shapes.is_empty() => {

@@ -79,9 +79,10 @@ fn what_does_not_fit_is_named() -> Result<()> {
 fn damaged_files_are_refused() {
     let whole = bytes_of(Dtype::F32, &[2], &[0; 8]);
     let longer = [&whole[..], &[0]].concat();
-    for damaged in (0..whole.len()).map(|len| &whole[..len]).chain([&longer[..], b"PK\x03\x04 an archive"]) {
+    for damaged in (0..whole.len()).map(|len| &whole[..len]).chain([&longer[..], b"some other file"]) {
         assert_refused(TensorFile::from_bytes(damaged), &["not a whole safetensors file"]);
     }
+    assert_refused(TensorFile::from_bytes(b"PK\x03\x04 an archive"), &["not a safetensors file, but a zip archive"]);
     let header = format!(r#"{{"x": {{"dtype": "U8", "shape": [{0}], "data_offsets": [0, {0}]}}}}"#, 1u64 << 60);
     let huge = [&header.len().to_le_bytes(), header.as_bytes()].concat();
     assert_refused(TensorFile::from_bytes(&huge), &["\"x\"", "do not fit in host memory"]);

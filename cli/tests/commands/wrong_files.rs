@@ -27,7 +27,7 @@ fn each_reader_says_what_a_foreign_file_is() {
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ];
     for (contents, name) in files {
-        assert_contains(&refusal("check given", contents), &["given: it is ", name, "not a hipDNN graph"]);
+        assert_contains(&refusal("check given", contents), &[name, "given: it is not a hipDNN graph"]);
         assert_contains(&refusal("run in.json --inputs given", contents), &[name, "not a safetensors file"]);
         assert_contains(&refusal("bundle --list given", contents), &[name, "not a kernel bundle"]);
     }
@@ -36,15 +36,15 @@ fn each_reader_says_what_a_foreign_file_is() {
 
 #[test]
 fn a_graph_and_its_inputs_in_each_others_place_are_told_apart() {
-    assert_contains(&refusal("run given", SAFETENSORS), &["it is a safetensors file", "the graph's inputs"]);
-    assert_contains(&refusal("run in.json --inputs given", PRODUCT.as_bytes()), &["it is JSON text", "the graph"]);
+    assert_contains(&refusal("run given", SAFETENSORS), &["but a safetensors file", "the graph's inputs"]);
+    assert_contains(&refusal("run in.json --inputs given", PRODUCT.as_bytes()), &["but JSON text", "the graph"]);
     assert_contains(&refusal("run in.json --inputs given", &SAFETENSORS[..900]), &["not a whole safetensors file"]);
 
     let folder = Folder::new("");
     let path = folder.0.path().join("weights");
     fs::write(&path, SAFETENSORS).unwrap();
     File::options().write(true).open(path).unwrap().set_len(1 << 30).unwrap();
-    assert_contains(&folder.run(&["check", "weights"], 1), &["it is a safetensors file"]);
+    assert_contains(&folder.run(&["check", "weights"], 1), &["but a safetensors file"]);
 }
 
 #[test]

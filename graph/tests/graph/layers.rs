@@ -6,8 +6,17 @@ use std::path::{Path, PathBuf};
 /// The parts of `src` that may run a graph, or name what does.
 const RUNNING: [&str; 3] = ["run", "signature", "lib.rs"];
 /// The module `run`, what it exports through the crate's root, and the crates that it builds on.
-const FORBIDDEN: [&str; 9] =
-    ["run::", "::run", "Bindings", "GraphInputs", "GraphOp ", "RunOptions", "oparg_core", "oparg_ops", "oparg_runtime"];
+const FORBIDDEN: [&str; 9] = [
+    "run::",
+    "::run ",
+    "Bindings",
+    "GraphInputs",
+    "GraphOp ",
+    "RunOptions",
+    "oparg_core",
+    "oparg_ops",
+    "oparg_runtime",
+];
 
 fn files_under(path: PathBuf) -> Vec<PathBuf> {
     if path.is_file() {
@@ -25,8 +34,7 @@ fn nodes_formats_and_validation_name_no_lowering_op_or_runtime() {
     for file in files {
         let text = fs::read_to_string(&file).unwrap();
         let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-        // `Writer::run` and its like are methods, and no module.
-        for line in code.filter(|line| !line.contains("::run(")) {
+        for line in code {
             let spaced = line.replace([',', ';', '}', ')', '>'], " ");
             assert!(!FORBIDDEN.iter().any(|name| spaced.contains(name)), "{} has: {line}", file.display());
         }
