@@ -26,6 +26,10 @@ that cannot be named, and the crates behind the facade are not promised."""
 
 # Their methods are the other crate's promise.
 REEXPORTS = {"oparg::f16": "half::f16", "oparg::bf16": "half::bf16"}
+FOREIGN_ITEMS = {
+    "bytemuck": "bytemuck::Pod, which the value in a ByValue must implement",
+    "half": "half::f16, half::bf16",
+}
 AUTO_TRAITS = {"Send", "Sync"}
 UNSTABLE_TRAITS = {"StructuralPartialEq"}
 
@@ -179,6 +183,26 @@ def argument_types() -> list[str]:
     return re.findall(r"^\| (.*?) ?\|$", section, re.MULTILINE)[1:]
 
 
+def template_arguments() -> Iterator[str]:
+    """A sealed trait hides these from rustdoc, so they are read from its impls."""
+    source = (ROOT / "runtime/src/compile/kernel.rs").read_text()
+    for types in re.findall(
+        r"^    (\S.*?) => \|value\| TemplateArg", source, re.MULTILINE
+    ):
+        yield from types.split(", ")
+    yield from re.findall(r"^impl.* Append for (.*) {$", source, re.MULTILINE)
+    longest = re.findall(r"^tuples!\((.*)\);", source, re.MULTILINE)[0].split()
+    yield from (f"a tuple of {count}" for count in range(len(longest) + 1))
+
+
+def foreign_items() -> Iterator[str]:
+    """A new major version of one of these crates would break callers."""
+    manifest = tomllib.loads((ROOT / "Cargo.toml").read_text())
+    for crate, items in FOREIGN_ITEMS.items():
+        major = manifest["workspace"]["dependencies"][crate]["version"].split(".")[0]
+        yield f"{crate} {major}: {items}"
+
+
 def manual_section(page: str, title: str) -> str:
     manual = (ROOT / "docs" / page).read_text()
     return manual.split(f"## {title}\n")[1].split("\n## ")[0]
@@ -198,6 +222,8 @@ def snapshot(pages: Path, program: Path | None) -> str:
     for title, section in {
         "cargo features": features(),
         "arguments: value | kind | read as | in a planner": argument_types(),
+        "what TemplateArgs takes, where T is any of these": template_arguments(),
+        "items of other crates, by major version": foreign_items(),
         "parameters of the built-in ops": op_parameters(),
         "the command": commands(program),
         "environment variables": environment(),
