@@ -12,8 +12,8 @@ pub use oparg_graph as graph;
 pub use oparg_ops as ops;
 pub use oparg_runtime::{
     Bundle, CacheStats, Device, DeviceInfo, Event, Executor, Grid, Instance, Kernel, LibraryCall, MemoryStats, Op,
-    Param, ParamKind, PlanArgs, PlanCache, Planner, Platform, Recording, Repeatable, StepProfile, Stream, TemplateArgs,
-    TensorFile, Workspace, params,
+    OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs, PlanCache, Planner, Platform, Recording, Repeatable, StepProfile,
+    Stream, TemplateArgs, TensorFile, Workspace, params,
 };
 pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,

@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char};
 use std::fmt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use oparg_runtime::internal::{load_failure, watch_faults};
+use oparg_runtime::internal::{load_failure, watch_faults, with_closure};
 use oparg_runtime::{Op, Param};
 use oparg_tensor::{Error, ErrorKind, Result};
 
@@ -22,14 +22,24 @@ use crate::{header, proxy};
 /// cross. A call may have up to 511 tensors and scalars, and the values of scalars are checked only in phase two.
 #[derive(Clone, Copy)]
 pub struct OpLibrary {
-    pub(crate) table: &'static Table,
+    table: &'static Table,
     name: &'static str,
     ops: &'static [&'static Op],
 }
 
-fn loaded() -> MutexGuard<'static, Vec<OpLibrary>> {
-    static LOADED: Mutex<Vec<OpLibrary>> = Mutex::new(Vec::new());
-    LOADED.lock().unwrap_or_else(PoisonError::into_inner)
+/// What the ops of a library know of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Loaded {
+    pub table: &'static Table,
+    pub name: &'static str,
+}
+
+impl Loaded {
+    /// Turns a status of the library into a result.
+    pub(crate) fn check(&self, status: Status) -> Result<()> {
+        // SAFETY: the table's contract.
+        result_of(status, || unsafe { message((self.table.get_last_error)()) })
+    }
 }
 
 impl OpLibrary {
@@ -64,39 +74,29 @@ impl OpLibrary {
         header::for_library(self.name, self.ops)
     }
 
-    /// The library that `op` came from.
-    pub(crate) fn of(op: &Op) -> Self {
-        let library = loaded().iter().copied().find(|library| library.ops.iter().any(|&own| std::ptr::eq(own, op)));
-        library.expect("only a loaded op has this planner")
-    }
-
-    /// Turns a status of the library into a result.
-    pub(crate) fn check(&self, status: Status) -> Result<()> {
-        // SAFETY: the table's contract.
-        result_of(status, || unsafe { message((self.table.get_last_error)()) })
-    }
-
     /// # Safety
     /// The table keeps to its contract.
     unsafe fn adopt(table: &'static Table) -> Result<Self> {
-        let mut loaded = loaded();
-        if let Some(&known) = loaded.iter().find(|known| std::ptr::eq(known.table, table)) {
+        // Only so that a second load gives the same ops. No call looks here.
+        static ADOPTED: Mutex<Vec<OpLibrary>> = Mutex::new(Vec::new());
+        let mut adopted = ADOPTED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&known) = adopted.iter().find(|known| std::ptr::eq(known.table, table)) {
             return Ok(known);
         }
         // SAFETY: the caller's promise.
         let (name, infos) = unsafe { (text(table.name, "name")?, items(table.ops, table.op_count, "ops")?) };
-        let mut ops = Vec::<&Op>::new();
+        let (loaded, mut ops) = (Loaded { table, name }, Vec::<&Op>::new());
         for info in infos {
             // SAFETY: as above.
             let op = unsafe { rebuild(info) }?;
             if ops.iter().any(|other| other.name() == op.name()) {
                 return Err(Error::invalid(format!("it has two ops named {:?}", op.name())));
             }
-            ops.push(Box::leak(Box::new(op)));
+            ops.push(with_closure(op, move |args, plan| proxy::plan(loaded, args, plan)));
         }
         let library = Self { table, name, ops: ops.leak() };
-        watch_faults(move || library.check((table.check_faults)()));
-        loaded.push(library);
+        watch_faults(move || loaded.check((table.check_faults)()));
+        adopted.push(library);
         Ok(library)
     }
 }
@@ -141,7 +141,7 @@ unsafe fn open(path: &Path) -> Result<&'static Table> {
     }
 }
 
-/// The op that `info` describes, with the planner that asks its library.
+/// The op that `info` describes, whose planner is still to be given.
 ///
 /// # Safety
 /// `info` keeps to the table's contract.
@@ -168,5 +168,5 @@ unsafe fn rebuild(info: &OpInfo) -> Result<Op> {
     outputs.sort_by_key(|&(index, _)| index);
     params.extend(outputs.into_iter().map(|(_, output)| output));
     Param::__number(&mut params);
-    Ok(Op::new(name, proxy::plan).params(params.leak()).in_place(in_place.leak()))
+    Ok(Op::new(name, |_, _| Err(Error::invalid("it has no planner"))).params(params.leak()).in_place(in_place.leak()))
 }

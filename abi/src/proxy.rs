@@ -13,9 +13,9 @@ use oparg_tensor::internal::{VECTOR_ALIGNMENT, scalar_from_bits};
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
-use crate::OpLibrary;
 use crate::abi::{IMPL_MODES, NO_DTYPE, Shape, TensorInfo, Value, ValueKind};
 use crate::listing::{Slot, slots};
+use crate::load::Loaded;
 use crate::status::{Status, c_string};
 use crate::values::dtype_of;
 
@@ -34,7 +34,7 @@ enum Argument {
 }
 
 struct Proxy {
-    library: OpLibrary,
+    library: Loaded,
     op: &'static Op,
     op_name: CString,
     device_name: CString,
@@ -44,10 +44,10 @@ struct Proxy {
     scalars: Vec<ScalarRef>,
 }
 
-pub(crate) fn plan(args: &PlanArgs<'_>, plan: &mut Planner) -> Result<()> {
+pub(crate) fn plan(library: Loaded, args: &PlanArgs<'_>, plan: &mut Planner) -> Result<()> {
     let (op, _) = planned_group(args, Group::Input);
     let mut proxy = Proxy {
-        library: OpLibrary::of(op),
+        library,
         op,
         op_name: c_string(op.name()),
         device_name: c_string(plan.device().name()),
@@ -239,7 +239,7 @@ impl Proxy {
         context.push(Group::Workspace, OpArg::new(&workspace))?;
         // SAFETY: the library checks the call as this runtime would, writes only its outputs and workspace, and only
         // launches. It has a runtime of its own, so this one is not entered again.
-        unsafe { plan.library_call(self.library.name(), &context, move |call| self.run(call, workspace_size)) }
+        unsafe { plan.library_call(self.library.name, &context, move |call| self.run(call, workspace_size)) }
     }
 
     fn run(&self, call: &LibraryCall<'_>, workspace_size: usize) -> Result<()> {

@@ -20,9 +20,6 @@ pub(crate) const MAX_JSON_KEYS: usize = 1024;
 /// How many times its own size a FlatBuffer may amount to, when shared parts count once for each use.
 pub(crate) const MAX_EXPANSION: usize = 16;
 
-/// The scalars that a graph to be run takes by value on each call.
-pub(crate) const MAX_RUNTIME_SCALARS: usize = 32;
-
 pub(crate) fn check(count: usize, limit: usize, things: &str) -> Result<()> {
     if count > limit {
         return Err(Error::invalid(format!("{count} {things} are over the limit of {limit}")));

@@ -20,9 +20,11 @@ mod call;
 pub use call::cache::{CacheStats, PlanCache};
 pub use call::debug::StepProfile;
 pub use call::executor::Executor;
+pub use call::owned_op::OwnedOp;
 pub use call::replay::{Recording, Repeatable};
 pub use compile::bundle::Bundle;
 pub use compile::kernel::{Instance, Kernel, TemplateArgs};
+pub use compile::owned_kernel::OwnedKernel;
 pub use device::Device;
 pub use device::event::Event;
 #[doc(hidden)]
@@ -39,6 +41,7 @@ pub use planner::{Grid, Op, PlanArgs, Planner};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::call::outline;
+    pub use crate::call::owned_op::with_closure;
     pub use crate::call::replay::is_planned_for;
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;

@@ -26,7 +26,8 @@ pub enum ErrorKind {
 }
 
 /// An error whose message names the op, the argument, the rule and the value found.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.0.1)]
 pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {
@@ -56,17 +57,9 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
-    }
-}
-
 // `main` and `unwrap` print this form, so a compiler's message must keep its line breaks.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {self}", self.kind())
     }
 }
-
-impl std::error::Error for Error {}

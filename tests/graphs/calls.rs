@@ -192,20 +192,35 @@ fn a_feature_that_cannot_run_is_named() {
 }
 
 #[test]
-fn run_time_scalars_are_taken_up_to_the_limit() {
+fn a_graph_takes_any_number_of_run_time_scalars() {
     let sum_of = |count: usize| {
         let mut graph = builder(F32, F32);
         let x = graph.input("x", &[1]);
         let add = |sum, at: usize| {
-            let term = runtime_scalar(&mut graph, TensorAttributes::constant(at.to_string(), at as f32));
+            let term = runtime_scalar(&mut graph, TensorAttributes::constant(format!("term{at}"), at as f32));
             graph.pointwise(Add, &[sum, term]).unwrap()
         };
         let y = (1..=count).fold(x, add);
         graph.output(y, "y").unwrap();
         GraphOp::new(graph.finish().unwrap(), &RunOptions::default())
     };
-    let (op, host) = (sum_of(32).unwrap(), Device::new("host").unwrap());
-    let y = op.run(&host.stream().unwrap(), &Bindings::new().bind("x", &host.zeros(F32, &[1]).unwrap())).unwrap();
-    assert_eq!(y[0].to_vec::<f32>().unwrap(), [32.0 * 33.0 / 2.0]);
-    assert_refused(sum_of(33), &["33 run-time scalars are over the limit of 32"]);
+    let host = Device::new("host").unwrap();
+    let x = host.zeros(F32, &[1]).unwrap();
+    for count in [33, 80] {
+        // Each scalar but the last keeps its default.
+        let last = format!("term{count}");
+        let bindings = Bindings::new().bind("x", &x).bind(&last, -1.0);
+        let y = sum_of(count).unwrap().run(&host.stream().unwrap(), &bindings).unwrap();
+        assert_eq!(y[0].to_vec::<f32>().unwrap(), [((count - 1) * count / 2 - 1) as f32]);
+    }
+}
+
+#[test]
+fn a_dropped_graph_takes_its_plans_along() {
+    let host = Device::new("host").unwrap();
+    let (x, op, plans) = (host.zeros(F32, &[2, 2]).unwrap(), affine(), PlanCache::stats().plans);
+    op.run(&host.stream().unwrap(), &Bindings::new().bind("x", &x).bind("gain", 2)).unwrap();
+    assert_eq!(PlanCache::stats().plans, plans + 1);
+    drop(op);
+    assert_eq!(PlanCache::stats().plans, plans);
 }

@@ -20,6 +20,7 @@ mod kernels;
 mod limits;
 mod memory;
 mod overlap;
+mod owned;
 mod parameters;
 mod planning;
 mod profiling;

@@ -105,7 +105,7 @@ impl Reply<'_, '_> {
     }
 }
 
-fn copy<T: Clone, Slot: From<T>>(from: &[T], to: &mut [Slot], count: Option<&mut usize>) -> Result<()> {
+fn copy<T: Clone, Target: From<T>>(from: &[T], to: &mut [Target], count: Option<&mut usize>) -> Result<()> {
     if to.is_empty() && count.is_none() {
         return refuse(Status::BadParamNullPointer, "a size query needs somewhere to put the count");
     }

@@ -1,5 +1,3 @@
-use std::fmt;
-
 use super::Attribute;
 
 pub(super) type Result<T> = std::result::Result<T, DescriptorError>;
@@ -22,7 +20,8 @@ pub enum Status {
 }
 
 /// A refused descriptor call: hipDNN's status, and a message that says why.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct DescriptorError {
     status: Status,
     message: String,
@@ -42,14 +41,6 @@ impl DescriptorError {
 pub(super) fn refuse<T>(status: Status, message: impl Into<String>) -> Result<T> {
     Err(DescriptorError { status, message: message.into() })
 }
-
-impl fmt::Display for DescriptorError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for DescriptorError {}
 
 impl From<DescriptorError> for oparg_tensor::Error {
     fn from(error: DescriptorError) -> Self {

@@ -14,7 +14,7 @@ use oparg_tensor::{Error, Result};
 use serde_json::value::RawValue;
 
 pub(crate) use self::fault::{Fault, Parsed, Within};
-use self::flat::{Flat, Reader, Slot, Writer};
+use self::flat::{Encoded, Flat, Reader, Writer};
 use self::json::Json;
 use crate::Graph;
 use crate::limits::{self, MAX_FILE_BYTES};
@@ -83,7 +83,7 @@ pub(crate) trait Stored {
     fn load_json(&mut self, raw: &RawValue) -> Parsed<()>;
     fn store_json(&self, numbered: bool) -> Parsed<String>;
     fn load_flat(&mut self, reader: &mut Reader, at: usize) -> Parsed<()>;
-    fn store_flat(&self, writer: &mut Writer) -> Parsed<Slot>;
+    fn store_flat(&self, writer: &mut Writer) -> Parsed<Encoded>;
 }
 
 impl<T: Json + Flat> Stored for T {
@@ -103,7 +103,7 @@ impl<T: Json + Flat> Stored for T {
         T::read(reader, at).map(|value| *self = value)
     }
 
-    fn store_flat(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn store_flat(&self, writer: &mut Writer) -> Parsed<Encoded> {
         self.write(writer)
     }
 }

@@ -1,11 +1,11 @@
 //! Knobs in the layout of `schema/knob.fbs`.
 
 use super::{EngineConfig, Knob, KnobConstraint, KnobSetting, KnobValue};
-use crate::format::flat::{Flat, Reader, Slot, Writer};
+use crate::format::flat::{Encoded, Flat, Reader, Writer};
 use crate::format::{Fault, Parsed};
 
 /// The two slots of a union.
-type Union = [Slot; 2];
+type Union = [Encoded; 2];
 
 fn read_value(reader: &mut Reader, tag: u8, at: usize) -> Parsed<KnobValue> {
     let table = &reader.table(at, 1)?;
@@ -19,12 +19,12 @@ fn read_value(reader: &mut Reader, tag: u8, at: usize) -> Parsed<KnobValue> {
 
 fn write_value(writer: &mut Writer, value: Option<&KnobValue>) -> Parsed<Union> {
     let (tag, slot) = match value {
-        None => return Ok([Slot::Absent; 2]),
+        None => return Ok([Encoded::Absent; 2]),
         Some(KnobValue::Int(value)) => (1, value.write(writer)?),
         Some(KnobValue::Float(value)) => (2, value.write(writer)?),
         Some(KnobValue::String(value)) => (3, value.write(writer)?),
     };
-    Ok([Slot::Byte(tag), writer.table(&[slot])?])
+    Ok([Encoded::Byte(tag), writer.table(&[slot])?])
 }
 
 fn read_constraint(reader: &mut Reader, tag: u8, at: usize) -> Parsed<KnobConstraint> {
@@ -50,7 +50,7 @@ fn read_constraint(reader: &mut Reader, tag: u8, at: usize) -> Parsed<KnobConstr
 
 fn write_constraint(writer: &mut Writer, constraint: Option<&KnobConstraint>) -> Parsed<Union> {
     let (tag, slots) = match constraint {
-        None => return Ok([Slot::Absent; 2]),
+        None => return Ok([Encoded::Absent; 2]),
         Some(KnobConstraint::Int { min, max, step, valid_values }) => {
             (1, vec![min.write(writer)?, max.write(writer)?, step.write(writer)?, valid_values.write(writer)?])
         }
@@ -59,7 +59,7 @@ fn write_constraint(writer: &mut Writer, constraint: Option<&KnobConstraint>) ->
             (3, vec![max_length.write(writer)?, valid_values.write(writer)?])
         }
     };
-    Ok([Slot::Byte(tag), writer.table(&slots)?])
+    Ok([Encoded::Byte(tag), writer.table(&slots)?])
 }
 
 impl Flat for Knob {
@@ -75,7 +75,7 @@ impl Flat for Knob {
         })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let slots = [
             &[self.id.write(writer)?, self.description.write(writer)?][..],
             &write_value(writer, Some(&self.default_value))?,
@@ -92,7 +92,7 @@ impl Flat for KnobSetting {
         Ok(Self { id: reader.field(table, 0, "knob_id")?, value: reader.union(table, 1, "value", read_value)? })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let (id, [tag, value]) = (self.id.write(writer)?, write_value(writer, self.value.as_ref())?);
         writer.table(&[id, tag, value])
     }
@@ -104,7 +104,7 @@ impl Flat for EngineConfig {
         Ok(Self { engine_id: reader.field(table, 0, "engine_id")?, knobs: reader.field(table, 1, "knobs")? })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let slots = [self.engine_id.write(writer)?, self.knobs.write(writer)?];
         writer.table(&slots)
     }

@@ -95,7 +95,7 @@ pub(crate) enum Role {
 }
 
 /// One thing that a call can bind.
-pub(crate) struct Slot {
+pub(crate) struct Bindable {
     pub key: String,
     pub uid: Option<Uid>,
     pub role: Role,
@@ -105,7 +105,7 @@ pub(crate) struct Slot {
 }
 
 pub(super) struct Interface {
-    pub slots: Vec<Slot>,
+    pub slots: Vec<Bindable>,
     by_name: HashMap<String, usize>,
     by_uid: HashMap<Uid, usize>,
 }
@@ -123,7 +123,7 @@ pub(super) struct Sorted<'a> {
 }
 
 impl Interface {
-    pub(super) fn new(slots: Vec<Slot>) -> Self {
+    pub(super) fn new(slots: Vec<Bindable>) -> Self {
         let by_name = slots.iter().zip(0..).map(|(slot, at)| (slot.key.clone(), at)).collect();
         let by_uid = slots.iter().zip(0..).filter_map(|(slot, at)| Some((slot.uid?, at))).collect();
         Self { slots, by_name, by_uid }
@@ -170,7 +170,7 @@ impl Interface {
     }
 }
 
-impl Slot {
+impl Bindable {
     fn check<'a>(&self, given: Operand<'a>) -> Result<&'a Tensor> {
         let Operand::Tensor(tensor) = given else { return Err(self.wrong_type("a tensor", "a number")) };
         if tensor.dtype() != self.dtype {
@@ -193,7 +193,7 @@ impl Slot {
     }
 }
 
-impl fmt::Display for Slot {
+impl fmt::Display for Bindable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let role = match self.role {
             Role::Input => "input",

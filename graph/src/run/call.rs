@@ -1,31 +1,14 @@
-//! How graphs and signatures take the path of any op.
-//!
-//! An `Op` is a static, and these are made at run time. So one op of each sort serves them all, and its key holds a
-//! number that stands for one unchanging body for as long as the process lives.
+//! How graphs and signatures take the path of any op: each is an [`OwnedOp`] whose planner holds its body.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
 
 use oparg_core::{Group, OpArg, OpArgContext};
 use oparg_runtime::internal::is_planned_for;
-use oparg_runtime::{Device, Executor, Op, Param, PlanArgs, Planner, Repeatable, Stream, params};
+use oparg_runtime::{Device, Executor, OwnedOp, PlanArgs, Planner, Repeatable, Stream};
 use oparg_tensor::{Error, Geometry, Result, ScalarRef, Tensor, TensorRef};
 
-use super::bindings::{Bindings, Interface, Role, Slot, Sorted};
+use super::bindings::{Bindable, Bindings, Interface, Role, Sorted};
 use super::lower::inverse;
-
-const PARAMS: &[Param] = params![
-    body: Int, output_slots: Ints, inputs: Tensors,
-    s0: Scalar?, s1: Scalar?, s2: Scalar?, s3: Scalar?, s4: Scalar?, s5: Scalar?, s6: Scalar?, s7: Scalar?,
-    s8: Scalar?, s9: Scalar?, s10: Scalar?, s11: Scalar?, s12: Scalar?, s13: Scalar?, s14: Scalar?, s15: Scalar?,
-    s16: Scalar?, s17: Scalar?, s18: Scalar?, s19: Scalar?, s20: Scalar?, s21: Scalar?, s22: Scalar?, s23: Scalar?,
-    s24: Scalar?, s25: Scalar?, s26: Scalar?, s27: Scalar?, s28: Scalar?, s29: Scalar?, s30: Scalar?, s31: Scalar?
-    => outputs: Tensors, allocated: Tensors
-];
-
-static GRAPH: Op = Op::new("graph", plan_body).params(PARAMS);
-static SIGNATURE: Op = Op::new("signature", plan_body).params(PARAMS);
 
 /// What a graph or a signature does with its arguments.
 pub(crate) trait Body: Send + Sync + 'static {
@@ -88,34 +71,12 @@ impl Frame {
     }
 }
 
-trait Planned: Send + Sync {
-    fn plan(&self, args: &PlanArgs, plan: &mut Planner) -> Result<()>;
-}
-
-fn bodies() -> MutexGuard<'static, BTreeMap<u64, Weak<dyn Planned>>> {
-    static BODIES: Mutex<BTreeMap<u64, Weak<dyn Planned>>> = Mutex::new(BTreeMap::new());
-    BODIES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn plan_body(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let number: u64 = args.attr(0)?;
-    let body = bodies().get(&number).and_then(Weak::upgrade);
-    body.ok_or_else(|| Error::invalid("it has been dropped"))?.plan(args, plan)
-}
-
 struct Shared<B> {
-    number: u64,
     interface: Interface,
     body: B,
 }
 
-impl<B> Drop for Shared<B> {
-    fn drop(&mut self) {
-        bodies().remove(&self.number);
-    }
-}
-
-impl<B: Body> Planned for Shared<B> {
+impl<B: Body> Shared<B> {
     fn plan(&self, args: &PlanArgs, plan: &mut Planner) -> Result<()> {
         let (mut inputs, mut scalars) = (args.input::<Vec<TensorRef>>(0)?.into_iter(), 0);
         let mut given = Vec::with_capacity(self.interface.slots.len());
@@ -129,7 +90,7 @@ impl<B: Body> Planned for Shared<B> {
                 _ => Given::Nothing,
             });
         }
-        for (slot, geometry) in args.attr::<Vec<usize>>(1)?.into_iter().zip(args.given_output_list(0)?) {
+        for (slot, geometry) in args.attr::<Vec<usize>>(0)?.into_iter().zip(args.given_output_list(0)?) {
             given[slot] = Given::Output(geometry);
         }
         self.body.plan(&Frame { given }, plan)
@@ -137,25 +98,29 @@ impl<B: Body> Planned for Shared<B> {
 }
 
 /// A body, and the slots that a call binds for it.
-pub(crate) struct Callable<B>(Arc<Shared<B>>);
+pub(crate) struct Callable<B> {
+    shared: Arc<Shared<B>>,
+    op: OwnedOp,
+}
 
 impl<B> Clone for Callable<B> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { shared: self.shared.clone(), op: self.op.clone() }
     }
 }
 
 impl<B: Body> Callable<B> {
-    pub(crate) fn new(slots: Vec<Slot>, body: B) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        let shared = Arc::new(Shared { number, interface: Interface::new(slots), body });
-        bodies().insert(number, Arc::<Shared<B>>::downgrade(&shared));
-        Self(shared)
+    pub(crate) fn new(slots: Vec<Bindable>, body: B) -> Result<Self> {
+        let scalars = slots.iter().filter(|slot| matches!(slot.role, Role::Scalar(_))).count();
+        let scalars: String = (0..scalars).map(|index| format!(", s{index}: Scalar")).collect();
+        let params = format!("output_slots: Ints, inputs: Tensors{scalars} => outputs: Tensors, allocated: Tensors");
+        let shared = Arc::new(Shared { interface: Interface::new(slots), body });
+        let planned = shared.clone();
+        Ok(Self { shared, op: OwnedOp::new(B::NAME, &params, move |args, plan| planned.plan(args, plan))? })
     }
 
     pub(crate) fn body(&self) -> &B {
-        &self.0.body
+        &self.shared.body
     }
 
     pub(crate) fn get_workspace_size(&self, device: &Device, bindings: &Bindings<'_>) -> Result<Executor> {
@@ -163,30 +128,26 @@ impl<B: Body> Callable<B> {
     }
 
     pub(crate) fn rebind(&self, repeatable: &mut Repeatable, bindings: &Bindings<'_>) -> Result<()> {
-        let mut rebind = || self.with_context(&self.sort_complete(bindings)?, |_, context| repeatable.rebind(context));
-        rebind().map_err(|error| match is_planned_for(repeatable, Self::op(), self.0.number) {
-            true => error,
-            false => Error::invalid(format!(
+        if !is_planned_for(repeatable, &self.op) {
+            return Err(Error::invalid(format!(
                 "{0}: the executor was planned for another {0} or op; only the one that made it can rebind it",
                 B::NAME
-            )),
-        })
-    }
-
-    fn op() -> &'static Op {
-        if B::NAME == GRAPH.name() { &GRAPH } else { &SIGNATURE }
+            )));
+        }
+        self.with_context(&self.sort_complete(bindings)?, |_, context| repeatable.rebind(context))
     }
 
     pub(crate) fn run(&self, stream: &Stream, bindings: &Bindings<'_>) -> Result<Vec<Tensor>> {
-        let sorted = self.0.interface.sort(bindings).map_err(|error| error.context(B::NAME))?;
+        let sorted = self.shared.interface.sort(bindings).map_err(|error| error.context(B::NAME))?;
         let made = self.with_context(&sorted, |op, context| op.run(stream, context))?;
-        let logical =
-            |(tensor, &slot): (Tensor, _)| tensor.permute(&inverse(&self.0.body.memory_order(slot, tensor.rank())));
+        let logical = |(tensor, &slot): (Tensor, _)| {
+            tensor.permute(&inverse(&self.shared.body.memory_order(slot, tensor.rank())))
+        };
         made.into_iter().zip(&sorted.omitted).map(logical).collect()
     }
 
     fn sort_complete<'a>(&self, bindings: &Bindings<'a>) -> Result<Sorted<'a>> {
-        let interface = &self.0.interface;
+        let interface = &self.shared.interface;
         let complete = |sorted: Sorted<'a>| match sorted.omitted.first() {
             Some(&slot) => Err(interface.slots[slot].unbound()),
             None => Ok(sorted),
@@ -197,14 +158,13 @@ impl<B: Body> Callable<B> {
     fn with_context<T>(
         &self,
         sorted: &Sorted<'_>,
-        call: impl FnOnce(&'static Op, &OpArgContext<'_>) -> Result<T>,
+        call: impl FnOnce(&OwnedOp, &OpArgContext<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut context = OpArgContext::default();
         context.push(Group::Input, OpArg::new(&sorted.inputs[..]))?;
         sorted.scalars.iter().try_for_each(|scalar| context.push(Group::Input, OpArg::new(scalar)))?;
-        context.push(Group::Attr, OpArg::new(&self.0.number))?;
         context.push(Group::Attr, OpArg::new(&sorted.output_slots[..]))?;
         context.push(Group::Output, OpArg::new(&sorted.outputs[..]))?;
-        call(Self::op(), &context)
+        call(&self.op, &context)
     }
 }

@@ -16,8 +16,8 @@ use std::fmt;
 use oparg_runtime::{Device, Executor, Planner, Repeatable, Stream};
 use oparg_tensor::{Geometry, Result, Tensor};
 
+use self::bindings::{Bindable, Role};
 pub use self::bindings::{Bindings, Key};
-use self::bindings::{Role, Slot};
 use self::call::{Body, Callable, Frame};
 pub use self::inputs::GraphInputs;
 use self::lower::Lowering;
@@ -68,7 +68,7 @@ impl GraphOp {
         let inputs = support::bound_inputs(graph).map(&mut port).collect::<Result<Vec<_>>>()?;
         let outputs = graph.outputs().map(&mut port).collect::<Result<Vec<_>>>()?;
 
-        let slot = |port: &Port, role| Slot {
+        let slot = |port: &Port, role| Bindable {
             key: port.key.clone(),
             uid: Some(port.uid),
             role,
@@ -81,7 +81,7 @@ impl GraphOp {
         };
         let slots = inputs.iter().map(|port| slot(port, role(port)));
         let slots = slots.chain(outputs.iter().map(|port| slot(port, Role::Output))).collect();
-        Ok(Self(Callable::new(slots, Ported { program, inputs, outputs })))
+        Ok(Self(Callable::new(slots, Ported { program, inputs, outputs })?))
     }
 
     /// The graph that it runs.

@@ -6,7 +6,6 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::RunOptions;
 use super::lower::{custom, held_value, rule_for};
-use crate::limits::{self, MAX_RUNTIME_SCALARS};
 use crate::{Node, Operation, TensorAttributes, ValidGraph};
 
 /// The error for a feature that a valid graph may have, but that cannot run.
@@ -21,8 +20,7 @@ impl ValidGraph {
         for (position, node) in self.nodes.iter().enumerate() {
             self.check_node(node, options).map_err(|error| error.context(node.label(position)))?;
         }
-        let scalars = bound_inputs(self).filter(|tensor| tensor.is_runtime_pass_by_value).count();
-        limits::check(scalars, MAX_RUNTIME_SCALARS, "run-time scalars")
+        Ok(())
     }
 
     fn check_node(&self, node: &Node, options: &RunOptions) -> Result<()> {

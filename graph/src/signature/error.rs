@@ -15,7 +15,8 @@ pub(super) enum Value<'a> {
 }
 
 /// Why a signature does not resolve: the rule, and the tensor or scalar that breaks it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.message())]
 pub struct SignatureError {
     bytes: [u8; CAPACITY],
     len: usize,
@@ -85,19 +86,11 @@ pub(super) const fn refuse<T>(template: &'static str, values: &[Value<'_>]) -> R
     Err(SignatureError::new(template, values))
 }
 
-impl fmt::Display for SignatureError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
-    }
-}
-
 impl fmt::Debug for SignatureError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())
     }
 }
-
-impl std::error::Error for SignatureError {}
 
 impl From<SignatureError> for oparg_tensor::Error {
     fn from(error: SignatureError) -> Self {

@@ -1,6 +1,7 @@
 //! The plan cache. Each thread has its own, since a miss costs less than sharing would on every hit.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashTable;
 use smallvec::SmallVec;
@@ -39,6 +40,7 @@ pub struct CacheStats {
 impl PlanCache {
     /// Its counters and bounds.
     pub fn stats() -> CacheStats {
+        drop_orphans();
         with_local(|local| CacheStats { plans: local.cache.entries.len(), ..local.cache.stats })
     }
 
@@ -68,12 +70,25 @@ impl PlanCache {
             let others = cache
                 .entries
                 .iter()
-                .filter(|entry| std::ptr::eq(entry.plan.key.op, missed.key.op) && !Arc::ptr_eq(&entry.plan, missed));
+                .filter(|entry| entry.plan.key.identity == missed.key.identity && !Arc::ptr_eq(&entry.plan, missed));
             let closest = others.rev().map(|entry| entry.plan.key.differences(&missed.key)).min_by_key(Vec::len);
             let reason = closest.map_or("this thread holds no other plan of this op".into(), summary);
             Some(format!("{}: {reason}", missed.key.op.name))
         })
     }
+}
+
+/// How many ops that were made at run time have been dropped, on any thread.
+static DROPPED_OPS: AtomicU64 = AtomicU64::new(0);
+
+/// Has every thread drop the plans of an op that is gone: this one now, and the others on their next miss.
+pub(super) fn note_dropped_op() {
+    DROPPED_OPS.fetch_add(1, Ordering::Release);
+    drop_orphans();
+}
+
+fn drop_orphans() {
+    drop(with_local(|local| local.cache.take_orphans()));
 }
 
 struct Entry {
@@ -84,6 +99,8 @@ struct Entry {
     bytes: usize,
     /// Whether it was hit since the clock hand last passed.
     used: bool,
+    /// Whether its op was made at run time. Kept here, so that a search for orphans reads no other plan.
+    is_owned: bool,
 }
 
 impl Entry {
@@ -104,13 +121,15 @@ pub(crate) struct Cache {
     hand: usize,
     stats: CacheStats,
     last_miss: Option<Arc<KeyedPlan>>,
+    /// What [`DROPPED_OPS`] was at the last search for orphans.
+    dropped_ops: u64,
 }
 
 impl Default for Cache {
     fn default() -> Self {
         let stats =
             CacheStats { hits: 0, misses: 0, evictions: 0, plans: 0, bytes: 0, max_plans: 16_384, max_bytes: 64 << 20 };
-        Self { table: HashTable::new(), entries: Vec::new(), hand: 0, stats, last_miss: None }
+        Self { table: HashTable::new(), entries: Vec::new(), hand: 0, stats, last_miss: None, dropped_ops: 0 }
     }
 }
 
@@ -143,15 +162,35 @@ impl Cache {
     pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>) -> Evicted {
         let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + size_of::<(Entry, usize)>());
         let fits = self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
-        let mut evicted = if fits { self.make_room(1, bytes) } else { Evicted::new() };
+        let mut evicted = self.take_orphans();
+        if fits {
+            evicted.extend(self.make_room(1, bytes));
+        }
         evicted.extend(self.last_miss.replace(plan.clone()));
         self.stats.misses += 1;
         if fits {
             self.table.insert_unique(hash, self.entries.len(), |&index| self.entries[index].hash);
-            self.entries.push(Entry { hash, plan, order: Vec::new(), bytes, used: true });
+            let is_owned = plan.owner.is_some();
+            self.entries.push(Entry { hash, plan, order: Vec::new(), bytes, used: true, is_owned });
             self.stats.bytes += bytes;
         }
         evicted
+    }
+
+    /// Removes the plans of ops that have been dropped.
+    fn take_orphans(&mut self) -> Evicted {
+        let (mut orphans, dropped_ops) = (Evicted::new(), DROPPED_OPS.load(Ordering::Acquire));
+        if std::mem::replace(&mut self.dropped_ops, dropped_ops) == dropped_ops {
+            return orphans;
+        }
+        // From the end, since a removal moves the last entry into the gap.
+        for index in (0..self.entries.len()).rev() {
+            if self.entries[index].is_owned && self.entries[index].plan.is_orphan() {
+                orphans.push(self.remove(index));
+            }
+        }
+        orphans.extend(self.last_miss.take_if(|plan| plan.is_orphan()));
+        orphans
     }
 
     /// Evicts by the clock rule: a plan goes when the hand finds it unused for a whole turn.
@@ -161,6 +200,7 @@ impl Cache {
             self.hand = (self.hand + 1) % self.entries.len();
             if !std::mem::take(&mut self.entries[self.hand].used) {
                 evicted.push(self.remove(self.hand));
+                self.stats.evictions += 1;
             }
         }
         evicted
@@ -178,7 +218,6 @@ impl Cache {
             *place = index;
         }
         self.stats.bytes -= entry.bytes;
-        self.stats.evictions += 1;
         entry.plan
     }
 }

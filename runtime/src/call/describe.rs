@@ -23,11 +23,6 @@ pub(crate) struct Argument<'k> {
 }
 
 impl Argument<'_> {
-    /// Its bits, if it is an integer.
-    pub(crate) fn integer_bits(&self) -> Option<u64> {
-        self.payload.first().copied().filter(|_| self.header.kind() == Kind::Int)
-    }
-
     /// The position in the list of each of its slots; `None` for a plain tensor.
     pub(crate) fn elements(&self) -> impl Iterator<Item = (usize, Option<usize>)> {
         let is_list = self.header.kind() == Kind::TensorList;

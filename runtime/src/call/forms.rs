@@ -26,24 +26,32 @@ impl Op {
     }
 
     fn run_context(&'static self, stream: &Stream, context: &OpArgContext<'_>) -> Result<Vec<Tensor>> {
-        let mut executor = prepare(self, stream.device, context)?;
-        if executor.plan.workspace_size == 0 && executor.plan.omitted.is_empty() {
-            return executor.execute(&crate::Workspace(None), stream).map(|()| Vec::new());
+        prepare(self, stream.device, context)?.allocate_and_execute(stream)
+    }
+}
+
+impl Executor {
+    /// The rest of [`Op::run`], after phase one.
+    #[inline(always)]
+    pub(super) fn allocate_and_execute(mut self, stream: &Stream) -> Result<Vec<Tensor>> {
+        if self.plan.workspace_size == 0 && self.plan.omitted.is_empty() {
+            return self.execute(&crate::Workspace(None), stream).map(|()| Vec::new());
         }
-        let in_op = |error: Error| error.context(self.name);
+        let name = self.plan.name;
+        let in_op = |error: Error| error.context(name);
         let first_use = first_use(stream).map_err(in_op)?;
-        let mut tensors = Vec::with_capacity(executor.plan.omitted.len());
-        for omitted in &executor.plan.omitted {
+        let mut tensors = Vec::with_capacity(self.plan.omitted.len());
+        for omitted in &self.plan.omitted {
             let tensor = stream.device.tensor_for(omitted.geometry, first_use).map_err(in_op)?;
             if matches!(stream.role, Role::Recorder(_)) {
                 // Nothing writes it before the first replay.
                 stream.device.clear(&tensor)?;
             }
-            executor.bindings.push_tensor(binding(&tensor));
+            self.bindings.push_tensor(binding(&tensor));
             tensors.push(tensor);
         }
-        let (plan, workspace) = (&executor.plan, stream.device.workspace_for(executor.plan.workspace_size, first_use));
-        executor.execute(&workspace.map_err(in_op)?, stream)?;
+        let (plan, workspace) = (&self.plan, stream.device.workspace_for(self.plan.workspace_size, first_use));
+        self.execute(&workspace.map_err(in_op)?, stream)?;
         if tensors.len() <= 1 && plan.dynamic_outputs.is_empty() {
             return Ok(tensors);
         }
@@ -53,14 +61,12 @@ impl Op {
         for (index, tensor) in &mut outputs {
             if plan.dynamic_outputs.iter().any(|dynamic| dynamic.index == *index) {
                 // A view would keep the largest size alive, and let the unwritten rest be read.
-                *tensor = COPY.run(stream, op_input!(executor.output_view(*index, stream)?))?.remove(0);
+                *tensor = COPY.run(stream, op_input!(self.output_view(*index, stream)?))?.remove(0);
             }
         }
         Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
     }
-}
 
-impl Executor {
     /// What must be allocated for the outputs that the call left out, as [`Op::run`] does: each tensor's output index
     /// and geometry, in order with lists flattened. An executor that has any cannot be executed.
     pub fn omitted_outputs(&self) -> Vec<(usize, Geometry)> {

@@ -40,6 +40,8 @@ impl TensorKey {
 pub(crate) struct Key {
     pub hash: u64,
     pub op: &'static Op,
+    /// The address of the op; or of the `OwnedOp`, since several of those may share one declaration.
+    pub identity: usize,
     pub device: Device,
     /// Where each group starts among the arguments.
     pub starts: [u32; 8],
@@ -109,7 +111,7 @@ pub(crate) struct Scratch {
 /// The key of a call, read from its arguments in place.
 pub(crate) struct Probe<'c> {
     pub hash: u64,
-    op: &'static Op,
+    identity: usize,
     device: Device,
     starts: &'c [u32; 8],
     scratch: &'c mut Scratch,
@@ -122,7 +124,7 @@ impl<'c> Probe<'c> {
     /// Reads the key's parts into `scratch`, and the rest into `bindings`, which are empty.
     #[inline(always)]
     pub(crate) fn gather(
-        op: &'static Op,
+        identity: usize,
         device: Device,
         context: &'c OpArgContext<'_>,
         scratch: &'c mut Scratch,
@@ -132,7 +134,7 @@ impl<'c> Probe<'c> {
         let Scratch { encoded, tensors, .. } = scratch;
         encoded.clear();
         tensors.clear();
-        let mut hash = std::ptr::from_ref(op).addr() as u64;
+        let mut hash = identity as u64;
         let mut rest = args;
         while let [arg, ..] = rest {
             if matches!(value(arg), Value::Tensor(_)) {
@@ -167,7 +169,7 @@ impl<'c> Probe<'c> {
         }
         // SAFETY: the loop wrote this many, from the start.
         unsafe { bindings.slots.set_len(tensors.len()) };
-        Self { hash: hash ^ hash >> 32, op, device, starts, scratch }
+        Self { hash: hash ^ hash >> 32, identity, device, starts, scratch }
     }
 
     #[inline(always)]
@@ -180,7 +182,7 @@ impl<'c> Probe<'c> {
     /// Whether this is `key`. `order` is the caller's to keep between calls: see [`overlap::relate`].
     #[inline(always)]
     pub(crate) fn matches(&mut self, key: &Key, bindings: &Bindings, order: &mut Vec<u32>) -> bool {
-        let same_call = std::ptr::eq(self.op, key.op) && self.device == key.device && *self.starts == key.starts;
+        let same_call = self.identity == key.identity && self.device == key.device && *self.starts == key.starts;
         let encoded = &self.scratch.encoded;
         if !same_call || encoded.len() != key.encoded.len() || !encoded.is_empty() && *encoded != key.encoded {
             return false;
@@ -196,8 +198,8 @@ impl<'c> Probe<'c> {
 
     /// The whole key, or the reason why no key can match these arguments.
     #[cold]
-    pub(crate) fn into_key(self, bindings: &Bindings) -> Result<Box<Key>> {
-        let Self { hash, op, device, .. } = self;
+    pub(crate) fn into_key(self, op: &'static Op, bindings: &Bindings) -> Result<Box<Key>> {
+        let Self { hash, identity, device, .. } = self;
         let (encoded, tensors) = (self.scratch.encoded.clone(), self.tensors().map(TensorKey::of).collect());
         if self.starts[Group::ALL.len()] as usize > MAX_ARGUMENTS || encoded.len() > u32::MAX as usize {
             return Err(Error::invalid("a call can have at most 2^20 arguments, of 32 GiB in all").context(op.name));
@@ -211,8 +213,17 @@ impl<'c> Probe<'c> {
             at += 1 + Header(header).payload_words();
         }
         let starts = *self.starts;
-        let mut key =
-            Box::new(Key { hash, op, device, starts, encoded, tensors, first_written: 0, relations: Vec::new() });
+        let mut key = Box::new(Key {
+            hash,
+            op,
+            identity,
+            device,
+            starts,
+            encoded,
+            tensors,
+            first_written: 0,
+            relations: Vec::new(),
+        });
         if let Some((slot, tensor)) = self.tensors().enumerate().find(|(_, tensor)| is_stranger(tensor, device)) {
             return Err(key.refuse_device(slot, tensor));
         }

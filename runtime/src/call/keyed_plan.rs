@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Weak;
 
 use oparg_core::{Group, OpArgContext};
 use oparg_tensor::{Geometry, Result};
@@ -9,15 +10,18 @@ use tracing::level_filters::LevelFilter;
 
 use super::debug;
 use super::key::Key;
-use crate::Stream;
+use super::owned_op::Definition;
 use crate::plan::annotations::Operand;
 use crate::plan::bindings::Bindings;
 use crate::plan::{Action, Buffer, Place, Plan, Site, Step};
 use crate::planner::OutermostCall;
+use crate::{OwnedOp, Stream};
 
 pub(crate) struct KeyedPlan {
     pub key: Key,
     plan: Plan,
+    /// The op, if it was made at run time.
+    pub(super) owner: Option<Weak<Definition>>,
     /// See [`debug::Settings::watch_level`].
     watch_level: LevelFilter,
 }
@@ -39,7 +43,7 @@ impl fmt::Debug for KeyedPlan {
 
 impl KeyedPlan {
     /// Plans the call whose arguments are `context`, and whose key is `key`.
-    pub(super) fn new(key: Key, context: &OpArgContext<'_>) -> Result<Self> {
+    pub(super) fn new(key: Key, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<Self> {
         let op = key.op;
         let settings = debug::settings().map_err(|error| error.context(op.name))?;
         let _span = debug::planning(op, key.device);
@@ -55,8 +59,14 @@ impl KeyedPlan {
                 call.add_scalar(argument.header.dtype(), label(None).0);
             }
         }
-        let plan = call.plan(context, &key.relations, settings.guard_bytes());
-        Ok(Self { plan: plan.map_err(|error| error.context(op.name))?, key, watch_level: settings.watch_level() })
+        let plan = call.plan(owned.map(OwnedOp::planner), context, &key.relations, settings.guard_bytes());
+        let plan = plan.map_err(|error| error.context(op.name))?;
+        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level: settings.watch_level() })
+    }
+
+    /// Whether its op has been dropped, so that no call can ask for it again.
+    pub(super) fn is_orphan(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.strong_count() == 0)
     }
 
     /// Queues every step.

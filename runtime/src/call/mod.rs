@@ -9,6 +9,7 @@ mod forms;
 mod key;
 mod keyed_plan;
 mod offline;
+pub(crate) mod owned_op;
 mod pooled;
 pub(crate) mod replay;
 
@@ -25,7 +26,7 @@ use self::key::{Probe, Scratch};
 use self::keyed_plan::KeyedPlan;
 use self::pooled::Pooled;
 use crate::plan::bindings::Bindings;
-use crate::{Device, Executor, Op};
+use crate::{Device, Executor, Op, OwnedOp};
 
 /// All that a warm call touches belongs to its thread, so it takes no lock.
 #[derive(Default)]
@@ -66,18 +67,34 @@ impl Local {
     }
 }
 
+/// The op that a call is for.
+#[derive(Clone, Copy)]
+struct Callee<'o> {
+    op: &'static Op,
+    /// See [`key::Key::identity`].
+    identity: usize,
+    owned: Option<&'o OwnedOp>,
+}
+
+impl From<&'static Op> for Callee<'_> {
+    #[inline(always)]
+    fn from(op: &'static Op) -> Self {
+        Self { op, identity: std::ptr::from_ref(op).addr(), owned: None }
+    }
+}
+
 pub(crate) fn prepare(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
-    prepare_with(op, device, context, |plan, bindings| plan.derive_scalars(bindings))
+    prepare_with(op.into(), device, context, |plan, bindings| plan.derive_scalars(bindings))
 }
 
 /// Phase one for a call whose scalar values are not known yet. The result must not be executed.
 pub fn outline(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
-    prepare_with(op, device, context, |_, _| Ok(()))
+    prepare_with(op.into(), device, context, |_, _| Ok(()))
 }
 
 #[inline(always)]
 fn prepare_with(
-    op: &'static Op,
+    callee: Callee<'_>,
     device: Device,
     context: &OpArgContext<'_>,
     derive_scalars: impl FnOnce(&KeyedPlan, &mut Bindings) -> Result<()>,
@@ -86,24 +103,28 @@ fn prepare_with(
         #[inline(always)]
         |local| {
             let mut bindings = local.bindings();
-            let mut probe = Probe::gather(op, device, context, &mut local.scratch, &mut bindings);
-            let found = local.cache.find(&mut probe, &bindings).ok_or_else(|| probe.into_key(&bindings));
+            let mut probe = Probe::gather(callee.identity, device, context, &mut local.scratch, &mut bindings);
+            let found = local.cache.find(&mut probe, &bindings).ok_or_else(|| probe.into_key(callee.op, &bindings));
             (bindings, found)
         },
     );
     let plan = match found {
         Ok(plan) => plan,
-        Err(key) => plan_anew(key, context)?,
+        Err(key) => plan_anew(key, callee.owned, context)?,
     };
     derive_scalars(&plan, &mut bindings)?;
     Ok(Executor { plan, bindings })
 }
 
 #[cold]
-fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<Arc<KeyedPlan>> {
-    let plan = Arc::new(KeyedPlan::new(*key?, context)?);
+fn plan_anew(
+    key: Result<Box<key::Key>>,
+    owned: Option<&OwnedOp>,
+    context: &OpArgContext<'_>,
+) -> Result<Arc<KeyedPlan>> {
+    let plan = Arc::new(KeyedPlan::new(*key?, owned, context)?);
     if plan.key.device.0.compiler.is_collecting() {
-        offline::plan_alternatives(&plan, context)?;
+        offline::plan_alternatives(&plan, owned, context)?;
     }
     // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
     let evicted = with_local(|local| local.cache.insert(plan.clone()));
@@ -115,8 +136,8 @@ fn plan_anew(key: Result<Box<key::Key>>, context: &OpArgContext<'_>) -> Result<A
 pub(crate) fn bind(plan: &KeyedPlan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
     let (mut bindings, other_key) = with_local(|local| {
         let mut bindings = local.bindings();
-        let mut probe = Probe::gather(plan.key.op, plan.key.device, context, &mut local.scratch, &mut bindings);
-        let other_key = (!probe.matches(&plan.key, &bindings, order)).then(|| probe.into_key(&bindings));
+        let mut probe = Probe::gather(plan.key.identity, plan.key.device, context, &mut local.scratch, &mut bindings);
+        let other_key = (!probe.matches(&plan.key, &bindings, order)).then(|| probe.into_key(plan.key.op, &bindings));
         (bindings, other_key)
     });
     if let Some(other) = other_key {

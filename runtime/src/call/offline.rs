@@ -10,7 +10,7 @@ use crate::call::key::Key;
 use crate::compile::Compiler;
 use crate::driver::{Opened, null};
 use crate::planner::COPY;
-use crate::{Bundle, Device, DeviceInfo, Platform};
+use crate::{Bundle, Device, DeviceInfo, OwnedOp, Platform};
 
 /// The name, the most multiprocessors of any product, and the KiB of shared memory in a block.
 /// No other name may reach hiprtc, which crashes on those that it does not know.
@@ -69,10 +69,10 @@ fn open(architecture: &str) -> Result<Device> {
 
 /// Compiles what a real device might need for this call beyond the kernels of `plan`.
 #[cold]
-pub(crate) fn plan_alternatives(plan: &KeyedPlan, context: &OpArgContext<'_>) -> Result<()> {
+pub(crate) fn plan_alternatives(plan: &KeyedPlan, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<()> {
     let device = plan.key.device;
     for &smaller in &device.0.smaller {
-        match KeyedPlan::new(Key { device: smaller, ..plan.key.clone() }, context) {
+        match KeyedPlan::new(Key { device: smaller, ..plan.key.clone() }, owned, context) {
             Err(error) if error.kind() == ErrorKind::Compile => return Err(error),
             // A call that is refused there needs no kernels there.
             _ => {}

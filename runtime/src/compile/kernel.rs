@@ -1,11 +1,13 @@
 //! Kernels as their authors declare them.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use oparg_tensor::DataType;
 use smallvec::SmallVec;
 
+use super::owned_kernel::Definition;
 use crate::Platform;
 
 /// A `__global__` function. Declare it as a `static`; it is compiled when a plan first needs it.
@@ -63,9 +65,7 @@ impl Kernel {
     /// The kernel with these template arguments: one value, a tuple, or `()` for none.
     #[inline]
     pub fn instantiate(&'static self, arguments: impl TemplateArgs) -> Instance {
-        let mut instance = Instance { kernel: self, arguments: SmallVec::new(), defines: Vec::new() };
-        arguments.append_to(&mut instance);
-        instance
+        Instance::new(self, None, arguments)
     }
 }
 
@@ -75,28 +75,48 @@ impl fmt::Debug for Kernel {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum TemplateArg {
     Type(DataType),
     Integer(i64),
     Bool(bool),
-    Code(&'static str),
+    Code(Cow<'static, str>),
 }
 
 /// A kernel with its template arguments and defines. Each distinct one is compiled once.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Instance {
+    /// With an `owner`, it lasts only as long as that does: keep nothing from it beyond the instance.
     pub(crate) kernel: &'static Kernel,
+    pub(crate) owner: Option<Arc<Definition>>,
     pub(crate) arguments: SmallVec<[TemplateArg; 6]>,
     pub(crate) defines: Vec<(&'static str, String)>,
 }
 
 impl Instance {
+    #[inline]
+    pub(super) fn new(kernel: &'static Kernel, owner: Option<Arc<Definition>>, arguments: impl TemplateArgs) -> Self {
+        let mut instance = Self { kernel, owner, arguments: SmallVec::new(), defines: Vec::new() };
+        arguments.append_to(&mut instance);
+        instance
+    }
+
     /// Adds `#define name value`. The value is C++ code on one line: never put a caller's text in it.
     #[must_use]
     pub fn define(mut self, name: &'static str, value: impl fmt::Display) -> Self {
         self.defines.push((name, value.to_string()));
         self
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kernel, arguments, defines, .. } = self;
+        f.debug_struct("Instance")
+            .field("kernel", kernel)
+            .field("arguments", arguments)
+            .field("defines", defines)
+            .finish()
     }
 }
 
@@ -106,22 +126,44 @@ impl From<&'static Kernel> for Instance {
     }
 }
 
-/// An instance as the key of a device's loaded kernels.
-pub(crate) struct InstanceKey(pub Instance);
+/// An instance as the key of loaded kernels. It does not keep an owned kernel alive.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct InstanceKey {
+    kernel: usize,
+    compiler: usize,
+    arguments: SmallVec<[TemplateArg; 6]>,
+    defines: Vec<(&'static str, String)>,
+}
 
-impl PartialEq for InstanceKey {
-    fn eq(&self, Self(other): &Self) -> bool {
-        std::ptr::eq(self.0.kernel, other.kernel)
-            && self.0.arguments == other.arguments
-            && self.0.defines == other.defines
+impl InstanceKey {
+    /// `compiler` is the address of the compiler that loads it.
+    pub(super) fn new(instance: &Instance, compiler: usize) -> Self {
+        let (arguments, defines) = (instance.arguments.clone(), instance.defines.clone());
+        Self { kernel: std::ptr::from_ref(instance.kernel).addr(), compiler, arguments, defines }
     }
 }
 
-impl Eq for InstanceKey {}
+/// Finds an [`InstanceKey`] without the copies that making one takes. The two hash alike.
+#[derive(Hash)]
+pub(super) struct InstanceProbe<'i> {
+    kernel: usize,
+    compiler: usize,
+    arguments: &'i SmallVec<[TemplateArg; 6]>,
+    defines: &'i Vec<(&'static str, String)>,
+}
 
-impl Hash for InstanceKey {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (std::ptr::from_ref(self.0.kernel), &self.0.arguments, &self.0.defines).hash(state);
+impl<'i> InstanceProbe<'i> {
+    pub(super) fn new(instance: &'i Instance, compiler: usize) -> Self {
+        let Instance { kernel, arguments, defines, .. } = instance;
+        Self { kernel: std::ptr::from_ref(*kernel).addr(), compiler, arguments, defines }
+    }
+}
+
+impl hashbrown::Equivalent<InstanceKey> for InstanceProbe<'_> {
+    fn equivalent(&self, key: &InstanceKey) -> bool {
+        (self.kernel, self.compiler) == (key.kernel, key.compiler)
+            && *self.arguments == key.arguments
+            && *self.defines == key.defines
     }
 }
 
@@ -137,7 +179,7 @@ impl fmt::Display for Instance {
                 TemplateArg::Type(dtype) => f.write_str(cpp_type(dtype)),
                 TemplateArg::Integer(value) => write!(f, "{value}"),
                 TemplateArg::Bool(value) => write!(f, "{value}"),
-                TemplateArg::Code(code) => f.write_str(code),
+                TemplateArg::Code(ref code) => f.write_str(code),
             }?;
         }
         if self.arguments.is_empty() { Ok(()) } else { f.write_str(">") }
@@ -168,8 +210,8 @@ fn cpp_type(dtype: DataType) -> &'static str {
     }
 }
 
-/// Template arguments: a `DataType`, an integer, a `bool`, a `&'static str` of C++, or a tuple,
-/// array or slice of those. This trait is sealed.
+/// Template arguments: a `DataType`, an integer, a `bool`, a `&'static str` or `String` of C++, or a
+/// tuple, array or slice of those. This trait is sealed.
 pub trait TemplateArgs: sealed::Append {}
 
 impl<T: sealed::Append> TemplateArgs for T {}
@@ -197,8 +239,14 @@ macro_rules! template_args {
 template_args! {
     DataType => |value| TemplateArg::Type(value);
     bool => |value| TemplateArg::Bool(value);
-    &'static str => |value| TemplateArg::Code(value);
+    &'static str => |value| TemplateArg::Code(value.into());
     i32, u32, i64, usize => |value| TemplateArg::Integer(value as i64);
+}
+
+impl Append for String {
+    fn append_to(&self, instance: &mut Instance) {
+        instance.arguments.push(TemplateArg::Code(self.clone().into()));
+    }
 }
 
 impl<T: Append> Append for &[T] {

@@ -5,19 +5,20 @@ mod code_object;
 mod cxx;
 pub(crate) mod disk_cache;
 pub(crate) mod kernel;
+pub(crate) mod owned_kernel;
 mod rtc;
 pub(crate) mod signature;
 mod trust;
 mod unit;
 
 use std::io::Write;
-use std::sync::{Mutex, Once, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, RwLock};
 
 use hashbrown::HashMap;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::bundle::{Compiled, Identity, installed};
-use self::kernel::{Code, InstanceKey};
+use self::kernel::{Code, InstanceKey, InstanceProbe};
 use self::signature::Parameter;
 use self::unit::Unit;
 use crate::driver::{Binary, Driver, Loaded, Room, Target, elf};
@@ -26,7 +27,9 @@ use crate::{DeviceInfo, Instance, Platform, lock, trace};
 /// The most bytes of parameters that every platform takes.
 pub(crate) const MAX_PARAMETER_BYTES: usize = 4096;
 
-/// A loaded kernel. It lives as long as the process.
+type Functions = RwLock<HashMap<InstanceKey, Arc<Function>>>;
+
+/// A loaded kernel.
 pub(crate) struct Function {
     pub name: String,
     pub loaded: Loaded,
@@ -34,12 +37,21 @@ pub(crate) struct Function {
     /// Up to the end of the last parameter: CUDA refuses tail padding.
     pub bytes: usize,
     pub early: bool,
+    device: &'static dyn Destination,
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        self.device.unload_when_idle(std::mem::take(&mut self.loaded));
+    }
 }
 
 /// The device that kernels are loaded on.
-pub(crate) trait Destination: Room {
+pub(crate) trait Destination: Room + Sync {
     fn info(&self) -> &DeviceInfo;
     fn driver(&self) -> &dyn Driver;
+    /// Unloads a kernel once the work that is queued now is done.
+    fn unload_when_idle(&'static self, kernel: Loaded);
 }
 
 pub(crate) trait Toolchain: Send + Sync {
@@ -55,7 +67,8 @@ pub(crate) struct Compiler {
     target: Target,
     warp_size: usize,
     toolchain: OnceLock<Box<dyn Toolchain>>,
-    functions: RwLock<HashMap<InstanceKey, &'static Function>>,
+    /// Those of static kernels. An owned kernel holds its own.
+    functions: Functions,
     /// What it has compiled, if that is for a bundle.
     collected: Option<Mutex<Vec<(Identity, Compiled)>>>,
 }
@@ -89,7 +102,7 @@ fn load_typed(binary: &Binary, device: &impl Destination) -> Result<(Loaded, Vec
     load_checked(binary, parameters, device)
 }
 
-/// Nothing may fail after the load, since a kernel is never unloaded.
+/// Nothing may fail after the load, since only a [`Function`] unloads its kernel.
 fn load_checked(
     binary: &Binary,
     parameters: Vec<Parameter>,
@@ -118,19 +131,23 @@ impl Compiler {
     }
 
     /// Compiles and loads the instance, unless this device already has.
-    pub(crate) fn function(&self, instance: Instance, device: &impl Destination) -> Result<&'static Function> {
-        let key = InstanceKey(instance);
-        if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Ok(function);
+    pub(crate) fn function(&self, instance: &Instance, device: &'static impl Destination) -> Result<Arc<Function>> {
+        let functions = instance.owner.as_ref().map_or(&self.functions, |owner| &owner.functions);
+        let compiler = std::ptr::from_ref(self).addr();
+        let probe = InstanceProbe::new(instance, compiler);
+        if let Some(function) = functions.read().unwrap_or_else(PoisonError::into_inner).get(&probe) {
+            return Ok(function.clone());
         }
         // No lock is held, so other kernels compile meanwhile. Two threads may build the same one.
-        let function = self.build(&key.0, device).map_err(|error| error.context(format_args!("kernel `{}`", key.0)))?;
-        let mut functions = self.functions.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(functions.entry(key).or_insert_with(|| Box::leak(Box::new(function))))
+        let built = self.build(instance, device).map_err(|error| error.context(format_args!("kernel `{instance}`")))?;
+        // The one that comes second is unloaded, after the lock is gone.
+        let built = Arc::new(built);
+        let mut functions = functions.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(functions.entry(InstanceKey::new(instance, compiler)).or_insert_with(|| built.clone()).clone())
     }
 
     #[cold]
-    fn build(&self, instance: &Instance, device: &impl Destination) -> Result<Function> {
+    fn build(&self, instance: &Instance, device: &'static impl Destination) -> Result<Function> {
         let _span = tracing::info_span!(target: "oparg", "compile", kernel = %instance).entered();
         let _phase = trace::current().map(|trace| trace.phase("compile", instance.to_string()));
         let (loaded, parameters) = match instance.kernel.code {
@@ -151,7 +168,7 @@ impl Compiler {
             }
         };
         let bytes = parameter_bytes(&parameters)?;
-        Ok(Function { name: instance.to_string(), loaded, parameters, bytes, early: instance.kernel.early })
+        Ok(Function { name: instance.to_string(), loaded, parameters, bytes, early: instance.kernel.early, device })
     }
 
     /// From a bundle if one has it, or else from the compiler.

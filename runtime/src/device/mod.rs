@@ -18,7 +18,7 @@ use self::memory::allocator::Allocator;
 use self::memory::progress::Progress;
 use crate::compile::{Compiler, Destination};
 use crate::driver::library::Toolkit;
-use crate::driver::{self, Driver, Opened};
+use crate::driver::{self, Driver, Loaded, Opened};
 use crate::{DeviceInfo, Stream, environment, lock};
 
 /// There is one for each name, for the life of the process, so calls count no references to it.
@@ -47,6 +47,20 @@ impl Destination for State {
 
     fn driver(&self) -> &dyn Driver {
         self.driver.as_ref()
+    }
+
+    fn unload_when_idle(&'static self, kernel: Loaded) {
+        self.allocator.drop_when_idle(self, Box::new(RetiredKernel(kernel, self)), u64::MAX);
+    }
+}
+
+/// A kernel that no plan has any more. Dropping it unloads it.
+struct RetiredKernel(Loaded, &'static State);
+
+impl Drop for RetiredKernel {
+    fn drop(&mut self) {
+        // SAFETY: no plan can launch it, and the allocator drops it only when the streams have passed.
+        unsafe { self.1.driver.unload(&self.0) };
     }
 }
 

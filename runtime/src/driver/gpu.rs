@@ -186,11 +186,12 @@ impl Gpu {
         }
     }
 
-    fn find_function(&self, module: Handle, symbol: &str) -> Result<Loaded> {
+    /// Completes a kernel whose module is loaded.
+    fn find_function(&self, loaded: &mut Loaded, symbol: &str) -> Result<()> {
         let name = CString::new(symbol).map_err(|_| Error::invalid("a kernel's name cannot hold a NUL"))?;
         // SAFETY: the module is loaded, and the name ends in NUL.
         let handle = self.get(&format!("find the kernel {symbol}"), |calls, out| unsafe {
-            (calls.module_function)(out, module, name.as_ptr())
+            (calls.module_function)(out, loaded.module, name.as_ptr())
         })?;
         let attribute = |which| {
             // SAFETY: the function was just found.
@@ -206,7 +207,10 @@ impl Gpu {
                 (calls.set_function_attribute)(handle, table::CUDA_FUNCTION_MAX_DYNAMIC_SHARED, ceiling)
             })?;
         }
-        Ok(Loaded { handle, max_threads: attribute(table::FUNCTION_MAX_THREADS)?, static_shared })
+        loaded.max_threads = attribute(table::FUNCTION_MAX_THREADS)?;
+        loaded.static_shared = static_shared;
+        loaded.handle = handle;
+        Ok(())
     }
 }
 
@@ -308,18 +312,19 @@ impl Driver for Gpu {
     }
 
     fn load(&self, binary: &Binary) -> Result<Loaded> {
-        // HIP may read the image again when the kernel is first used, so it lives as long as the module.
-        let image = binary.image.clone();
+        let mut loaded = Loaded { image: binary.image.clone(), ..Loaded::default() };
+        let image = loaded.image.as_ptr();
         // SAFETY: the image was parsed as a whole ELF file.
-        let module = self.get("load a kernel", |calls, out| unsafe { (calls.module_load)(out, image.as_ptr()) })?;
-        let loaded = self.find_function(module, &binary.symbol);
-        if loaded.is_ok() {
-            image.leak();
-        } else {
-            // SAFETY: nothing else has seen the module.
-            let _ = self.release("unload a kernel", |calls| unsafe { (calls.module_unload)(module) });
-        }
-        loaded
+        loaded.module = self.get("load a kernel", |calls, out| unsafe { (calls.module_load)(out, image) })?;
+        // SAFETY: nothing else has seen the module.
+        self.find_function(&mut loaded, &binary.symbol).inspect_err(|_| unsafe { self.unload(&loaded) })?;
+        Ok(loaded)
+    }
+
+    unsafe fn unload(&self, kernel: &Loaded) {
+        // SAFETY: the module is loaded, and the caller gives it up.
+        let unload = |calls: &Common| self.despite_captures(|| unsafe { (calls.module_unload)(kernel.module) });
+        let _ = self.release("unload a kernel", unload);
     }
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {

@@ -44,8 +44,12 @@ pub(crate) fn elf(image: &[u8]) -> Result<ElfFile64<'_, object::LittleEndian>> {
 pub(crate) struct Handle(pub usize);
 
 /// A loaded kernel and its limits.
+#[derive(Default)]
 pub(crate) struct Loaded {
     pub handle: Handle,
+    module: Handle,
+    /// HIP may read the image again when the kernel is first used, so it lives as long as the module.
+    image: Vec<u8>,
     pub max_threads: usize,
     pub static_shared: usize,
 }
@@ -99,8 +103,10 @@ pub(crate) trait Driver: Send + Sync {
     fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()>;
     fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32>;
 
-    /// Loads a kernel for the life of the process.
     fn load(&self, binary: &Binary) -> Result<Loaded>;
+    /// # Safety
+    /// No queued work uses the kernel, and nothing will launch it again.
+    unsafe fn unload(&self, kernel: &Loaded);
     /// # Safety
     /// `parameters` is 16-byte aligned and fits the kernel, which touches only valid memory.
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()>;
@@ -117,7 +123,10 @@ pub(crate) trait Room {
     fn release_cached_memory(&self);
 
     /// Runs `work`. If that runs out of memory, gives the cache back to the driver and runs it once more.
-    fn with_room<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    fn with_room<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T>
+    where
+        Self: Sized,
+    {
         work().or_else(|error| {
             if error.kind() != ErrorKind::OutOfMemory {
                 return Err(error);

@@ -7,6 +7,7 @@ pub(crate) mod overlap;
 pub(crate) mod view_index;
 
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use oparg_tensor::internal::scalar_bits;
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar};
@@ -45,7 +46,7 @@ pub(crate) struct Step {
 }
 
 pub(crate) enum Action {
-    Launch(Launch, &'static Function),
+    Launch(Launch, Arc<Function>),
     Library(Box<library::Library>),
 }
 

@@ -7,7 +7,7 @@ use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, ScalarRef, Tens
 use smallvec::SmallVec;
 
 use super::outputs::Frame;
-use super::{PlanArgs, Planner};
+use super::{Closure, PlanArgs, Planner};
 use crate::plan::bindings::BoundTensor;
 use crate::plan::overlap::{self, Relation};
 use crate::plan::{Derived, Place, Plan};
@@ -59,10 +59,11 @@ impl OutermostCall {
         self.args.scalars.push(self.planner.add_scalar_input(dtype, name));
     }
 
-    /// Runs the op's planner. Each temporary gets `guard_bytes` to spare on both sides.
+    /// Runs `closure`, or else the op's planner. Each temporary gets `guard_bytes` to spare on both sides.
     #[inline]
     pub(crate) fn plan(
         mut self,
+        closure: Option<&Closure>,
         context: &OpArgContext<'_>,
         relations: &[Relation],
         guard_bytes: usize,
@@ -72,7 +73,7 @@ impl OutermostCall {
                 self.planner.bases[slot].address = self.planner.bases[output].address;
             }
         }
-        self.planner.invoke(context, &mut self.args, relations)?;
+        self.planner.invoke(closure, context, &mut self.args, relations)?;
         self.planner.finish(guard_bytes)
     }
 }
@@ -82,18 +83,26 @@ impl Planner {
     /// that they leave out become temporaries, which it returns in order with lists flattened,
     /// followed by any data-dependent shapes that they leave out.
     pub fn call<'a>(&mut self, op: &'static Op, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
-        arguments.with_context(|context| {
-            let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
-            let outer = self.scope;
-            self.scope = self.annotations.add_scope(outer, op.name.into());
-            let planned = self.atomically(|planner| planner.call_context(context));
-            self.scope = outer;
-            let callee = std::mem::replace(&mut self.frame, caller);
-            planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
-        })
+        arguments.with_context(|context| self.call_with(op, None, context))
     }
 
-    fn call_context(&mut self, context: &OpArgContext<'_>) -> Result<()> {
+    /// As [`Planner::call`]. A `closure` takes the place of the op's own planner.
+    pub(crate) fn call_with(
+        &mut self,
+        op: &'static Op,
+        closure: Option<&Closure>,
+        context: &OpArgContext<'_>,
+    ) -> Result<Vec<TensorRef>> {
+        let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
+        let outer = self.scope;
+        self.scope = self.annotations.add_scope(outer, op.name.into());
+        let planned = self.atomically(|planner| planner.call_context(closure, context));
+        self.scope = outer;
+        let callee = std::mem::replace(&mut self.frame, caller);
+        planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
+    }
+
+    fn call_context(&mut self, closure: Option<&Closure>, context: &OpArgContext<'_>) -> Result<()> {
         let (op, mut args) = (self.frame.op, StandInArgs::default());
         let mut slots = SmallVec::<[BoundTensor; 6]>::new();
         for (group, index, arg) in by_group(context) {
@@ -142,11 +151,12 @@ impl Planner {
             &mut Vec::new(),
             &mut relations,
         );
-        self.invoke(context, &mut args, &relations)
+        self.invoke(closure, context, &mut args, &relations)
     }
 
     fn invoke(
         &mut self,
+        closure: Option<&Closure>,
         context: &OpArgContext<'_>,
         stand_ins: &mut StandInArgs,
         relations: &[Relation],
@@ -174,7 +184,10 @@ impl Planner {
         }
         let args = PlanArgs { op, args: &args, starts: *entries(context).1 };
         self.frame.open(&args)?;
-        (op.planner)(&args, self)?;
+        match closure.or(op.closure.as_deref().copied()) {
+            Some(closure) => closure(&args, self),
+            None => (op.planner)(&args, self),
+        }?;
         self.close_frame()
     }
 

@@ -37,9 +37,9 @@ impl Planner {
         if grid.is_empty() {
             return Ok(());
         }
-        let function = self.device.0.compiler.function(instance, self.device.0)?;
+        let function = self.device.0.compiler.function(&instance, self.device.0)?;
         let in_kernel = |error: Error| error.context(format_args!("kernel `{}`", function.name));
-        let launch = grid.check(function, self.device.info()).map_err(in_kernel)?;
+        let launch = grid.check(&function, self.device.info()).map_err(in_kernel)?;
 
         let (taken, given) = (function.parameters.len(), passed.len());
         if taken != given {

@@ -1,6 +1,7 @@
 //! An op's declaration.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 
 use oparg_core::Group;
 use oparg_tensor::Result;
@@ -9,10 +10,15 @@ use oparg_tensor::internal::Label;
 use super::param::same_text;
 use crate::{Param, PlanArgs, Planner};
 
+/// A planner that may own data.
+pub(crate) type Closure = dyn Fn(&PlanArgs<'_>, &mut Planner) -> Result<()> + Send + Sync;
+
 /// An operator: a name, its parameters, and a function that plans it. Declare it as a `static`.
 pub struct Op {
     pub(crate) name: &'static str,
     pub(crate) planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>,
+    /// Takes the place of `planner` in a leaked [`OwnedOp`](crate::OwnedOp).
+    pub(crate) closure: Option<AssertUnwindSafe<&'static Closure>>,
     params: &'static [Param],
     in_place: &'static [(&'static str, &'static str)],
 }
@@ -20,7 +26,7 @@ pub struct Op {
 impl Op {
     /// An op with no parameters yet. The planner runs once for each distinct key.
     pub const fn new(name: &'static str, planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>) -> Self {
-        Self { name, planner, params: &[], in_place: &[] }
+        Self { name, planner, closure: None, params: &[], in_place: &[] }
     }
 
     /// Declares its parameters, which [`params!`](crate::params) makes. A call may leave out the last inputs and

@@ -6,7 +6,7 @@ mod writer;
 
 pub(crate) use self::reader::Reader;
 pub(crate) use self::value::Flat;
-pub(crate) use self::writer::{Slot, Writer};
+pub(crate) use self::writer::{Encoded, Writer};
 use super::names::{self, VALUE_TYPES};
 use super::{Fault, Parsed, Within};
 use crate::limits::MAX_NODES;
@@ -48,7 +48,7 @@ impl Flat for Graph {
         })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let slots = [
             self.attributes.name.write(writer)?,
             self.attributes.compute_dtype.write(writer).at_key("compute_data_type")?,
@@ -82,7 +82,7 @@ impl Flat for TensorAttributes {
         })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let slots = [
             self.uid.write(writer)?,
             self.name.write(writer)?,
@@ -90,8 +90,8 @@ impl Flat for TensorAttributes {
             self.strides.write(writer)?,
             self.dims.write(writer)?,
             self.is_virtual.write(writer)?,
-            self.value.map_or(Slot::Absent, |value| Slot::Byte(names::value_type(value) as u8 + 1)),
-            self.value.map_or(Ok(Slot::Absent), |value| write_value(writer, value))?,
+            self.value.map_or(Encoded::Absent, |value| Encoded::Byte(names::value_type(value) as u8 + 1)),
+            self.value.map_or(Ok(Encoded::Absent), |value| write_value(writer, value))?,
             self.is_runtime_pass_by_value.write(writer)?,
             self.ragged_offset.write(writer)?,
             self.alignment.write(writer)?,
@@ -116,7 +116,7 @@ fn read_value(reader: &mut Reader, tag: u8, at: usize) -> Parsed<TensorValue> {
     }
 }
 
-fn write_value(writer: &mut Writer, value: TensorValue) -> Parsed<Slot> {
+fn write_value(writer: &mut Writer, value: TensorValue) -> Parsed<Encoded> {
     let scalar = match value {
         TensorValue::F32(value) | TensorValue::F16(value) | TensorValue::BF16(value) => value.write(writer),
         TensorValue::Byte(value) => value.write(writer),
@@ -141,13 +141,13 @@ impl Flat for Node {
         })
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         let fields = self.operation.fields().map(|(field, value)| value.store_flat(writer).at_key(field.key));
         let fields = fields.collect::<Parsed<Vec<_>>>()?;
         let slots = [
             self.name.write(writer)?,
             self.compute_dtype.write(writer).at_key("compute_data_type")?,
-            Slot::Byte(self.operation.description().tag),
+            Encoded::Byte(self.operation.description().tag),
             writer.table(&fields)?,
         ];
         writer.table(&slots)

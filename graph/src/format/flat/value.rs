@@ -2,7 +2,7 @@
 
 use oparg_tensor::DataType;
 
-use super::{Reader, Slot, Writer};
+use super::{Encoded, Reader, Writer};
 use crate::Uid;
 use crate::format::names::{self, DTYPES};
 use crate::format::{Parsed, Within};
@@ -17,13 +17,13 @@ pub(crate) trait Flat: Sized {
 
     /// Reads the field or element at this position.
     fn read(reader: &mut Reader, at: usize) -> Parsed<Self>;
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot>;
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded>;
 
     /// Writes a vector. This form is for tables and strings.
-    fn write_all(elements: &[Self], writer: &mut Writer) -> Parsed<Slot> {
+    fn write_all(elements: &[Self], writer: &mut Writer) -> Parsed<Encoded> {
         let mut offsets = Vec::with_capacity(elements.len());
         for (index, element) in elements.iter().enumerate() {
-            if let Slot::Offset(offset) = element.write(writer).at_index(index)? {
+            if let Encoded::Offset(offset) = element.write(writer).at_index(index)? {
                 offsets.push(offset);
             }
         }
@@ -41,11 +41,11 @@ macro_rules! scalars {
                 reader.scalar(at)
             }
 
-            fn write(&self, _: &mut Writer) -> Parsed<Slot> {
-                Ok(Slot::$slot(bytemuck::cast(*self)))
+            fn write(&self, _: &mut Writer) -> Parsed<Encoded> {
+                Ok(Encoded::$slot(bytemuck::cast(*self)))
             }
 
-            fn write_all(elements: &[Self], writer: &mut Writer) -> Parsed<Slot> {
+            fn write_all(elements: &[Self], writer: &mut Writer) -> Parsed<Encoded> {
                 writer.vector(elements)
             }
         }
@@ -65,8 +65,8 @@ impl Flat for bool {
         Ok(reader.scalar::<u8>(at)? != 0)
     }
 
-    fn write(&self, _: &mut Writer) -> Parsed<Slot> {
-        Ok(Slot::Byte((*self).into()))
+    fn write(&self, _: &mut Writer) -> Parsed<Encoded> {
+        Ok(Encoded::Byte((*self).into()))
     }
 }
 
@@ -75,8 +75,8 @@ impl Flat for [u32; 3] {
         reader.scalar(at)
     }
 
-    fn write(&self, _: &mut Writer) -> Parsed<Slot> {
-        Ok(Slot::Triple(*self))
+    fn write(&self, _: &mut Writer) -> Parsed<Encoded> {
+        Ok(Encoded::Triple(*self))
     }
 }
 
@@ -87,11 +87,11 @@ impl Flat for Uid {
         reader.scalar(at).map(Self)
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         self.0.write(writer)
     }
 
-    fn write_all(uids: &[Self], writer: &mut Writer) -> Parsed<Slot> {
+    fn write_all(uids: &[Self], writer: &mut Writer) -> Parsed<Encoded> {
         writer.vector(&uids.iter().map(|uid| uid.0).collect::<Vec<_>>())
     }
 }
@@ -101,7 +101,7 @@ impl Flat for String {
         reader.string(at)
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         writer.string(self)
     }
 }
@@ -111,8 +111,8 @@ impl<T: Mode> Flat for T {
         names::by_number(T::VARIANTS, reader.scalar::<i8>(at)?.into())
     }
 
-    fn write(&self, _: &mut Writer) -> Parsed<Slot> {
-        Ok(Slot::Byte(self.number()))
+    fn write(&self, _: &mut Writer) -> Parsed<Encoded> {
+        Ok(Encoded::Byte(self.number()))
     }
 }
 
@@ -121,8 +121,8 @@ impl Flat for Option<DataType> {
         names::by_number(DTYPES, reader.scalar::<i8>(at)?.into())
     }
 
-    fn write(&self, _: &mut Writer) -> Parsed<Slot> {
-        Ok(Slot::Byte(names::dtype_number(*self)? as u8))
+    fn write(&self, _: &mut Writer) -> Parsed<Encoded> {
+        Ok(Encoded::Byte(names::dtype_number(*self)? as u8))
     }
 }
 
@@ -131,8 +131,8 @@ impl<T: Flat> Flat for Option<T> {
         T::read(reader, at).map(Some)
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
-        self.as_ref().map_or(Ok(Slot::Absent), |value| value.write(writer))
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
+        self.as_ref().map_or(Ok(Encoded::Absent), |value| value.write(writer))
     }
 }
 
@@ -141,7 +141,7 @@ impl<T: Flat> Flat for Vec<T> {
         reader.vector(at)
     }
 
-    fn write(&self, writer: &mut Writer) -> Parsed<Slot> {
+    fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
         limits::check(self.len(), T::MAX_COUNT, "entries")?;
         T::write_all(self, writer)
     }

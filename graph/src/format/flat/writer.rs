@@ -6,7 +6,7 @@ use crate::format::{Parsed, check_size};
 
 /// What a table holds in one slot, or a vector in one element.
 #[derive(Clone, Copy)]
-pub(crate) enum Slot {
+pub(crate) enum Encoded {
     Absent,
     Byte(u8),
     Word(u32),
@@ -15,7 +15,7 @@ pub(crate) enum Slot {
     Triple([u32; 3]),
 }
 
-impl Slot {
+impl Encoded {
     fn alignment(self) -> usize {
         match self {
             Self::Absent => 0,
@@ -30,9 +30,9 @@ pub(crate) struct Writer(FlatBufferBuilder<'static>);
 
 impl Writer {
     /// The buffer whose root is the table that `write` gives.
-    pub(crate) fn run(write: impl FnOnce(&mut Self) -> Parsed<Slot>) -> Parsed<Vec<u8>> {
+    pub(crate) fn run(write: impl FnOnce(&mut Self) -> Parsed<Encoded>) -> Parsed<Vec<u8>> {
         let mut writer = Self(FlatBufferBuilder::new());
-        if let Slot::Offset(root) = write(&mut writer)? {
+        if let Encoded::Offset(root) = write(&mut writer)? {
             writer.0.finish_minimal(root);
         }
         writer.check_room(0)?;
@@ -42,7 +42,7 @@ impl Writer {
     }
 
     /// Scalars are stored even when they have their default, which one early version of the schema needs.
-    pub(crate) fn table(&mut self, slots: &[Slot]) -> Parsed<Slot> {
+    pub(crate) fn table(&mut self, slots: &[Encoded]) -> Parsed<Encoded> {
         self.check_room(0)?;
         let start = self.0.start_table();
         // The widest go first, so that there is no padding between them.
@@ -51,42 +51,42 @@ impl Writer {
                 self.push_field(field_index_to_field_offset(index as u16), slot);
             }
         }
-        Ok(Slot::Offset(self.0.end_table(start).as_union_value()))
+        Ok(Encoded::Offset(self.0.end_table(start).as_union_value()))
     }
 
     /// A union's member that is a struct of one scalar.
-    pub(crate) fn boxed(&mut self, scalar: Slot) -> Slot {
+    pub(crate) fn boxed(&mut self, scalar: Encoded) -> Encoded {
         match scalar {
-            Slot::Byte(bits) => self.push(bits),
-            Slot::Word(bits) => self.push(bits),
-            Slot::Long(bits) => self.push(bits),
+            Encoded::Byte(bits) => self.push(bits),
+            Encoded::Word(bits) => self.push(bits),
+            Encoded::Long(bits) => self.push(bits),
             other => other,
         }
     }
 
-    pub(crate) fn string(&mut self, text: &str) -> Parsed<Slot> {
+    pub(crate) fn string(&mut self, text: &str) -> Parsed<Encoded> {
         self.check_room(text.len())?;
-        Ok(Slot::Offset(self.0.create_string(text).as_union_value()))
+        Ok(Encoded::Offset(self.0.create_string(text).as_union_value()))
     }
 
-    pub(crate) fn vector<T: Push<Output: 'static>>(&mut self, elements: &[T]) -> Parsed<Slot> {
+    pub(crate) fn vector<T: Push<Output: 'static>>(&mut self, elements: &[T]) -> Parsed<Encoded> {
         self.check_room(size_of_val(elements))?;
-        Ok(Slot::Offset(self.0.create_vector(elements).as_union_value()))
+        Ok(Encoded::Offset(self.0.create_vector(elements).as_union_value()))
     }
 
-    fn push(&mut self, scalar: impl Push) -> Slot {
-        Slot::Offset(self.0.push(scalar).as_union_value())
+    fn push(&mut self, scalar: impl Push) -> Encoded {
+        Encoded::Offset(self.0.push(scalar).as_union_value())
     }
 
-    fn push_field(&mut self, field: u16, slot: Slot) {
+    fn push_field(&mut self, field: u16, slot: Encoded) {
         match slot {
-            Slot::Absent => {}
-            Slot::Byte(bits) => self.0.push_slot_always(field, bits),
-            Slot::Word(bits) => self.0.push_slot_always(field, bits),
-            Slot::Long(bits) => self.0.push_slot_always(field, bits),
-            Slot::Offset(offset) => self.0.push_slot_always(field, offset),
+            Encoded::Absent => {}
+            Encoded::Byte(bits) => self.0.push_slot_always(field, bits),
+            Encoded::Word(bits) => self.0.push_slot_always(field, bits),
+            Encoded::Long(bits) => self.0.push_slot_always(field, bits),
+            Encoded::Offset(offset) => self.0.push_slot_always(field, offset),
             // The buffer grows towards its start, so a struct's last member goes in first.
-            Slot::Triple([first, second, third]) => {
+            Encoded::Triple([first, second, third]) => {
                 self.0.push(third);
                 self.0.push(second);
                 self.0.push_slot_always(field, first);

@@ -10,7 +10,7 @@ use oparg_runtime::{Device, Executor, Planner, Repeatable, Stream};
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, Tensor};
 
 use super::{Layout, OpKind, Resolved};
-use crate::run::bindings::{Role, Slot};
+use crate::run::bindings::{Bindable, Role};
 use crate::run::call::{Body, Callable, Frame, Given};
 use crate::run::support::unsupported;
 use crate::text::quoted;
@@ -76,17 +76,17 @@ impl SignatureOp {
             }
             let super::TensorSpec { name, dtype, rank, layout, .. } = *tensor;
             tensors.push(Operand { name: name.into(), dtype, rank, layout, role, quantization: scales(index) });
-            slots.push(Slot { key: name.into(), uid: None, role, dtype, dims: None });
+            slots.push(Bindable { key: name.into(), uid: None, role, dtype, dims: None });
         }
         for (index, scalar) in (count..).zip(signature.scalars()) {
             if signature.find_tensor(scalar.name).is_some() {
                 return Err(Error::invalid(format!("{} names both a tensor and a scalar", quoted(scalar.name))));
             }
             let role = Role::Scalar((!is_read(index)).then_some(Scalar::from(0)));
-            slots.push(Slot { key: scalar.name.into(), uid: None, role, dtype: scalar.dtype, dims: None });
+            slots.push(Bindable { key: scalar.name.into(), uid: None, role, dtype: scalar.dtype, dims: None });
         }
         let scalars = signature.scalars().iter().map(|scalar| scalar.dtype).collect();
-        Ok(Self(Callable::new(slots, Computation { tensors, scalars, steps, fusion: options.fusion })))
+        Ok(Self(Callable::new(slots, Computation { tensors, scalars, steps, fusion: options.fusion })?))
     }
 
     /// Phase one, with every input and output bound, and every scalar that an op uses.

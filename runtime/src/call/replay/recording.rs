@@ -21,8 +21,9 @@ use crate::{Device, Stream};
 /// pass what must change between replays as a one-element tensor.
 pub struct Recording {
     device: Device,
-    calls: Vec<RecordedCall>,
+    /// It names the kernels that the calls keep loaded, so it is dropped first.
     replay: Option<Replay>,
+    calls: Vec<RecordedCall>,
     /// The bits of the streams that all its memory is known to be stamped with.
     stamped: u64,
 }

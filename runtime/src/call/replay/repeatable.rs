@@ -12,16 +12,17 @@ use crate::device::stream::Role;
 use crate::plan::bindings::BoundTensor;
 use crate::plan::overlap::Relation;
 use crate::plan::{Action, Site};
-use crate::{Executor, Op, Stream, Workspace};
+use crate::{Executor, OwnedOp, Stream, Workspace};
 
 /// An executor whose tensors and scalar inputs can be replaced by others with the same key.
 ///
 /// Where the device uses driver graphs it keeps one, and then costs less than a bare launch.
 pub struct Repeatable {
+    /// It names the kernels that the plan keeps loaded, so it is dropped first.
+    replay: Option<Replay>,
     executor: Executor,
     /// For each argument, sorted by group.
     places: Vec<Place>,
-    replay: Option<Replay>,
     /// Whether a tensor was set since the overlaps were last checked.
     moved: bool,
     order: Vec<u32>,
@@ -205,11 +206,9 @@ impl Repeatable {
     }
 }
 
-/// Whether it was planned for `op`, with `number` as the first attribute.
-pub fn is_planned_for(repeatable: &Repeatable, op: &Op, number: u64) -> bool {
-    let key = &repeatable.executor.plan.key;
-    let first = key.arguments().find(|argument| argument.group == Group::Attr);
-    std::ptr::eq(key.op, op) && first.and_then(|first| first.integer_bits()) == Some(number)
+/// Whether it was planned for `op`.
+pub fn is_planned_for(repeatable: &Repeatable, op: &OwnedOp) -> bool {
+    repeatable.executor.plan.key.identity == op.identity()
 }
 
 impl fmt::Debug for Repeatable {

@@ -62,7 +62,7 @@ struct Pool {
 
 pub(crate) struct Allocator {
     pool: Mutex<Pool>,
-    /// The owners of foreign memory.
+    /// The owners of foreign memory, and kernels to unload.
     owners: Mutex<Vec<Dropped<Box<dyn Any + Send>>>>,
     /// Idle blocks past this many bytes go back to the driver.
     cache_limit: usize,
@@ -119,15 +119,12 @@ impl Allocator {
     }
 
     pub(crate) fn release(&self, device: &State, allocation: Allocation, streams: u64) {
-        let tick = device.progress.tick();
         let size = match allocation.source {
             Source::Block(0) => return,
             Source::Block(size) => size,
-            Source::Foreign(owner) => {
-                lock(&self.owners).push(Dropped { item: owner, streams, tick });
-                return self.drop_owners(device);
-            }
+            Source::Foreign(owner) => return self.drop_when_idle(device, owner, streams),
         };
+        let tick = device.progress.tick();
         let mut pool = lock(&self.pool);
         device.driver.mark_usable(allocation.address, 0, size);
         pool.blocks.entry(size).or_default().push_back(Dropped { item: allocation.address, streams, tick });
@@ -137,6 +134,13 @@ impl Allocator {
             drop(pool);
             self.shrink_to(device, self.cache_limit / 2);
         }
+    }
+
+    /// Drops `owner` once these streams have finished what is queued now.
+    pub(crate) fn drop_when_idle(&self, device: &State, owner: Box<dyn Any + Send>, streams: u64) {
+        let tick = device.progress.tick();
+        lock(&self.owners).push(Dropped { item: owner, streams, tick });
+        self.drop_owners(device);
     }
 
     /// Drops the owners of foreign memory that no stream uses any more.

@@ -185,13 +185,18 @@ impl Driver for Host {
     }
 
     fn load(&self, binary: &Binary) -> Result<Loaded> {
-        let module: *const Module = Box::leak(Box::new(Module::load(&binary.image)?));
-        Ok(Loaded { handle: Handle(module.expose_provenance()), max_threads: 1024, static_shared: 0 })
+        let module = Handle(Box::into_raw(Box::new(Module::load(&binary.image)?)).expose_provenance());
+        Ok(Loaded { handle: module, module, max_threads: 1024, ..Loaded::default() })
+    }
+
+    unsafe fn unload(&self, kernel: &Loaded) {
+        // SAFETY: the handle is the box that `load` made, and this is its last use.
+        drop(unsafe { Box::from_raw(with_exposed_provenance_mut::<Module>(kernel.module.0)) });
     }
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], _: Handle) -> Result<()> {
         let _running = self.lock()?;
-        // SAFETY: the handle is the module that `load` leaked, and the caller vouches for the rest.
+        // SAFETY: the handle is the module that `load` made, and the caller vouches for the rest.
         unsafe { (*with_exposed_provenance::<Module>(launch.function.0)).run(launch, parameters) }
     }
 
