@@ -2,18 +2,51 @@
 
 pub use oparg_abi::{OpLibrary, export_ops};
 pub use oparg_core::{
-    ArgValue, Arguments, ByValue, FromArg, Group, Groups, ImplMode, Kind, OpArg, OpArgContext, TensorList, Zeroed,
-    op_attr, op_input, op_memset, op_option, op_output, op_outshape, op_workspace,
+    ArgValue, Arguments, ByValue, FromArg, Group, Groups, ImplMode, Kind, MemoryFormat, OpArg, OpArgContext,
+    OperandRef, TensorList, Zeroed, op_attr, op_input, op_memset, op_option, op_output, op_outshape, op_workspace,
 };
 #[cfg(feature = "graph")]
 #[doc(inline)]
 pub use oparg_graph as graph;
+/// Declares an op from one function, whose body is its planner. The manual's page `docs/declaring.md` has every attribute.
+///
+/// ```
+/// use oparg::{Out, Planner, Result, TensorRef, op};
+///
+/// /// Each matrix of a batch, transposed.
+/// #[op]
+/// pub fn transpose(
+///     plan: &mut Planner,
+///     #[dims(..batch, rows, columns)] x: TensorRef,
+///     #[arg(dims(..batch, columns, rows), dtype(x))] out: Out,
+/// ) -> Result<()> {
+///     plan.copy(x.transpose(batch.len(), batch.len() + 1)?, out)
+/// }
+/// ```
+///
+/// That gives the static [`Op`] `TRANSPOSE`, phase one as `transpose_get_workspace_size(&device, &x, &out)`, and both
+/// phases as `transpose(&stream, &x)`.
+///
+/// | on a parameter | says |
+/// |---|---|
+/// | `dims(…)`, `dtype(…)`, `like(…)` | what an input must have, or what an output gets, in terms of [`TensorType`] and [`Dim`] |
+/// | `dtypes(…)` | the dtypes that it may have |
+/// | `contiguous` | that the body gets it contiguous |
+/// | `default(…)`, `keyword_only`, `rust(…)` | how callers give it |
+/// | `when(…)`, `dynamic`, `follows(…)` | whether an output is made, that its shape depends on data, and its strides |
+/// | `updates(input)` | that an output is that input, written in place |
+/// | `arg(…, …)` | several of these |
+///
+/// The options are `#[op(in_place(out = x | y))]` and `#[op(functions = false)]`.
+pub use oparg_macros::op;
 #[doc(inline)]
 pub use oparg_ops as ops;
+#[doc(hidden)]
+pub use oparg_runtime::__op;
 pub use oparg_runtime::{
-    Bundle, CacheStats, Device, DeviceInfo, Event, Executor, Grid, Instance, Kernel, LibraryCall, MemoryStats, Op,
-    OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs, PlanCache, Planner, Platform, Recording, Repeatable, StepProfile,
-    Stream, TemplateArgs, TensorFile, Workspace, params,
+    Bundle, CacheStats, Device, DeviceInfo, Dim, Event, Executor, Grid, Instance, Kernel, LibraryCall, MemoryStats, Op,
+    Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs, PlanCache, Planner, Platform, Recording, Repeatable,
+    StepProfile, Stream, TemplateArgs, TensorFile, TensorType, Workspace, params,
 };
 pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,
@@ -29,6 +62,7 @@ pub mod testing {
 /// Runs the code in the manual as doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/arguments.md")]
+#[doc = include_str!("../docs/declaring.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]

@@ -7,7 +7,7 @@ use oparg_tensor::internal::scalar_from_bits;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
 
 use crate::arg::Value;
-use crate::{ByValue, ImplMode, Kind, OpArg, TensorList, Zeroed};
+use crate::{ByValue, ImplMode, Kind, MemoryFormat, OpArg, OperandRef, TensorList, Zeroed};
 
 /// A type that an argument can be read as: see the table in `docs/arguments.md`. This trait is sealed.
 #[diagnostic::on_unimplemented(message = "an op argument cannot be read as `{Self}`")]
@@ -75,12 +75,21 @@ readers! {
     Zeroed<TensorList<'a>>, "memset workspace" { Value::ZeroedTensors(list) => Ok(Zeroed(TensorList(list))) }
     Scalar, "scalar" { Value::Scalar(scalar) => Ok(scalar) }
     ScalarRef, "scalar input" { Value::ScalarRef(scalar) => Ok(scalar) }
+    OperandRef, "tensor or scalar input (as a stand-in)" {
+        Value::TensorRef(tensor) => Ok((*tensor).into()),
+        Value::ScalarRef(scalar) => Ok(scalar.into())
+    }
+    Vec<OperandRef>, "tensor list or scalar input (as stand-ins)" {
+        Value::TensorRefs(list) => Ok(without_holes(list.iter())?.into_iter().map(OperandRef::Tensor).collect()),
+        Value::ScalarRef(scalar) => Ok(vec![scalar.into()])
+    }
     &'a str, "string" { Value::Str(text) => Ok(text), Value::CStr(text) => utf8(text) }
     bool, "bool" { Value::Number(Kind::Bool, _, bits) => Ok(bits != 0) }
     f32, "float" { Value::Number(Kind::Float, _, bits) => Ok(f32::from_bits(bits as u32)) }
     f64, "double" { Value::Number(Kind::Double, _, bits) => Ok(f64::from_bits(bits)) }
     DataType, "dtype" { Value::DataType(dtype) => Ok(dtype) }
     ImplMode, "impl mode" { Value::ImplMode(mode) => Ok(mode) }
+    MemoryFormat, "memory format" { Value::MemoryFormat(format) => Ok(format) }
     &'a [u8], "bytes" { Value::Bytes(bytes) => Ok(bytes) }
     Vec<bool>, "bool list" {
         Value::Numbers(Kind::BoolList, dtype, list) => list.iter(dtype).map(Scalar::get).collect()

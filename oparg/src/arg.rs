@@ -76,6 +76,8 @@ kinds! {
     ImplMode "impl mode",
     /// Tensors in [`Zeroed`].
     MemsetWorkspace "memset workspace",
+    /// A [`MemoryFormat`].
+    MemoryFormat "memory format",
 }
 
 /// How an op may trade precision for speed.
@@ -89,6 +91,17 @@ pub enum ImplMode {
     HighPerformance,
     /// No step may use less precision than the op's accumulation type.
     HighPrecision,
+}
+
+/// The strides of the outputs that a call leaves to be allocated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MemoryFormat {
+    /// Row-major.
+    #[default]
+    Contiguous,
+    /// Dense, with the dims in the order that the inputs have in memory, where PyTorch's op keeps that order.
+    Preserve,
 }
 
 /// Passes a [`bytemuck::Pod`] value as bytes, to a kernel parameter that is a struct.
@@ -122,6 +135,7 @@ pub enum Value<'a> {
     Numbers(Kind, DataType, Numbers<'a>),
     Bytes(&'a [u8]),
     ImplMode(ImplMode),
+    MemoryFormat(MemoryFormat),
     ZeroedTensors(Tensors<'a>),
     ZeroedRefs(StandIns<'a>),
 }
@@ -161,6 +175,7 @@ impl<'a> OpArg<'a> {
             Value::DataType(_) => Kind::DataType,
             Value::Bytes(_) => Kind::Bytes,
             Value::ImplMode(_) => Kind::ImplMode,
+            Value::MemoryFormat(_) => Kind::MemoryFormat,
             Value::ZeroedTensors(_) | Value::ZeroedRefs(_) => Kind::MemsetWorkspace,
         }
     }

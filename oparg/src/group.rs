@@ -72,11 +72,11 @@ groups! {
     /// `op_attr!`: values that a plan is specialised for.
     Attr "attribute" [
         Tensor TensorList Scalar String Bool Int UInt Float Double DataType
-        IntList UIntList FloatList BoolList Bytes ImplMode MemsetWorkspace
+        IntList UIntList FloatList BoolList Bytes ImplMode MemsetWorkspace MemoryFormat
     ] "`op_attr!` cannot hold `{T}`",
-    /// `op_option!`: an impl mode.
-    Option "option" [ImplMode]
-        "`op_option!` holds an `ImplMode`, not `{T}`",
+    /// `op_option!`: an impl mode and a memory format.
+    Option "option" [ImplMode MemoryFormat]
+        "`op_option!` holds an `ImplMode` or a `MemoryFormat`, not `{T}`",
     /// `op_output!`: what is written.
     Output "output" [Tensor TensorList]
         "`op_output!` holds tensors and tensor lists, not `{T}`",

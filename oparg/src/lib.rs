@@ -7,14 +7,16 @@ mod context;
 mod group;
 mod lists;
 mod macros;
+mod operand;
 mod pack;
 mod value;
 
 pub use access::FromArg;
-pub use arg::{ByValue, ImplMode, Kind, OpArg, Zeroed};
+pub use arg::{ByValue, ImplMode, Kind, MemoryFormat, OpArg, Zeroed};
 pub use context::OpArgContext;
 pub use group::Group;
 pub use lists::TensorList;
+pub use operand::{Operand, OperandRef};
 pub use pack::{Arguments, Groups};
 pub use value::ArgValue;
 

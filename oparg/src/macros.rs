@@ -52,7 +52,7 @@ macro_rules! op_outshape {
     };
 }
 
-/// An [`ImplMode`](crate::ImplMode).
+/// An [`ImplMode`](crate::ImplMode), a [`MemoryFormat`](crate::MemoryFormat), or both.
 #[macro_export]
 macro_rules! op_option {
     ($($value:expr),* $(,)?) => {

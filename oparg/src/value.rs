@@ -8,7 +8,7 @@ use oparg_tensor::{DataType, Scalar, ScalarRef, Tensor, TensorRef};
 
 use crate::arena::Space;
 use crate::arg::kind::{self, Marker};
-use crate::arg::{ByValue, ImplMode, Kind, Value, Zeroed};
+use crate::arg::{ByValue, ImplMode, Kind, MemoryFormat, Value, Zeroed};
 use crate::lists::{Numbers, StandIns, Tensors};
 
 /// A value that can be an argument: see the table in `docs/arguments.md`. This trait is sealed.
@@ -116,6 +116,7 @@ inline_values! {
     Scalar: ScalarRef => |value| Value::ScalarRef(value);
     DataType: DataType => |value| Value::DataType(value);
     ImplMode: ImplMode => |value| Value::ImplMode(value);
+    MemoryFormat: MemoryFormat => |value| Value::MemoryFormat(value);
 }
 
 /// Values that are always borrowed.

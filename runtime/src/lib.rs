@@ -34,6 +34,9 @@ pub use device::stream::Stream;
 pub use device::tensor_file::TensorFile;
 pub use driver::{DeviceInfo, Platform};
 pub use plan::library::LibraryCall;
+pub use planner::declare::Out;
+pub use planner::declare::dim::Dim;
+pub use planner::declare::tensor_type::TensorType;
 pub use planner::param::{Param, ParamKind};
 pub use planner::{Grid, Op, PlanArgs, Planner};
 
@@ -46,8 +49,24 @@ pub mod internal {
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
     pub use crate::driver::library::load_failure;
+    pub use crate::planner::declare::{Declaration, apply_rules, description};
     pub use crate::planner::param::absent;
     pub use crate::planner::{is_same_view, planned_group, stand_in_address};
+}
+
+/// All that the code written by `#[op]` names. It is no part of the public API.
+#[doc(hidden)]
+pub mod __op {
+    pub use oparg_core::{Operand, OperandRef, op_attr, op_input, op_output, op_outshape};
+    pub use oparg_tensor::{DataType, Result, Scalar, ScalarRef, Tensor, TensorRef};
+
+    pub use crate::call::one_call::run;
+    pub use crate::planner::declare::Declared;
+    pub use crate::planner::declare::checks::*;
+    pub use crate::planner::declare::notes::Notes;
+    pub use crate::planner::declare::rules::Rules;
+    pub use crate::planner::declare::stand_ins::*;
+    pub use crate::{Device, Dim, Executor, Op, Param, ParamKind, PlanArgs, Planner, Stream, TensorType};
 }
 
 /// Locks a mutex whose data stays valid if a holder panics, as all of this crate's does.

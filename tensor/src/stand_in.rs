@@ -58,6 +58,14 @@ pub fn origin(tensor: &TensorRef) -> &Origin {
     &tensor.origin
 }
 
+/// The error for a tensor whose dtype is not among those `allowed`.
+#[cold]
+pub fn refuse_dtype(tensor: Label, found: DataType, allowed: &[DataType]) -> Error {
+    let names = allowed.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", ");
+    let rule = if allowed.len() == 1 { "be" } else { "be one of" };
+    Error::new(ErrorKind::WrongType, format!("{tensor} must {rule} {names}, but is {found}"))
+}
+
 impl TensorRef {
     #[inline]
     fn view(&self, view: Result<View>) -> Result<Self> {
@@ -110,9 +118,7 @@ impl TensorRef {
         if dtypes.contains(&self.dtype) {
             return Ok(self);
         }
-        let names = dtypes.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", ");
-        let rule = if dtypes.len() == 1 { "be" } else { "be one of" };
-        Err(Error::new(ErrorKind::WrongType, format!("{self} must {rule} {names}, but is {}", self.dtype)))
+        Err(refuse_dtype(self.origin.label, self.dtype, dtypes))
     }
 
     /// Itself, if it has these dims.

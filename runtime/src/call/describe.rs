@@ -52,6 +52,7 @@ impl Argument<'_> {
             (Kind::Scalar, []) => format!("a scalar of dtype {}", header.dtype()),
             (Kind::DataType, _) => header.dtype().to_string(),
             (Kind::ImplMode, &[mode]) => ["default", "high performance", "high precision"][mode as usize].into(),
+            (Kind::MemoryFormat, &[format]) => ["contiguous", "preserve"][format as usize].into(),
             (Kind::String, _) => format!("{:?}", String::from_utf8_lossy(bytes())),
             (Kind::Bytes, _) => format!("the bytes {:02x?}", bytes()),
             (_, &[bits]) => format!("the {kind} {:?}", scalar_from_bits(header.dtype(), bits)),

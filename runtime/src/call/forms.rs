@@ -1,10 +1,10 @@
 //! The two forms of a call: phase one alone, and both phases at once.
 
-use oparg_core::{Arguments, OpArgContext, op_input, op_output};
+use oparg_core::{Arguments, op_input, op_output};
 use oparg_tensor::internal::binding;
-use oparg_tensor::{Error, Geometry, Result, Tensor};
+use oparg_tensor::{Geometry, Result, Tensor};
 
-use super::prepare;
+use super::{one_call, prepare};
 use crate::device::stream::Role;
 use crate::driver::Direction;
 use crate::planner::COPY;
@@ -19,54 +19,15 @@ impl Op {
 
     /// Both phases in one call. It allocates the workspace, and the outputs that the arguments leave
     /// out, which it returns in order with lists flattened. If one of those has a data-dependent
-    /// shape, it waits for the stream.
+    /// shape, it waits for the stream. An input that the op updates stands for its output if that is left out: it is
+    /// updated in place, and returned among the others.
     #[inline]
     pub fn run<'a>(&'static self, stream: &Stream, arguments: impl Arguments<'a>) -> Result<Vec<Tensor>> {
-        arguments.with_context(|context| self.run_context(stream, context))
-    }
-
-    fn run_context(&'static self, stream: &Stream, context: &OpArgContext<'_>) -> Result<Vec<Tensor>> {
-        prepare(self, stream.device, context)?.allocate_and_execute(stream)
+        one_call::run(self, stream, arguments).map(one_call::Made::into_vec)
     }
 }
 
 impl Executor {
-    /// The rest of [`Op::run`], after phase one.
-    #[inline(always)]
-    pub(super) fn allocate_and_execute(mut self, stream: &Stream) -> Result<Vec<Tensor>> {
-        if self.plan.workspace_size == 0 && self.plan.omitted.is_empty() {
-            return self.execute(&crate::Workspace(None), stream).map(|()| Vec::new());
-        }
-        let name = self.plan.name;
-        let in_op = |error: Error| error.context(name);
-        let first_use = first_use(stream).map_err(in_op)?;
-        let mut tensors = Vec::with_capacity(self.plan.omitted.len());
-        for omitted in &self.plan.omitted {
-            let tensor = stream.device.tensor_for(omitted.geometry, first_use).map_err(in_op)?;
-            if matches!(stream.role, Role::Recorder(_)) {
-                // Nothing writes it before the first replay.
-                stream.device.clear(&tensor)?;
-            }
-            self.bindings.push_tensor(binding(&tensor));
-            tensors.push(tensor);
-        }
-        let (plan, workspace) = (&self.plan, stream.device.workspace_for(self.plan.workspace_size, first_use));
-        self.execute(&workspace.map_err(in_op)?, stream)?;
-        if tensors.len() <= 1 && plan.dynamic_outputs.is_empty() {
-            return Ok(tensors);
-        }
-        let indexed = plan.omitted.iter().zip(tensors).filter_map(|(omitted, tensor)| Some((omitted.output?, tensor)));
-        let mut outputs: Vec<_> = indexed.collect();
-        outputs.sort_by_key(|&(index, _)| index);
-        for (index, tensor) in &mut outputs {
-            if plan.dynamic_outputs.iter().any(|dynamic| dynamic.index == *index) {
-                // A view would keep the largest size alive, and let the unwritten rest be read.
-                *tensor = COPY.run(stream, op_input!(self.output_view(*index, stream)?))?.remove(0);
-            }
-        }
-        Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
-    }
-
     /// What must be allocated for the outputs that the call left out, as [`Op::run`] does: each tensor's output index
     /// and geometry, in order with lists flattened. An executor that has any cannot be executed.
     pub fn omitted_outputs(&self) -> Vec<(usize, Geometry)> {
@@ -75,22 +36,6 @@ impl Executor {
         outputs.sort_by_key(|&(index, _)| index);
         outputs
     }
-}
-
-/// The bit of the stream that will be the first to use what a call allocates, or 0 if any may be.
-fn first_use(stream: &Stream) -> Result<u64> {
-    if matches!(stream.role, Role::Recorder(_)) {
-        return Ok(0);
-    }
-    if matches!(stream.role, Role::Untracked) {
-        return Err(Error::invalid("cannot allocate for an untracked stream: use both phases"));
-    }
-    if stream.is_capturing()? {
-        return Err(Error::invalid(
-            "cannot allocate under a stream capture, since the graph would outlive the memory: use both phases",
-        ));
-    }
-    Ok(stream.track.bit)
 }
 
 impl Stream {

@@ -331,6 +331,7 @@ fn encode(
         }
         Value::DataType(dtype) => dtype_code = dtype as u8,
         Value::ImplMode(mode) => encoded.push(mode as u64),
+        Value::MemoryFormat(format) => encoded.push(format as u64),
         _ => return hash,
     }
     encoded[at] = Header::new(position, arg.kind(), dtype_code, encoded.len() - at - 1).0;

@@ -9,6 +9,7 @@ mod forms;
 mod key;
 mod keyed_plan;
 mod offline;
+pub(crate) mod one_call;
 pub(crate) mod owned_op;
 mod pooled;
 pub(crate) mod replay;

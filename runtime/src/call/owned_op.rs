@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use oparg_core::{Arguments, OpArgContext};
 use oparg_tensor::{Result, Tensor, TensorRef};
 
+use super::one_call::{Made, run_with};
 use super::{Callee, cache, prepare_with};
 use crate::planner::Closure;
 use crate::planner::op_text::OpText;
@@ -93,7 +94,8 @@ impl OwnedOp {
     /// See [`Op::run`].
     #[inline]
     pub fn run<'a>(&self, stream: &Stream, arguments: impl Arguments<'a>) -> Result<Vec<Tensor>> {
-        arguments.with_context(|context| self.prepare(stream.device, context)?.allocate_and_execute(stream))
+        let phase_one = |context: &OpArgContext<'_>| self.prepare(stream.device, context);
+        arguments.with_context(|context| run_with(self.0.declared, stream, context, phase_one)).map(Made::into_vec)
     }
 
     fn prepare(&self, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {

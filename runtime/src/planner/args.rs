@@ -1,4 +1,4 @@
-use oparg_core::{FromArg, Group, ImplMode, Kind, OpArg};
+use oparg_core::{FromArg, Group, ImplMode, Kind, MemoryFormat, OpArg};
 use oparg_tensor::{Error, ErrorKind, Geometry, Result, TensorRef};
 
 use crate::Op;
@@ -78,6 +78,14 @@ impl<'a> PlanArgs<'a> {
 
     /// The mode in `op_option!`, or the default.
     pub fn impl_mode(&self) -> ImplMode {
+        self.option()
+    }
+
+    pub(super) fn memory_format(&self) -> MemoryFormat {
+        self.option()
+    }
+
+    fn option<T: FromArg<'a> + Default>(&self) -> T {
         self.group(Group::Option).iter().find_map(|arg| arg.get().ok()).unwrap_or_default()
     }
 }

@@ -81,7 +81,8 @@ impl OutermostCall {
 impl Planner {
     /// Adds the steps of another op to this plan. Its arguments are checked as in any call. Outputs
     /// that they leave out become temporaries, which it returns in order with lists flattened,
-    /// followed by any data-dependent shapes that they leave out.
+    /// followed by any data-dependent shapes that they leave out. An input that the op updates stands for its output
+    /// if that is left out.
     pub fn call<'a>(&mut self, op: &'static Op, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
         arguments.with_context(|context| self.call_with(op, None, context))
     }
@@ -96,10 +97,31 @@ impl Planner {
         let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
         let outer = self.scope;
         self.scope = self.annotations.add_scope(outer, op.name.into());
-        let planned = self.atomically(|planner| planner.call_context(closure, context));
+        let planned = self.atomically(|planner| planner.call_updating(closure, context));
         self.scope = outer;
         let callee = std::mem::replace(&mut self.frame, caller);
         planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
+    }
+
+    /// Gives the updated inputs as outputs too, where the call leaves those out.
+    fn call_updating(&mut self, closure: Option<&Closure>, context: &OpArgContext<'_>) -> Result<()> {
+        let (op, omitted) = (self.frame.op, self.frame.op.omitted_updates(context));
+        let Some(last) = omitted.last() else { return self.call_context(closure, context) };
+        let mut whole = OpArgContext::default();
+        context.iter().try_for_each(|(group, arg)| whole.push(group, *arg))?;
+        for output in omitted {
+            if !output.is_updated() {
+                let (updated, earlier) = (last.name(), output.name());
+                return Err(Error::invalid(format!(
+                    "it updates `{updated}`, so a planner must give `{earlier}` before that"
+                )));
+            }
+            let input = op.updated_input(output, context);
+            whole.push(Group::Output, input)?;
+            let tensors = input.get::<Vec<TensorRef>>().unwrap_or_default().into_iter().chain(input.get().ok());
+            self.frame.made.extend(tensors.map(|tensor| (output.index(), tensor)));
+        }
+        self.call_context(closure, &whole)
     }
 
     fn call_context(&mut self, closure: Option<&Closure>, context: &OpArgContext<'_>) -> Result<()> {

@@ -2,10 +2,12 @@
 
 mod args;
 mod copy;
+pub(crate) mod declare;
 mod grid;
 mod invoke;
 mod launch;
 mod library;
+pub(crate) mod memory_order;
 mod op;
 pub(crate) mod op_text;
 mod outputs;

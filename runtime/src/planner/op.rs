@@ -3,17 +3,18 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 
-use oparg_core::Group;
+use oparg_core::{Group, OpArg, OpArgContext};
 use oparg_tensor::Result;
 use oparg_tensor::internal::Label;
 
-use super::param::same_text;
+use super::declare::Declaration;
+use super::param::{absent, same_text};
 use crate::{Param, PlanArgs, Planner};
 
 /// A planner that may own data.
 pub(crate) type Closure = dyn Fn(&PlanArgs<'_>, &mut Planner) -> Result<()> + Send + Sync;
 
-/// An operator: a name, its parameters, and a function that plans it. Declare it as a `static`.
+/// An operator: a name, its parameters, and a function that plans it. Declare it with `#[op]`, or as a `static`.
 pub struct Op {
     pub(crate) name: &'static str,
     pub(crate) planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>,
@@ -21,12 +22,13 @@ pub struct Op {
     pub(crate) closure: Option<AssertUnwindSafe<&'static Closure>>,
     params: &'static [Param],
     in_place: &'static [(&'static str, &'static str)],
+    pub(super) declaration: Option<&'static dyn Declaration>,
 }
 
 impl Op {
     /// An op with no parameters yet. The planner runs once for each distinct key.
     pub const fn new(name: &'static str, planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>) -> Self {
-        Self { name, planner, closure: None, params: &[], in_place: &[] }
+        Self { name, planner, closure: None, params: &[], in_place: &[], declaration: None }
     }
 
     /// Declares its parameters, which [`params!`](crate::params) makes. A call may leave out the last inputs and
@@ -58,6 +60,12 @@ impl Op {
         Self { in_place, ..self }
     }
 
+    /// For `#[op]`: adds what the attributes and comments say.
+    #[doc(hidden)]
+    pub const fn __declared(self, declaration: &'static dyn Declaration) -> Self {
+        Self { declaration: Some(declaration), ..self }
+    }
+
     const fn declares(&self, group: Group, name: &str) -> bool {
         let mut rest = self.params;
         while let [param, others @ ..] = rest {
@@ -87,6 +95,23 @@ impl Op {
     pub fn allows_in_place(&self, output: &str, input: &str) -> bool {
         let is_updated = || output == input && self.params.iter().any(|own| own.is_updated() && own.name() == input);
         self.in_place.contains(&(output, input)) || is_updated()
+    }
+
+    /// The outputs that `context` leaves out, as far as the last one that updates an input.
+    #[inline]
+    pub(crate) fn omitted_updates(&self, context: &OpArgContext<'_>) -> &'static [Param] {
+        let given = context.group(Group::Output).len();
+        let is_omitted = |param: &&Param| param.group() == Group::Output && param.index() >= given;
+        let omitted = &self.params[self.params.len() - self.params.iter().rev().take_while(is_omitted).count()..];
+        &omitted[..omitted.iter().rposition(Param::is_updated).map_or(0, |last| last + 1)]
+    }
+
+    /// What a call that gives an updated input only once has for its `output`.
+    pub(crate) fn updated_input<'c>(&self, output: &Param, context: &'c OpArgContext<'_>) -> OpArg<'c> {
+        let given = |param: &Param| context.group(Group::Input).get(param.index()).filter(|arg| !arg.is_absent());
+        let is_written = output.__condition().is_none_or(|with| given(&self.params[with]).is_some());
+        let input = self.group(Group::Input).find(|input| is_written && input.name() == output.name());
+        input.and_then(given).copied().unwrap_or(absent(output.kind()))
     }
 
     pub(crate) fn label(&self, group: Group, index: usize, element: Option<usize>) -> Label {

@@ -5,6 +5,7 @@ use oparg_tensor::internal::{Origin, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
 use smallvec::SmallVec;
 
+use super::memory_order::Order;
 use super::{PlanArgs, Planner};
 use crate::plan::{DynamicOutput, Omitted, Place, Source};
 use crate::{Op, Param};
@@ -38,12 +39,15 @@ pub(super) struct Frame {
     /// Temporaries that stand for strided outputs.
     copy_backs: Vec<(TensorRef, TensorRef)>,
     /// What was made for omitted outputs, by output; shapes come last.
-    made: Vec<(usize, TensorRef)>,
+    pub made: Vec<(usize, TensorRef)>,
+    /// What those take their strides from, unless they are contiguous.
+    pub order: Option<Order>,
 }
 
 impl Frame {
     pub(super) fn new(op: &'static Op, outermost: bool) -> Self {
-        Self { op, outermost, outputs: SmallVec::new(), shapes: Vec::new(), copy_backs: Vec::new(), made: Vec::new() }
+        let (outputs, shapes, copy_backs, made) = Default::default();
+        Self { op, outermost, outputs, shapes, copy_backs, made, order: None }
     }
 
     pub(super) fn open(&mut self, args: &PlanArgs<'_>) -> Result<()> {
@@ -56,6 +60,7 @@ impl Frame {
             });
         }
         self.shapes = shape_pairs(args.group(Group::OutShape)).collect::<Result<_>>()?;
+        self.order = Order::of(args);
         Ok(())
     }
 
@@ -98,7 +103,7 @@ impl Planner {
     pub fn output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<TensorRef> {
         let output = match self.frame.take(index)? {
             Output::Tensor(given) => given.expect_dtype(&[dtype])?.expect_dims(dims)?,
-            Output::Omitted => self.make_output(Some(index), None, Geometry::contiguous(dtype, dims)?)?,
+            Output::Omitted => self.make_output(Some(index), None, dims, dtype)?,
             other => return Err(self.frame.refuse(index, "a tensor", &other)),
         };
         self.frame.outputs[index] = Output::Stated(Some(output));
@@ -144,7 +149,7 @@ impl Planner {
                 .collect(),
             Output::Omitted => elements
                 .enumerate()
-                .map(|(at, (dims, dtype))| self.make_output(Some(index), Some(at), Geometry::contiguous(dtype, dims)?))
+                .map(|(at, (dims, dtype))| self.make_output(Some(index), Some(at), dims, dtype))
                 .collect(),
             other => Err(self.frame.refuse(index, &format!("a list of {} tensors", elements.len()), &other)),
         }
@@ -166,7 +171,7 @@ impl Planner {
         let shape = match self.frame.shapes.iter().position(|&(described, _)| described == index) {
             Some(at) => self.frame.shapes.remove(at).1.expect_dtype(&[DataType::I64])?.expect_dims(&[output.rank()])?,
             None if self.frame.made.iter().any(|&(made, _)| made == index) => {
-                self.make_output(None, None, Geometry::contiguous(DataType::I64, &[output.rank()])?)?
+                self.make_output(None, None, &[output.rank()], DataType::I64)?
             }
             None => {
                 return Err(Error::invalid(format!(
@@ -183,7 +188,17 @@ impl Planner {
     }
 
     /// What stands for an omitted output or, with no `output`, an omitted shape.
-    fn make_output(&mut self, output: Option<usize>, element: Option<usize>, geometry: Geometry) -> Result<TensorRef> {
+    fn make_output(
+        &mut self,
+        output: Option<usize>,
+        element: Option<usize>,
+        dims: &[usize],
+        dtype: DataType,
+    ) -> Result<TensorRef> {
+        let geometry = match self.frame.order.as_ref().filter(|_| output.is_some()) {
+            Some(order) => order.geometry(dtype, dims, element),
+            None => Geometry::contiguous(dtype, dims),
+        }?;
         let label = self.frame.op.label(
             if output.is_some() { Group::Output } else { Group::OutShape },
             output.unwrap_or(0),
@@ -194,7 +209,7 @@ impl Planner {
             self.omitted.push(Omitted { geometry, output });
             self.add_base(place, geometry, true, true, label)
         } else {
-            let temporary = self.temporary(geometry.dtype(), geometry.dims())?;
+            let temporary = self.temporary(dtype, dims)?;
             tensor_ref(geometry, Origin { label, ..*origin(&temporary) })
         };
         self.frame.made.push((output.unwrap_or(usize::MAX), tensor));

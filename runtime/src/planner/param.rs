@@ -120,6 +120,8 @@ pub struct Param {
     optional: bool,
     keyword_only: bool,
     updated: bool,
+    /// The position of the optional input without which an updated input is only read.
+    updated_with: Option<usize>,
     dynamic: bool,
 }
 
@@ -183,7 +185,17 @@ impl Param {
     #[doc(hidden)]
     pub const fn __new(name: &'static str, kind: ParamKind, optional: bool) -> Self {
         let group = if kind as u8 <= ParamKind::TensorsOrScalar as u8 { Group::Input } else { Group::Attr };
-        Self { name, group, index: 0, kind, optional, keyword_only: false, updated: false, dynamic: false }
+        Self {
+            name,
+            group,
+            index: 0,
+            kind,
+            optional,
+            keyword_only: false,
+            updated: false,
+            updated_with: None,
+            dynamic: false,
+        }
     }
 
     /// For [`params!`]: the same, and whether a `*` is before it.
@@ -198,6 +210,18 @@ impl Param {
         assert!(matches!(self.kind, ParamKind::Tensor | ParamKind::Tensors), "an output is a `Tensor` or `Tensors`");
         assert!(!dynamic || matches!(self.kind, ParamKind::Tensor), "only a `Tensor` can be `dynamic`");
         Self { group: Group::Output, dynamic, ..self }
+    }
+
+    /// For `#[op]`: the same output, which updates its input only if the parameter at this position is present.
+    #[doc(hidden)]
+    pub const fn __updated_with(self, position: usize) -> Self {
+        Self { updated_with: Some(position), ..self }
+    }
+
+    /// What [`Param::__updated_with`] was given, for that output or its input.
+    #[doc(hidden)]
+    pub const fn __condition(&self) -> Option<usize> {
+        self.updated_with
     }
 
     /// For [`params!`]: numbers each group, carries a `*` on, and pairs outputs with the inputs that they update.
@@ -217,6 +241,7 @@ impl Param {
                         "parameters may share a name only as an input and an output of one kind"
                     );
                     (list[earlier].updated, list[at].updated) = (true, true);
+                    list[earlier].updated_with = this.updated_with;
                 }
                 earlier += 1;
             }

@@ -68,7 +68,7 @@ impl<'p> Packer<'p> {
                 (Type::Unknown, Some(number)) => {
                     check_size(number.dtype().bytes(1), size).and_then(|()| self.number(at, number, number.dtype()))
                 }
-                _ if matches!(arg.kind(), Kind::String | Kind::ImplMode) => {
+                _ if matches!(arg.kind(), Kind::String | Kind::ImplMode | Kind::MemoryFormat) => {
                     Err(Error::invalid(format!("{}s are for planners, and cannot be passed to a kernel", arg.kind())))
                 }
                 _ => Err(Error::invalid(format!(
