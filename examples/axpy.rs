@@ -1,7 +1,6 @@
 //! A whole op: a kernel, a planner, and its two phases.
 
-use oparg::{Device, Executor, Kernel, Op, PlanArgs, Planner, Result, Scalar, ScalarRef, Tensor, TensorRef, params};
-use oparg::{op_attr, op_input, op_output};
+use oparg::{Device, Kernel, Out, Planner, Result, ScalarRef, TensorRef, op, op_attr, op_input, op_output};
 
 const SOURCE: &str = "
 template <class T>
@@ -9,19 +8,16 @@ __global__ void axpy(const T* x, const T* y, float alpha, T* out, long long n) {
     for (long long i : oparg::indices(n)) out[i] = alpha * x[i] + y[i];
 }";
 static KERNEL: Kernel = Kernel::hip("axpy", SOURCE);
-static AXPY: Op = Op::new("axpy", plan_axpy)
-    .params(params![x: Tensor, y: Tensor, alpha: Scalar => out: Tensor])
-    .in_place(&[("out", "y")]);
 
-fn axpy_get_workspace_size(device: &Device, x: &Tensor, y: &Tensor, alpha: Scalar, out: &Tensor) -> Result<Executor> {
-    AXPY.get_workspace_size(device, (op_input!(x, y, alpha), op_output!(out)))
-}
-
-fn plan_axpy(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let x = plan.contiguous(args.input(0)?)?; // itself, or a copy in the workspace
-    let y = plan.contiguous(args.input::<TensorRef>(1)?.expect_like(x)?)?;
-    let alpha: ScalarRef = args.input(2)?; // no value here: it is patched on each call
-    let out = plan.contiguous_output(0, x.dims(), x.dtype())?; // checked, and copied back if strided
+/// `alpha * x + y`. `out` may be `y`.
+#[op(in_place(out = y))]
+fn axpy(
+    plan: &mut Planner,
+    #[arg(dtypes(F32, F16, BF16), contiguous)] x: TensorRef,
+    #[arg(like(x), contiguous)] y: TensorRef,
+    alpha: ScalarRef,
+    #[arg(like(x), contiguous)] out: Out,
+) -> Result<()> {
     let arguments = (op_input!(x, y, alpha), op_output!(out), op_attr!(x.len()));
     // SAFETY: all three hold `x.len()` contiguous elements, and the kernel touches no more.
     unsafe { plan.launch(KERNEL.instantiate(x.dtype()), plan.grid_for(x.len()), arguments) }

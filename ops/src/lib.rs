@@ -4,6 +4,21 @@
 //! and runs at once, and the static `X` is for planners and for calls by name. Names, broadcasting,
 //! type promotion and edge cases follow PyTorch.
 
+// What `#[op]` writes names the facade, which depends on this crate.
+extern crate oparg_runtime as oparg;
+
+/// Lists a family's ops, as `file: OP OTHER_OP;` for each of its files, or as the names alone if it has only one.
+macro_rules! ops {
+    ($($file:ident: $($op:ident)*;)*) => {
+        $(mod $file;)*
+        $(pub use self::$file::*;)*
+        ops!($($($op)*)*);
+    };
+    ($($op:ident)*) => {
+        pub(crate) const OPS: &[&oparg_runtime::Op] = &[$(&$op),*];
+    };
+}
+
 mod attention;
 mod index;
 mod matmul;
@@ -15,43 +30,33 @@ mod reduce;
 mod support;
 mod window;
 
+pub use oparg_core::Operand;
 use oparg_runtime::Op;
 use oparg_tensor::{Result, Tensor};
 
 pub use self::support::elementwise::elementwise;
-pub use self::support::operand::Operand;
 
-macro_rules! ops {
-    ($($($module:ident)::+: $($op:ident)*;)*) => {
-        $(pub use self::$($module::)+*;)*
+macro_rules! families {
+    ($($family:ident)*) => {
+        $(pub use self::$family::*;)*
 
         /// Every built-in op.
-        pub static ALL: &[&Op] = &[$($(&$op,)*)*];
+        pub static ALL: &[&Op] = &joined::<{ 0 $(+ $family::OPS.len())* }>(&[$($family::OPS),*]);
     };
 }
 
-ops! {
-    optim::adamw: ADAMW;
-    pointwise::arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
-    attention: SCALED_DOT_PRODUCT_ATTENTION ATTENTION ATTENTION_BACKWARD DECODE_ATTENTION;
-    norm::batch_norm: BATCH_NORM BATCH_NORM_BACKWARD;
-    quantize: BLOCK_DEQUANTIZE BLOCK_QUANTIZE;
-    index::cat: CAT;
-    pointwise::comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
-    window::convolution: CONVOLUTION CONVOLUTION_GRAD_INPUT CONVOLUTION_GRAD_WEIGHT;
-    pointwise::copy: COPY FILL;
-    pointwise::foreach: FOREACH_ADD;
-    norm::gradients: LAYER_NORM_BACKWARD RMS_NORM_BACKWARD;
-    index::index_select: INDEX_SELECT EMBEDDING;
-    matmul: MATMUL LINEAR;
-    norm::native: NATIVE_LAYER_NORM NATIVE_RMS_NORM;
-    index::nonzero: NONZERO MASKED_SELECT;
-    norm::layer_norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
-    window::pooling: MAX_POOL AVG_POOL;
-    reduce: SUM MEAN PROD AMAX AMIN ARGMAX VECTOR_NORM;
-    attention::rotary: ROTARY_EMBEDDING;
-    norm::softmax: SOFTMAX LOG_SOFTMAX;
-    pointwise::unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
+families!(pointwise reduce norm index quantize optim window matmul attention);
+
+const fn joined<const COUNT: usize>(mut lists: &[&[&'static Op]]) -> [&'static Op; COUNT] {
+    let mut all = [&ADD; COUNT];
+    let mut rest = all.as_mut_slice();
+    while let [list, others @ ..] = lists {
+        let own;
+        (own, rest) = rest.split_at_mut(list.len());
+        own.copy_from_slice(list);
+        lists = others;
+    }
+    all
 }
 
 /// The built-in op of this name.

@@ -94,14 +94,14 @@ fn four_hundred_tensors_take_steps_with_new_rates_and_one_plan() {
 }
 
 #[test]
-fn absent_attributes_are_the_defaults_and_absent_outputs_are_allocated() {
+fn absent_attributes_are_the_defaults_and_absent_outputs_are_the_inputs() {
     on_first_device_and_gpu(|device, stream| {
         let state = [2.0, 1e-8, 1e-8, 1e-16];
         let [p, g, m, v] = state.map(|value: f64| [device.tensor(&[1], &[value]).unwrap()]);
         let outputs = ops::ADAMW.run(stream, op_input!(&p, &g, &m, &v, Scalar::from(0.5), Scalar::from(2)))?;
         let expected =
             reference(state, Settings { lr: 0.5, step: 2, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.01 });
-        assert_eq!((outputs.len(), p[0].to_vec::<f64>()?[0]), (3, 2.0));
+        assert_eq!((outputs.len(), p[0].to_vec::<f64>()?[0]), (3, outputs[0].to_vec::<f64>()?[0]));
         for (output, want) in outputs.iter().zip(expected) {
             assert!((output.to_vec::<f64>()?[0] / want - 1.0).abs() < 1e-12);
         }

@@ -304,7 +304,8 @@ fn arguments_that_do_not_fit_are_refused() -> Result<()> {
     assert_refused(headless, &["`query`", "at least one head"]);
     let wide = floats(&[1, 2, 8, 513]);
     assert_refused(ops::decode_attention(&stream, &x, &keys, &wide, &lengths, None, None, None), &["1 to 512", "513"]);
-    let by_name = ops::DECODE_ATTENTION.run(&stream, op_input!(x, keys, values, lengths, x, x));
+    let by_name =
+        ops::DECODE_ATTENTION.run(&stream, (op_input!(x, keys, values, lengths, x, x), oparg::op_output!(None)));
     assert_refused(by_name, &["`key_cache`", "output 0"]);
     Ok(())
 }

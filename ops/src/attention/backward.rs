@@ -1,25 +1,61 @@
 //! The gradients of attention, and the choice of what computes them.
 
-use oparg_core::{op_input, op_output};
-use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{DataType, Result, Tensor, TensorRef};
+use oparg_core::{ImplMode, OperandRef, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Device, Executor, Out, Planner, Stream};
+use oparg_tensor::{Result, Tensor, TensorRef};
 
-use super::options::with_options;
-use super::scoring::Scoring;
+use super::scoring::{Band, Scale, Scoring};
 use super::{AttentionOptions, Sizes, flash, sliced};
-use crate::support::dtypes::{FLOATS, compute_type};
+use crate::support::dtypes::{FLOATS, INDICES, compute_type};
 
 /// The gradients of [`ATTENTION`](super::ATTENTION), from its arguments, its `out` and `logsumexp`, and the gradient of
 /// `out`. Those of shared heads are summed.
 ///
 /// The optional `grad_mask` is the scores' gradient, summed along the dims that it broadcasts. It may have any float
 /// dtype. If a call leaves it out, it is like a float `attn_mask`, and else there is none.
-pub static ATTENTION_BACKWARD: Op = Op::new("attention_backward", plan_backward).params(params![
-    grad_out: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, logsumexp: Tensor,
-    attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?,
-    scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?, diagonal: Int?
-    => grad_query: Tensor, grad_key: Tensor, grad_value: Tensor, grad_mask: Tensor?
-]);
+#[op(functions = false)]
+pub fn attention_backward(
+    plan: &mut Planner,
+    mode: ImplMode,
+    #[arg(dims(..[batch, heads, queries, value_size]), dtype(query))] grad_out: TensorRef,
+    #[arg(dims(batch, heads, queries, head_size), dtypes(FLOATS))] query: TensorRef,
+    #[arg(dims(batch, key_heads, keys, head_size), dtype(query))] key: TensorRef,
+    #[arg(dims(batch, value_heads, keys, value_size), dtype(query))] value: TensorRef,
+    #[arg(dims(batch, heads, queries, value_size), dtype(query))] out: TensorRef,
+    #[arg(dims(batch, heads, queries), dtype(compute_type(query.dtype())))] logsumexp: TensorRef,
+    attn_mask: Option<TensorRef>,
+    #[arg(keyword_only, dims(batch), dtypes(INDICES))] query_lengths: Option<TensorRef>,
+    #[arg(dims(batch), dtypes(INDICES))] key_lengths: Option<TensorRef>,
+    #[dtypes(FLOATS)] scale: Option<OperandRef>,
+    window_left: Option<usize>,
+    window_right: Option<usize>,
+    #[default(false)] bottom_right: bool,
+    #[default(0)] diagonal: i64,
+    #[like(query)] grad_query: Out,
+    #[like(key)] grad_key: Out,
+    #[like(value)] grad_value: Out,
+    #[when(grad_mask.is_some() || attn_mask.is_some_and(|mask| mask.dtype().is_float()))]
+    #[arg(like(grad_mask || attn_mask || query), dtypes(FLOATS), follows())]
+    grad_mask: Option<Out>,
+) -> Result<()> {
+    let sizes = Sizes::new(query, key, value)?;
+    let band = Band { left: window_left, right: window_right, is_bottom_right: bottom_right, diagonal };
+    let scale = Scale::new(plan, scale, &sizes, query.dtype())?;
+    let scoring = Scoring::new(&sizes, query.dtype(), attn_mask, scale, band)?;
+    let scoring = scoring.with_lengths(plan, query_lengths, key_lengths)?;
+    let grads = [grad_query, grad_key, grad_value];
+    grad_mask.map(|grad| grad.broadcast_to(&sizes.score_dims())).transpose()?;
+    if sizes.score_dims().contains(&0) {
+        return grads.into_iter().chain(grad_mask).try_for_each(|grad| plan.zero(grad));
+    }
+
+    let heads = [grad_out, query, key, value, out, grads[0], grads[1], grads[2]];
+    let is_fused =
+        grad_mask.is_none() && sizes.key_heads == sizes.value_heads && flash::suits(plan, mode, &sizes, &heads);
+    let backward = Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask };
+    if is_fused { flash::backward(plan, &backward) } else { sliced::backward(plan, &backward) }
+}
 
 /// Phase one of [`ATTENTION_BACKWARD`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -39,9 +75,7 @@ pub fn attention_backward_get_workspace_size(
 ) -> Result<Executor> {
     let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
     let outputs = op_output!(grad_query, grad_key, grad_value, grad_mask);
-    with_options!(options as inputs, attrs => {
-        ATTENTION_BACKWARD.get_workspace_size(device, (tensors, inputs, attrs, outputs))
-    })
+    ATTENTION_BACKWARD.get_workspace_size(device, (tensors, options.groups(), outputs))
 }
 
 /// [`ATTENTION_BACKWARD`] in one call. It returns the gradients of `query`, `key`, `value` and any float `attn_mask`.
@@ -57,8 +91,7 @@ pub fn attention_backward(
     options: &AttentionOptions,
 ) -> Result<(Tensor, Tensor, Tensor, Option<Tensor>)> {
     let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
-    let mut grads =
-        with_options!(options as inputs, attrs => ATTENTION_BACKWARD.run(stream, (tensors, inputs, attrs)))?;
+    let mut grads = ATTENTION_BACKWARD.run(stream, (tensors, options.groups()))?;
     let grad_mask = grads.split_off(3).pop();
     let [grad_query, grad_key, grad_value] = grads.try_into().expect("three are left");
     Ok((grad_query, grad_key, grad_value, grad_mask))
@@ -76,33 +109,4 @@ pub(super) struct Backward {
     /// Those of `inputs`.
     pub grads: [TensorRef; 3],
     pub grad_mask: Option<TensorRef>,
-}
-
-fn plan_backward(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let inputs @ [query, key, value]: [TensorRef; 3] = [args.input(1)?, args.input(2)?, args.input(3)?];
-    let (sizes, dtype) = (Sizes::new(query, key, value)?, query.dtype());
-    let read = |index, dtype: DataType, dims: &[usize]| {
-        args.input::<TensorRef>(index)?.expect_dtype(&[dtype])?.expect_dims(dims)
-    };
-    let (grad_out, out) = (read(0, dtype, &sizes.out_dims())?, read(4, dtype, &sizes.out_dims())?);
-    let logsumexp = read(5, compute_type(dtype), &sizes.row_dims())?;
-    let scoring = Scoring::read(args, 6, plan, &sizes, dtype)?;
-    let mut grad = |index: usize| plan.output(index, inputs[index].dims(), dtype);
-    let grads = [grad(0)?, grad(1)?, grad(2)?];
-    let float_mask = args.input::<Option<TensorRef>>(6)?.filter(|mask| mask.dtype().is_float());
-    let grad_mask = match args.given_output(3)?.or(float_mask.map(|mask| *mask.geometry())) {
-        Some(like) => plan.optional_output(3, like.dims(), like.dtype())?,
-        None => None,
-    };
-    grad_mask.map(|grad| grad.expect_dtype(FLOATS)?.broadcast_to(&sizes.score_dims())).transpose()?;
-    if sizes.score_dims().contains(&0) {
-        return grads.into_iter().chain(grad_mask).try_for_each(|grad| plan.zero(grad));
-    }
-
-    let heads = [grad_out, query, key, value, out, grads[0], grads[1], grads[2]];
-    let is_fused = grad_mask.is_none()
-        && sizes.key_heads == sizes.value_heads
-        && flash::suits(plan, args.impl_mode(), &sizes, &heads);
-    let backward = Backward { sizes, scoring, grad_out, inputs, out, logsumexp, grads, grad_mask };
-    if is_fused { flash::backward(plan, &backward) } else { sliced::backward(plan, &backward) }
 }

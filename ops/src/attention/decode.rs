@@ -1,12 +1,13 @@
 //! Attention for the newest positions of sequences whose keys and values are cached.
 
 use oparg_core::{op_attr, op_input, op_output, op_workspace};
-use oparg_runtime::{Device, DeviceInfo, Executor, Kernel, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{DataType, Error, Result, Tensor, TensorRef};
+use oparg_macros::op;
+use oparg_runtime::{DeviceInfo, Kernel, Out, Planner};
+use oparg_tensor::{DataType, Error, Result, TensorRef};
 use smallvec::SmallVec;
 
 use super::{HEADERS, MAX_HEAD_SIZE, Sizes, flat_grid};
-use crate::only;
+use crate::support::dtypes::INDICES;
 use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("decode.hip");
@@ -30,61 +31,26 @@ const MAX_SPLITS: usize = 64;
 /// every token, and it is left unchanged.
 ///
 /// The optional `key` and `value` hold the queries' own `Sq` positions, which are attended to and written after the
-/// cached ones. A call by name then gives the caches as outputs too, of which only
-/// those positions are written. Without `key` and `value`, `lengths` counts those positions.
+/// cached ones. Without `key` and `value` the caches are only read, and `lengths` counts those positions.
 ///
 /// A length that is negative or leaves no room is reported at the next wait. That sequence gives zeros, and its
 /// caches stay as they were.
-pub static DECODE_ATTENTION: Op = Op::new("decode_attention", plan_decode).params(params![
-    query: Tensor, key_cache: Tensor, value_cache: Tensor, lengths: Tensor, key: Tensor?, value: Tensor?, scale: Float?
-    => key_cache: Tensor?, value_cache: Tensor?, out: Tensor
-]);
-
-/// Phase one of [`DECODE_ATTENTION`]. If `key` and `value` are given, the executor writes them to the caches.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn decode_attention_get_workspace_size(
-    device: &Device,
-    query: &Tensor,
-    key_cache: &Tensor,
-    value_cache: &Tensor,
-    lengths: &Tensor,
-    key: Option<&Tensor>,
-    value: Option<&Tensor>,
-    scale: Option<f64>,
-    out: &Tensor,
-) -> Result<Executor> {
-    let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
-    DECODE_ATTENTION.get_workspace_size(
-        device,
-        (inputs, op_attr!(scale), op_output!(key.and(Some(key_cache)), value.and(Some(value_cache)), out)),
-    )
-}
-
-/// [`DECODE_ATTENTION`] in one call. If `key` and `value` are given, it writes them to the caches.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
+#[op]
 pub fn decode_attention(
-    stream: &Stream,
-    query: &Tensor,
-    key_cache: &Tensor,
-    value_cache: &Tensor,
-    lengths: &Tensor,
-    key: Option<&Tensor>,
-    value: Option<&Tensor>,
+    plan: &mut Planner,
+    #[arg(dims(batch, heads, queries, head_size), dtypes(F32, F16, BF16))] query: TensorRef,
+    #[arg(dims(batch, key_heads, capacity, head_size), dtype(query))] key_cache: TensorRef,
+    #[arg(dims(batch, key_heads, capacity, value_size), dtype(query))] value_cache: TensorRef,
+    #[arg(dims(batch), dtypes(INDICES))] lengths: TensorRef,
+    #[arg(dims(batch, key_heads, queries, head_size), dtype(query))] key: Option<TensorRef>,
+    #[arg(dims(batch, key_heads, queries, value_size), dtype(query))] value: Option<TensorRef>,
     scale: Option<f64>,
-) -> Result<Tensor> {
-    let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
-    only(
-        DECODE_ATTENTION
-            .run(stream, (inputs, op_attr!(scale), op_output!(key.and(Some(key_cache)), value.and(Some(value_cache))))),
-    )
-}
-
-fn plan_decode(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (query, key_cache, value_cache): (TensorRef, TensorRef, TensorRef) =
-        (args.input(0)?, args.input(1)?, args.input(2)?);
-    let dtype = query.expect_dtype(&[DataType::F32, DataType::F16, DataType::BF16])?.dtype();
+    #[updates(key_cache, with = key)] key_cache_out: Option<Out>,
+    #[updates(value_cache, with = value)] value_cache_out: Option<Out>,
+    #[arg(dims(batch, heads, queries, value_size), dtype(query), follows(query))] out: Out,
+) -> Result<()> {
     let sizes = Sizes::new(query, key_cache, value_cache)?;
-    value_cache.expect_dims(&[sizes.batch, sizes.key_heads, sizes.keys, sizes.value_size])?;
+    let (dtype, scale) = (query.dtype(), sizes.scale(scale));
     if sizes.heads == 0 {
         return Err(Error::invalid(format!("{query} must have at least one head, but has dims {:?}", query.dims())));
     }
@@ -94,22 +60,9 @@ fn plan_decode(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
             sizes.head_size, sizes.value_size
         )));
     }
-    let lengths =
-        args.input::<TensorRef>(3)?.expect_dtype(&[DataType::I32, DataType::I64])?.expect_dims(&[sizes.batch])?;
-    let (key, value): (Option<TensorRef>, Option<TensorRef>) = (args.input(4)?, args.input(5)?);
     if let (Some(given), None) | (None, Some(given)) = (key, value) {
         return Err(Error::invalid(format!("`key` and `value` must be given together, but only {given} is")));
     }
-    let mut cache_out = |index: usize, new: Option<TensorRef>, cache: TensorRef| {
-        // C and Python give the caches as outputs whether or not there is anything to write.
-        let output = args.given_output(index)?.map(|_| plan.output(index, cache.dims(), dtype)).transpose()?;
-        let Some(new) = new else { return Ok(None) };
-        new.expect_dtype(&[dtype])?.expect_dims(&[sizes.batch, sizes.key_heads, sizes.queries, cache.dims()[3]])?;
-        let missing = || Error::invalid(format!("{new} is written to {cache}, which must then be output {index} too"));
-        output.map(Some).ok_or_else(missing)
-    };
-    let (key_cache_out, value_cache_out) = (cache_out(0, key, key_cache)?, cache_out(1, value, value_cache)?);
-    let (out, scale) = (plan.output(2, &sizes.out_dims(), dtype)?, sizes.scale(args.attr(0)?));
     if out.is_empty() {
         return Ok(());
     }

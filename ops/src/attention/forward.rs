@@ -1,13 +1,14 @@
 //! The general forward pass, and the choice of what computes it.
 
-use oparg_core::{ImplMode, op_input, op_output};
-use oparg_runtime::{Device, Executor, Grid, Instance, Kernel, Op, PlanArgs, Planner, Stream, params};
+use oparg_core::{ImplMode, OperandRef, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Device, Executor, Grid, Instance, Kernel, Out, Planner, Stream};
 use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
-use super::options::with_options;
-use super::scoring::Scoring;
+use super::scoring::{Band, Scale, Scoring};
 use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, flash, flat_grid, sliced};
-use crate::support::dtypes::compute_type;
+use crate::several;
+use crate::support::dtypes::{FLOATS, INDICES, compute_type};
 use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("forward.hip");
@@ -22,16 +23,51 @@ const SIDE: usize = 64;
 /// `softmax(query · keyᵀ * scale + attn_mask) · value`, over the keys in a band about each query's diagonal.
 ///
 /// `query` is `[B, H, Sq, D]`, `key` is `[B, Hk, Skv, D]`, `value` is `[B, Hv, Skv, Dv]` and `out` is `[B, H, Sq, Dv]`.
-/// `H / Hk` neighbouring heads share a key head, and `H / Hv` a value head. [`AttentionOptions`] describes the rest.
+/// `H / Hk` neighbouring heads share a key head, and `H / Hv` a value head.
 ///
 /// The optional `logsumexp` and `max_score` are `[B, H, Sq]`, in f32, or in f64 for f64 inputs. A query that sees no
-/// key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype;
-/// `ImplMode::HighPrecision` keeps them in f32.
-pub static ATTENTION: Op = Op::new("attention", plan_attention).params(params![
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?,
-    scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?, diagonal: Int?
-    => out: Tensor, logsumexp: Tensor?, max_score: Tensor?
-]);
+/// key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype; the impl mode for high
+/// precision keeps them in f32.
+#[op(functions = false)]
+pub fn attention(
+    plan: &mut Planner,
+    mode: ImplMode,
+    #[arg(dims(batch, heads, queries, head_size), dtypes(FLOATS))] query: TensorRef,
+    #[arg(dims(batch, key_heads, keys, head_size), dtype(query))] key: TensorRef,
+    #[arg(dims(batch, value_heads, keys, value_size), dtype(query))] value: TensorRef,
+    /// It broadcasts to `[B, H, Sq, Skv]`. Bools say which keys take part. Floats are added to the scores,
+    /// and are f32 or of the dtype of `query`.
+    attn_mask: Option<TensorRef>,
+    /// `[B]`, i32 or i64: the live queries of each batch entry, clamped to `0..=Sq`. The others see no key.
+    #[arg(keyword_only, dims(batch), dtypes(INDICES))]
+    query_lengths: Option<TensorRef>,
+    /// Likewise the live keys. What the others and their values hold has no effect.
+    #[arg(dims(batch), dtypes(INDICES))]
+    key_lengths: Option<TensorRef>,
+    /// A number, or a float tensor of one element. The default is `1 / sqrt(D)`.
+    #[dtypes(FLOATS)]
+    scale: Option<OperandRef>,
+    /// How many keys before its diagonal a query sees, if not all.
+    window_left: Option<usize>,
+    /// How many keys after its diagonal a query sees, if not all. 0 is a causal mask.
+    window_right: Option<usize>,
+    /// Whether the diagonal ends at the last live query and key, and does not start at the first.
+    #[default(false)]
+    bottom_right: bool,
+    /// How many keys to the right the diagonal is moved from there, as in `torch.tril`.
+    #[default(0)]
+    diagonal: i64,
+    #[arg(dims(batch, heads, queries, value_size), dtype(query), follows(query))] out: Out,
+    #[arg(dims(batch, heads, queries), dtype(compute_type(query.dtype())))] logsumexp: Option<Out>,
+    #[like(logsumexp)] max_score: Option<Out>,
+) -> Result<()> {
+    let sizes = Sizes::new(query, key, value)?;
+    let band = Band { left: window_left, right: window_right, is_bottom_right: bottom_right, diagonal };
+    let scale = Scale::new(plan, scale, &sizes, query.dtype())?;
+    let scoring = Scoring::new(&sizes, query.dtype(), attn_mask, scale, band)?;
+    let scoring = scoring.with_lengths(plan, query_lengths, key_lengths)?;
+    Forward { sizes, scoring, query, key, value, out, logsumexp, max_score }.plan(plan, mode)
+}
 
 /// Phase one of [`ATTENTION`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -45,8 +81,8 @@ pub fn attention_get_workspace_size(
     logsumexp: Option<&Tensor>,
     max_score: Option<&Tensor>,
 ) -> Result<Executor> {
-    let (heads, outputs) = (op_input!(query, key, value), op_output!(out, logsumexp, max_score));
-    with_options!(options as inputs, attrs => ATTENTION.get_workspace_size(device, (heads, inputs, attrs, outputs)))
+    let outputs = op_output!(out, logsumexp, max_score);
+    ATTENTION.get_workspace_size(device, (op_input!(query, key, value), options.groups(), outputs))
 }
 
 /// [`ATTENTION`] in one call. It returns `out` and `logsumexp`.
@@ -57,20 +93,8 @@ pub fn attention(
     value: &Tensor,
     options: &AttentionOptions,
 ) -> Result<(Tensor, Tensor)> {
-    let heads = op_input!(query, key, value);
-    let outputs = with_options!(options as inputs, attrs => ATTENTION.run(stream, (heads, inputs, attrs)))?;
-    let [out, logsumexp, _] = outputs.try_into().expect("the op has three outputs");
+    let [out, logsumexp, _] = several(ATTENTION.run(stream, (op_input!(query, key, value), options.groups())))?;
     Ok((out, logsumexp))
-}
-
-fn plan_attention(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (query, key, value): (TensorRef, TensorRef, TensorRef) = (args.input(0)?, args.input(1)?, args.input(2)?);
-    let (sizes, dtype) = (Sizes::new(query, key, value)?, query.dtype());
-    let scoring = Scoring::read(args, 3, plan, &sizes, dtype)?;
-    let out = plan.output(0, &sizes.out_dims(), dtype)?;
-    let logsumexp = plan.optional_output(1, &sizes.row_dims(), compute_type(dtype))?;
-    let max_score = plan.optional_output(2, &sizes.row_dims(), compute_type(dtype))?;
-    Forward { sizes, scoring, query, key, value, out, logsumexp, max_score }.plan(plan, args.impl_mode())
 }
 
 /// The arguments of [`ATTENTION`], once checked.

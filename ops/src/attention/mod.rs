@@ -1,24 +1,22 @@
 //! Attention over whole sequences, and against a KV cache. Tensors are `[batch, heads, positions, head size]`.
 
-mod backward;
-mod decode;
 mod flash;
-mod forward;
 mod options;
-mod pytorch;
-pub(crate) mod rotary;
 mod scoring;
 mod sliced;
 
 use oparg_runtime::Grid;
 use oparg_tensor::{Error, Result, TensorRef};
 
-pub use self::backward::*;
-pub use self::decode::*;
-pub use self::forward::*;
 pub use self::options::AttentionOptions;
-pub use self::pytorch::*;
-use crate::support::dtypes::FLOATS;
+
+ops! {
+    pytorch: SCALED_DOT_PRODUCT_ATTENTION;
+    forward: ATTENTION;
+    backward: ATTENTION_BACKWARD;
+    decode: DECODE_ATTENTION;
+    rotary: ROTARY_EMBEDDING;
+}
 
 const HEADERS: &[(&str, &str)] = &[
     ("attention.h", include_str!("attention.h")),
@@ -44,12 +42,11 @@ struct Sizes {
 }
 
 impl Sizes {
+    /// The tensors have rank 4, and their dims fit together but for the heads.
     fn new(query: TensorRef, key: TensorRef, value: TensorRef) -> Result<Self> {
-        let dtype = query.expect_dtype(FLOATS)?.dtype();
-        let [batch, heads, queries, head_size] = dims_of(query)?;
-        let ([_, key_heads, keys, _], [_, value_heads, _, value_size]) = (dims_of(key)?, dims_of(value)?);
-        key.expect_dtype(&[dtype])?.expect_dims(&[batch, key_heads, keys, head_size])?;
-        value.expect_dtype(&[dtype])?.expect_dims(&[batch, value_heads, keys, value_size])?;
+        let [batch, heads, queries, head_size] = std::array::from_fn(|axis| query.dims()[axis]);
+        let (key_heads, keys, value_heads, value_size) =
+            (key.dims()[1], key.dims()[2], value.dims()[1], value.dims()[3]);
         for (shared, count) in [(key, key_heads), (value, value_heads)] {
             if !heads.is_multiple_of(count) {
                 return Err(Error::invalid(format!(
@@ -91,15 +88,6 @@ impl Sizes {
         let products = self.rows().saturating_mul(self.keys.max(1)).saturating_mul(self.head_size);
         Grid::new(self.rows().min(products.div_ceil(1 << 17)).min(1 << 20), 1)
     }
-}
-
-fn dims_of(tensor: TensorRef) -> Result<[usize; 4]> {
-    tensor.dims().try_into().map_err(|_| {
-        Error::invalid(format!(
-            "{tensor} must have dims [batch, heads, positions, head size], but has {:?}",
-            tensor.dims()
-        ))
-    })
 }
 
 /// At least this many blocks, for `block_number`. They go on along y where x would reach 2^32 threads.

@@ -1,7 +1,8 @@
 //! PyTorch's form of attention, for any rank.
 
-use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream, params};
+use oparg_core::{ImplMode, op_attr, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Device, Dim, Executor, Out, Planner, Stream, TensorType};
 use oparg_tensor::{Error, Result, Tensor, TensorRef};
 
 use super::Sizes;
@@ -9,6 +10,7 @@ use super::forward::Forward;
 use super::scoring::{Band, Scale, Scoring};
 use crate::only;
 use crate::support::dtypes::FLOATS;
+use crate::support::views::{reshaped_input, reshaped_output};
 
 /// `softmax(query · keyᵀ * scale + attn_mask) · value`. [`ATTENTION`](super::ATTENTION) has more options.
 ///
@@ -19,10 +21,37 @@ use crate::support::dtypes::FLOATS;
 /// The optional `attn_mask` broadcasts to `[.., Sq, Skv]`. It is added if it is f32 or of the dtype of `query`, and
 /// says which keys take part if it is bool. With `is_causal`, query `i` also sees no key after `i`. A query that sees
 /// no key gives zeros.
-pub static SCALED_DOT_PRODUCT_ATTENTION: Op = Op::new("scaled_dot_product_attention", plan_any_rank).params(params![
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?,
-    dropout_p: Float?, is_causal: Bool?, scale: Float?, enable_gqa: Bool? => out: Tensor
-]);
+#[op(functions = false)]
+pub fn scaled_dot_product_attention(
+    plan: &mut Planner,
+    mode: ImplMode,
+    #[arg(dims(.., positions, head_size), dtypes(FLOATS))] query: TensorRef,
+    #[arg(dims(.., keys, head_size), dtype(query))] key: TensorRef,
+    #[arg(dims(.., keys, value_size), dtype(query))] value: TensorRef,
+    attn_mask: Option<TensorRef>,
+    #[default(0.0)] dropout_p: f64,
+    #[default(false)] is_causal: bool,
+    scale: Option<f64>,
+    #[default(false)] enable_gqa: bool,
+    #[arg(dims(..leading_dims([query, key, value], enable_gqa)?, positions, value_size), dtype(query), follows(query))]
+    out: Out,
+) -> Result<()> {
+    if dropout_p != 0.0 {
+        return Err(Error::invalid(format!("`dropout_p` must be 0, but is {dropout_p}")));
+    }
+    let leading = &out.dims()[..out.rank() - 2];
+    let batch = &leading[..leading.len().saturating_sub(1)];
+    let query = as_heads(plan, query.broadcast_to(&[leading, &[positions, head_size]].concat())?, batch)?;
+    let (key, value) = (as_heads(plan, key, batch)?, as_heads(plan, value, batch)?);
+    let sizes = Sizes::new(query, key, value)?;
+
+    attn_mask.map(|mask| mask.broadcast_to(&[leading, &[positions, keys]].concat())).transpose()?;
+    let mask = attn_mask.map(|mask| as_heads(plan, mask, batch)).transpose()?;
+    let band = Band { right: is_causal.then_some(0), ..Band::default() };
+    let scoring = Scoring::new(&sizes, query.dtype(), mask, Scale::constant(sizes.scale(scale)), band)?;
+    let out = reshaped_output(plan, out, &sizes.out_dims())?;
+    Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None }.plan(plan, mode)
+}
 
 /// Phase one of [`SCALED_DOT_PRODUCT_ATTENTION`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -56,50 +85,18 @@ pub fn scaled_dot_product_attention(
     only(SCALED_DOT_PRODUCT_ATTENTION.run(stream, arguments))
 }
 
-fn plan_any_rank(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let inputs: [TensorRef; 3] = [args.input(0)?, args.input(1)?, args.input(2)?];
-    let dtype = inputs[0].expect_dtype(FLOATS)?.dtype();
-    if let Some(share) = args.attr::<Option<f64>>(0)?.filter(|&share| share != 0.0) {
-        return Err(Error::invalid(format!("`dropout_p` must be 0, but is {share}")));
-    }
-    if let Some(flat) = inputs.iter().find(|input| input.rank() < 2) {
-        return Err(Error::invalid(format!(
-            "{flat} must have dims [.., positions, head size], but has {:?}",
-            flat.dims()
-        )));
-    }
-    let leading = leading_dims(inputs, args.attr::<Option<bool>>(3)?.unwrap_or(false))?;
-    let (heads, batch) = leading.split_last().map_or((1, &[][..]), |(&heads, batch)| (heads, batch));
-    let query = inputs[0].broadcast_to(&[&leading, &inputs[0].dims()[inputs[0].rank() - 2..]].concat())?;
-    let (query, key, value) =
-        (as_heads(plan, query, batch)?, as_heads(plan, inputs[1], batch)?, as_heads(plan, inputs[2], batch)?);
-    let sizes = Sizes::new(query, key, value)?;
-
-    let mask = args.input::<Option<TensorRef>>(3)?;
-    mask.map(|mask| mask.broadcast_to(&[&leading, &[sizes.queries, sizes.keys][..]].concat())).transpose()?;
-    let mask = mask.map(|mask| as_heads(plan, mask, batch)).transpose()?;
-    let band = Band { right: args.attr::<Option<bool>>(1)?.unwrap_or(false).then_some(0), ..Band::default() };
-    let scoring = Scoring::new(&sizes, dtype, mask, Scale::constant(sizes.scale(args.attr(2)?)), band)?;
-    let out = plan.output(0, &[&leading, &[sizes.queries, sizes.value_size][..]].concat(), dtype)?;
-    let dims = [sizes.batch, heads, sizes.queries, sizes.value_size];
-    let out = out.reshape(&dims).or_else(|_| plan.contiguous_target(out)?.reshape(&dims))?;
-    Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None }.plan(plan, args.impl_mode())
-}
-
 /// The result's dims before the last two.
-fn leading_dims(inputs: [TensorRef; 3], enable_gqa: bool) -> Result<Vec<usize>> {
-    let mut leading = vec![1; inputs.iter().map(|input| input.rank() - 2).max().unwrap_or(0)];
+fn leading_dims(inputs: [TensorType; 3], enable_gqa: bool) -> Result<Vec<Dim>> {
+    let refuse = || {
+        let all = inputs.map(|input| format!("{input} {:?}", input.dims())).join(", ");
+        Error::invalid(format!("leading dims must be equal or 1 to broadcast, but for heads with `enable_gqa`: {all}"))
+    };
+    let mut leading = vec![Dim::from(1); inputs.iter().map(|input| input.rank() - 2).max().unwrap_or(0)];
     for (index, input) in inputs.iter().enumerate() {
         let pairs = leading.iter_mut().rev().zip(input.dims().iter().rev().skip(2));
         // Shared heads are checked later.
-        for (dim, &own) in pairs.skip(usize::from(enable_gqa && index > 0)).filter(|(_, own)| **own != 1) {
-            if *dim != 1 && *dim != own {
-                let all = inputs.map(|input| format!("{input} {:?}", input.dims())).join(", ");
-                return Err(Error::invalid(format!(
-                    "leading dims must be equal or 1 to broadcast, but for heads with `enable_gqa`: {all}"
-                )));
-            }
-            *dim = own;
+        for (dim, &own) in pairs.skip(usize::from(enable_gqa && index > 0)) {
+            *dim = dim.broadcast(own).ok_or_else(refuse)?;
         }
     }
     Ok(leading)
@@ -111,5 +108,5 @@ fn as_heads(plan: &mut Planner, tensor: TensorRef, batch: &[usize]) -> Result<Te
     let own = &tensor.dims()[tensor.rank() - 3..];
     let whole = tensor.broadcast_to(&[batch, own].concat())?;
     let dims = [batch.iter().product(), own[0], own[1], own[2]];
-    whole.reshape(&dims).or_else(|_| plan.contiguous(whole)?.reshape(&dims))
+    reshaped_input(plan, whole, &dims)
 }

@@ -2,34 +2,41 @@
 
 use std::ops::Range;
 
-use oparg_core::{ByValue, Group, Groups, OpArg, OpArgContext, op_attr, op_input};
-use oparg_runtime::{Grid, Instance, PlanArgs, Planner};
-use oparg_tensor::{DataType, Error, Result, TensorRef};
+use oparg_core::{ByValue, Group, Groups, OpArg, OpArgContext, OperandRef, op_attr, op_input};
+use oparg_runtime::{Grid, Instance, Planner};
+use oparg_tensor::{DataType, Result, Scalar, ScalarRef, TensorRef};
 
 use super::Sizes;
 use crate::COPY;
-use crate::support::dtypes::{FLOATS, compute_type};
-use crate::support::operand::OperandRef;
+use crate::support::coefficient::single;
+use crate::support::dtypes::compute_type;
 
 /// Wider than any sequence, and safe to add to a position.
 const UNBOUNDED: i128 = 1 << 61;
 
-/// The scores' factor: the tensor if there is one, and else the number.
+/// The scores' factor: the first of these that there is.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
     tensor: Option<TensorRef>,
-    number: OperandRef,
+    scalar: Option<ScalarRef>,
+    constant: Scalar,
 }
 
 impl Scale {
     pub(super) fn constant(number: f64) -> Self {
-        Self { tensor: None, number: OperandRef::Constant(number.into()) }
+        Self { tensor: None, scalar: None, constant: number.into() }
+    }
+
+    /// For inputs of `dtype`.
+    pub(super) fn new(plan: &mut Planner, given: Option<OperandRef>, sizes: &Sizes, dtype: DataType) -> Result<Self> {
+        let Some(given) = given else { return Ok(Self::constant(sizes.scale(None))) };
+        Ok(Self { tensor: single(plan, given, compute_type(dtype))?, scalar: given.scalar(), ..Self::constant(1.0) })
     }
 
     /// Appends `SCALE_PARAMETERS`.
     pub(super) fn push_to<'a>(&'a self, arguments: &mut OpArgContext<'a>) -> Result<()> {
         arguments.push(Group::Input, OpArg::new(&self.tensor))?;
-        arguments.push(Group::Input, self.number.arg())
+        arguments.push(Group::Input, self.scalar.as_ref().map_or(OpArg::new(&self.constant), OpArg::new))
     }
 }
 
@@ -72,37 +79,21 @@ impl Scoring {
         Ok(Self { mask, query_lengths: None, key_lengths: None, scale, band, packed_band })
     }
 
-    /// Reads the arguments that `AttentionOptions` lists, whose inputs start at `first`.
-    pub(super) fn read(
-        args: &PlanArgs,
-        first: usize,
+    pub(super) fn with_lengths(
+        self,
         plan: &mut Planner,
-        sizes: &Sizes,
-        dtype: DataType,
+        queries: Option<TensorRef>,
+        keys: Option<TensorRef>,
     ) -> Result<Self> {
-        let mut lengths = |index: usize| {
-            let Some(lengths) = args.input::<Option<TensorRef>>(index)? else { return Ok(None) };
-            let lengths = lengths.expect_dtype(&[DataType::I32, DataType::I64])?.expect_dims(&[sizes.batch])?;
-            contiguous_as(plan, lengths, DataType::I64).map(Some)
+        let mut as_i64 = |lengths: TensorRef| match lengths.dtype() {
+            DataType::I64 => plan.contiguous(lengths),
+            _ => Ok(plan.call(&COPY, (op_input!(lengths), op_attr!(DataType::I64)))?[0]),
         };
-        let (query_lengths, key_lengths) = (lengths(first + 1)?, lengths(first + 2)?);
-        let scale = match OperandRef::optional(args, first + 3, FLOATS)? {
-            None => Scale::constant(sizes.scale(None)),
-            Some(OperandRef::Tensor(tensor)) if tensor.len() != 1 => {
-                return Err(Error::invalid(format!(
-                    "{tensor} must have one element, but has dims {:?}",
-                    tensor.dims()
-                )));
-            }
-            Some(OperandRef::Tensor(tensor)) => {
-                Scale { tensor: Some(contiguous_as(plan, tensor, compute_type(dtype))?), ..Scale::constant(1.0) }
-            }
-            Some(number) => Scale { tensor: None, number },
-        };
-        let is_bottom_right = args.attr::<Option<bool>>(2)?.unwrap_or(false);
-        let diagonal = args.attr::<Option<i64>>(3)?.unwrap_or(0);
-        let band = Band { left: args.attr(0)?, right: args.attr(1)?, is_bottom_right, diagonal };
-        Ok(Self { query_lengths, key_lengths, ..Self::new(sizes, dtype, args.input(first)?, scale, band)? })
+        Ok(Self {
+            query_lengths: queries.map(&mut as_i64).transpose()?,
+            key_lengths: keys.map(as_i64).transpose()?,
+            ..self
+        })
     }
 
     /// The template argument `Mask`, for inputs of `dtype`.
@@ -145,11 +136,4 @@ impl Scoring {
         // SAFETY: the caller's promise.
         unsafe { plan.launch(kernel, grid, &arguments) }
     }
-}
-
-fn contiguous_as(plan: &mut Planner, tensor: TensorRef, dtype: DataType) -> Result<TensorRef> {
-    if tensor.dtype() == dtype {
-        return plan.contiguous(tensor);
-    }
-    Ok(plan.call(&COPY, (op_input!(tensor), op_attr!(dtype)))?[0])
 }

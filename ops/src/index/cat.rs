@@ -1,14 +1,15 @@
 //! Joining tensors.
 
 use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Kernel, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{Error, MAX_RANK, Result, Tensor, TensorRef};
+use oparg_macros::op;
+use oparg_runtime::{Kernel, Out, Planner, TensorType};
+use oparg_tensor::{Error, Layout, Result, TensorRef};
 use smallvec::SmallVec;
 
+use crate::COPY;
 use crate::support::dtypes::{NUMBERS_AND_BOOL, promote};
 use crate::support::rows::as_rows;
-use crate::support::views::widen_to_words;
-use crate::{COPY, only};
+use crate::support::views::{suggested_layout, widen_to_words};
 
 static KERNEL: Kernel = Kernel::hip("cat", include_str!("cat.hip")).launch_early();
 
@@ -19,35 +20,26 @@ const MANY: usize = 128;
 /// Joins `tensors` along `dim`, in the dtype that holds them all. Their other dims must be equal.
 ///
 /// As in PyTorch, a tensor of dims `[0]` may be among any others.
-pub static CAT: Op = Op::new("cat", plan_cat).params(params![tensors: Tensors, dim: Int? => out: Tensor]);
-
-/// Phase one of [`CAT`].
-pub fn cat_get_workspace_size(device: &Device, tensors: &[&Tensor], dim: i64, out: &Tensor) -> Result<Executor> {
-    CAT.get_workspace_size(device, (op_input!(tensors), op_attr!(dim), op_output!(out)))
-}
-
-/// [`CAT`] in one call.
-pub fn cat(stream: &Stream, tensors: &[&Tensor], dim: i64) -> Result<Tensor> {
-    only(CAT.run(stream, (op_input!(tensors), op_attr!(dim))))
-}
-
-fn plan_cat(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let mut tensors: Vec<TensorRef> = args.input(0)?;
-    let first = tensors.first().ok_or_else(|| Error::invalid("`tensors` must not be an empty list"))?;
-    let dtype = tensors.iter().try_fold(first.dtype(), |dtype, tensor| {
-        tensor.expect_dtype(NUMBERS_AND_BOOL).map(|own| promote(dtype, own.dtype()))
-    })?;
+#[op]
+pub fn cat(
+    plan: &mut Planner,
+    #[dtypes(NUMBERS_AND_BOOL)] mut tensors: Vec<TensorRef>,
+    #[default(0)] dim: i64,
+    #[arg(like(joined(&tensors, dim)?), follows(shared_layout(&tensors)))] mut out: Out,
+) -> Result<()> {
     tensors.retain(|tensor| tensor.dims() != [0]);
-    let Some(lead) = tensors.first() else { return plan.output(0, &[0], dtype).map(drop) };
-    let axis = lead.axis(args.attr::<Option<i64>>(0)?.unwrap_or(0)).map_err(|error| error.context(lead))?;
-    let dims = joined_dims(&tensors, axis)?;
-    let mut out = plan.output(0, &dims, dtype)?;
+    let Some(lead) = tensors.first() else { return Ok(()) };
+    let axis = lead.axis(dim)?;
+    let differs = |tensor: &&TensorRef| (0..lead.rank()).any(|at| at != axis && tensor.dims()[at] != lead.dims()[at]);
+    if let Some(&tensor) = tensors.iter().find(differs) {
+        return Err(mismatch(tensor.into(), (*lead).into(), axis));
+    }
     if out.is_empty() {
         return Ok(());
     }
 
     // Seen as rows, each tensor fills a range of the output's columns.
-    let rows: usize = dims[..axis].iter().product();
+    let rows: usize = out.dims()[..axis].iter().product();
     let rows_of = |tensor: TensorRef| as_rows(tensor, tensor.len() / rows);
     if rows_of(out).is_none() {
         out = plan.contiguous_target(out)?;
@@ -65,7 +57,7 @@ fn plan_cat(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     let (mut done, mut next) = (0, 0);
     for &tensor in tensors.iter().filter(|tensor| !tensor.is_empty()) {
         let len = tensor.dims()[axis];
-        let part = rows_of(tensor).filter(|_| tensor.dtype() == dtype);
+        let part = rows_of(tensor).filter(|_| tensor.dtype() == out.dtype());
         if part.is_none() || parts.len() == MANY {
             flush(plan, &mut parts, done..next)?;
             done = next;
@@ -81,20 +73,35 @@ fn plan_cat(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     flush(plan, &mut parts, done..next)
 }
 
-fn joined_dims(tensors: &[TensorRef], axis: usize) -> Result<SmallVec<[usize; MAX_RANK]>> {
-    let lead = tensors[0];
-    let mut dims = SmallVec::from_slice(lead.dims());
-    for tensor in &tensors[1..] {
-        if tensor.rank() != lead.rank() || (0..lead.rank()).any(|at| at != axis && tensor.dims()[at] != dims[at]) {
-            return Err(Error::invalid(format!(
-                "{tensor} must have the dims of {lead} {:?} except in dim {axis}, but has {:?}",
-                lead.dims(),
-                tensor.dims()
-            )));
+fn joined(tensors: &[TensorType], dim: i64) -> Result<TensorType> {
+    let dtype = tensors.iter().map(TensorType::dtype).reduce(promote);
+    let dtype = dtype.ok_or_else(|| Error::invalid("`tensors` must not be an empty list"))?;
+    // Among vectors an empty one changes no sum, so their sizes, which may be symbols, need not be asked about.
+    let are_vectors = tensors.iter().all(|tensor| tensor.rank() == 1) && matches!(dim, 0 | -1);
+    let mut parts = tensors.iter().filter(|tensor| are_vectors || tensor.dims() != [0]);
+    let Some(lead) = parts.next() else { return TensorType::new(dtype, &[0.into()]) };
+    let axis = lead.axis(dim).map_err(|error| error.context(lead))?;
+    let mut dims = lead.dims().to_vec();
+    for part in parts {
+        if part.rank() != lead.rank() {
+            return Err(mismatch(*part, *lead, axis));
         }
-        dims[axis] = usize::saturating_add(dims[axis], tensor.dims()[axis]);
+        dims[axis] = dims[axis] + part.dims()[axis];
     }
-    Ok(dims)
+    TensorType::new(dtype, &dims)
+}
+
+fn mismatch(tensor: TensorType, lead: TensorType, axis: usize) -> Error {
+    let (expected, found) = (lead.dims(), tensor.dims());
+    Error::invalid(format!(
+        "{tensor} must have the dims of {lead} {expected:?} except in dim {axis}, but has {found:?}"
+    ))
+}
+
+/// Channels last only if every tensor is.
+fn shared_layout(tensors: &[TensorRef]) -> Layout {
+    let layouts = tensors.iter().map(|&tensor| suggested_layout(&[tensor]));
+    layouts.reduce(|first, other| if first == other { first } else { Layout::Nd }).unwrap_or(Layout::Nd)
 }
 
 /// One launch. `views` are the parts and then their target, all as rows.

@@ -1,5 +1,7 @@
 //! Ops that pick and join elements.
 
-pub(crate) mod cat;
-pub(crate) mod index_select;
-pub(crate) mod nonzero;
+ops! {
+    cat: CAT;
+    index_select: INDEX_SELECT EMBEDDING;
+    nonzero: NONZERO MASKED_SELECT;
+}

@@ -1,19 +1,17 @@
 //! Batch norm and its gradients.
 
-use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream, params};
+use oparg_core::{OperandRef, op_attr, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Device, Executor, Out, Planner, Stream};
 use oparg_tensor::{DataType, Error, Result, Scalar, Tensor, TensorRef};
 
-use crate::norm::channels::{Channels, Moments, Pass, Terms};
-use crate::norm::gradients::{Gradients, both_or_neither};
-use crate::support::dtypes::{FLOATS, wide_float};
-use crate::support::operand::{Coefficient, float_output, optional_float_output, optional_floats};
+use super::channels::{Channels, Moments, Pass, Terms};
+use super::gradients::{Gradients, both_or_neither};
+use crate::support::coefficient::Coefficient;
+use crate::support::dtypes::{FLOATS, compute_type, wide_float};
 use crate::support::rows::move_to_end;
-use crate::support::views::{reshaped_input, reshaped_output};
+use crate::support::views::{reshaped_input, reshaped_output, suggested_layout};
 use crate::{COPY, several};
-
-const DEFAULT_EPS: f64 = 1e-5;
-const DEFAULT_MOMENTUM: f64 = 0.1;
 
 /// `(input - mean) / sqrt(variance + eps) * weight + bias` for each channel of an `input` of dims `[N, C, …]`.
 ///
@@ -25,13 +23,54 @@ const DEFAULT_MOMENTUM: f64 = 0.1;
 /// In `training` it uses the batch's mean and biased variance, and can give `mean` and `rstd` for
 /// [`BATCH_NORM_BACKWARD`]. With running statistics it can also give `next_mean` and `next_var`, which are
 /// `(1 - momentum) * running + momentum * own` with the unbiased variance. They may be the running tensors themselves.
-pub static BATCH_NORM: Op = Op::new("batch_norm", plan_forward)
-    .params(params![
-        input: Tensor, running_mean: Tensor?, running_var: Tensor?, weight: Tensor?, bias: Tensor?, training: Bool?,
-        momentum: TensorOrScalar?, eps: TensorOrScalar?, *, is_rstd: Bool?
-        => out: Tensor, mean: Tensor?, rstd: Tensor?, next_mean: Tensor?, next_var: Tensor?
-    ])
-    .in_place(&[("out", "input"), ("next_mean", "running_mean"), ("next_var", "running_var")]);
+#[op(in_place(out = input, next_mean = running_mean, next_var = running_var), functions = false)]
+pub fn batch_norm(
+    plan: &mut Planner,
+    #[arg(dims(n, c, ..), dtypes(FLOATS))] input: TensorRef,
+    #[arg(dims(c), dtypes(FLOATS))] running_mean: Option<TensorRef>,
+    #[arg(dims(c), dtypes(FLOATS))] running_var: Option<TensorRef>,
+    #[arg(dims(c), dtypes(FLOATS))] weight: Option<TensorRef>,
+    #[arg(dims(c), dtypes(FLOATS))] bias: Option<TensorRef>,
+    #[default(false)] training: bool,
+    #[arg(dtypes(FLOATS), default(0.1))] momentum: OperandRef,
+    #[arg(dtypes(FLOATS), default(1e-5))] eps: OperandRef,
+    #[arg(keyword_only, default(false))] is_rstd: bool,
+    #[arg(like(input), dtype(out || input), dtypes(FLOATS), follows(suggested_layout(&[input])))] out: Out,
+    #[arg(when(training), dims(c), dtype(mean || compute_type(input.dtype())), dtypes(FLOATS))] mean: Option<Out>,
+    #[arg(when(training), dims(c), dtype(rstd || compute_type(input.dtype())), dtypes(FLOATS))] rstd: Option<Out>,
+    #[arg(when(training && running_mean.is_some()), dims(c), dtype(next_mean || running_mean || F32), dtypes(FLOATS))]
+    next_mean: Option<Out>,
+    #[arg(when(training && running_var.is_some()), dims(c), dtype(next_var || running_var || F32), dtypes(FLOATS))]
+    next_var: Option<Out>,
+) -> Result<()> {
+    let (running, saved, next) = ([running_mean, running_var], [mean, rstd], [next_mean, next_var]);
+    if !both_or_neither(running, "`running_mean` and `running_var`")? && !training {
+        return Err(Error::invalid("it needs `running_mean` and `running_var` unless `training`, but has neither"));
+    }
+    if training && is_rstd {
+        return Err(Error::invalid("`is_rstd` is for inference, but `training` is set too"));
+    }
+    let wide = compute_type(input.dtype());
+    let (momentum, eps) = (Coefficient::new(plan, momentum, wide)?, Coefficient::new(plan, eps, wide)?);
+    if input.is_empty() {
+        for (running, next) in running.into_iter().zip(next).filter(|(_, next)| next.is_some()) {
+            plan.call(&COPY, (op_input!(running), op_output!(next)))?;
+        }
+        return saved.into_iter().flatten().try_for_each(|statistic| plan.zero(statistic));
+    }
+
+    let layout = Layout::of(input);
+    let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, out)?);
+    let [mean, rstd] = if training {
+        channels.statistics(plan, Moments { centered: true, eps, momentum, running, next }, saved)?
+    } else {
+        [channels.spread(plan, running[0])?, channels.spread(plan, running[1])?]
+    };
+    let terms = Terms { mean, rstd, gradient: None, weight: channels.spread(plan, weight)? };
+    let variance_eps = (!training && !is_rstd).then_some(eps);
+    let pass = Pass::Forward { bias: channels.spread(plan, bias)?, variance_eps };
+    channels.apply(plan, terms, pass, out)
+}
 
 /// Phase one of [`BATCH_NORM`]. `running` and `next` are a mean and a variance, and `saved` is `mean` and `rstd`.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -78,12 +117,40 @@ pub fn batch_norm(
 /// The gradients of [`BATCH_NORM`] in training. Without `mean` and `rstd`, it works them out again with `eps`.
 ///
 /// Each tensor may be any float. The gradients default to the dtypes of `input` and `weight`.
-pub static BATCH_NORM_BACKWARD: Op = Op::new("batch_norm_backward", plan_backward)
-    .params(params![
-        grad_out: Tensor, input: Tensor, weight: Tensor?, *, mean: Tensor?, rstd: Tensor?, eps: TensorOrScalar?
-        => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?
-    ])
-    .in_place(&[("grad_input", "grad_out")]);
+#[op(in_place(grad_input = grad_out), functions = false)]
+pub fn batch_norm_backward(
+    plan: &mut Planner,
+    #[arg(dims(..input), dtypes(FLOATS))] grad_out: TensorRef,
+    #[arg(dims(n, c, ..), dtypes(FLOATS))] input: TensorRef,
+    #[arg(dims(c), dtypes(FLOATS))] weight: Option<TensorRef>,
+    #[arg(keyword_only, dims(c), dtypes(FLOATS))] mean: Option<TensorRef>,
+    #[arg(dims(c), dtypes(FLOATS))] rstd: Option<TensorRef>,
+    #[arg(dtypes(FLOATS), default(1e-5))] eps: OperandRef,
+    #[arg(like(input), dtype(grad_input || input), dtypes(FLOATS), follows(suggested_layout(&[input])))]
+    grad_input: Out,
+    #[arg(dims(c), dtype(grad_weight || weight || input), dtypes(FLOATS))] grad_weight: Option<Out>,
+    #[arg(dims(c), dtype(grad_bias || weight || input), dtypes(FLOATS))] grad_bias: Option<Out>,
+) -> Result<()> {
+    let gradients = Gradients { input: grad_input, weight: grad_weight, bias: grad_bias };
+    let (saved, wide) = ([mean, rstd], wide_float([Some(input), Some(grad_out)]));
+    let is_saved = both_or_neither(saved, "`mean` and `rstd`")?;
+    let eps = Coefficient::new(plan, eps, wide)?;
+    if input.is_empty() {
+        return gradients.zero(plan);
+    }
+
+    let layout = Layout::of(input);
+    let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, gradients.input)?);
+    let [mean, rstd] = if is_saved {
+        [channels.spread(plan, saved[0])?, channels.spread(plan, saved[1])?]
+    } else {
+        channels.statistics(plan, Moments::new(true, eps), [None; 2])?
+    };
+    let terms = Terms { mean, rstd, gradient: Some(layout.input(plan, grad_out)?), weight: None };
+    let sums = channels.sums(plan, terms, [gradients.bias, gradients.weight])?;
+    let terms = Terms { weight: channels.spread(plan, weight)?, ..terms };
+    channels.apply(plan, terms, Pass::Backward { sums, lacks_weight: true }, out)
+}
 
 /// Phase one of [`BATCH_NORM_BACKWARD`]. `saved` is `mean` and `rstd`.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -115,80 +182,6 @@ pub fn batch_norm_backward(
     let (mean, rstd) = saved.unzip();
     several(BATCH_NORM_BACKWARD.run(stream, op_input!(grad_out, input, weight, mean, rstd, Scalar::from(eps))))
         .map(Into::into)
-}
-
-fn plan_forward(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let input = batch(args, 0)?;
-    let (each, wide) = ([input.dims()[1]], wide_float([Some(input)]));
-    let running = [optional_floats(args, 1, &each)?, optional_floats(args, 2, &each)?];
-    let (weight, bias) = (optional_floats(args, 3, &each)?, optional_floats(args, 4, &each)?);
-    let flag = |index| args.attr::<Option<bool>>(index).map(|flag| flag == Some(true));
-    let (training, is_rstd) = (flag(0)?, flag(1)?);
-    if !both_or_neither(running, "`running_mean` and `running_var`")? && !training {
-        return Err(Error::invalid("it needs `running_mean` and `running_var` unless `training`, but has neither"));
-    }
-    if training && is_rstd {
-        return Err(Error::invalid("`is_rstd` is for inference, but `training` is set too"));
-    }
-    let out = float_output(args, plan, 0, input.dims(), input.dtype())?;
-    let mut output = |index, dtype: Option<DataType>| match dtype.filter(|_| training) {
-        Some(dtype) => optional_float_output(args, plan, index, &each, dtype),
-        None => Ok(None),
-    };
-    let saved = [output(1, Some(wide))?, output(2, Some(wide))?];
-    let next = [output(3, running[0].map(|mean| mean.dtype()))?, output(4, running[1].map(|var| var.dtype()))?];
-    let momentum = Coefficient::read(args, plan, 5, DEFAULT_MOMENTUM, wide)?;
-    let eps = Coefficient::read(args, plan, 6, DEFAULT_EPS, wide)?;
-    if input.is_empty() {
-        for (running, next) in running.into_iter().zip(next).filter(|(_, next)| next.is_some()) {
-            plan.call(&COPY, (op_input!(running), op_output!(next)))?;
-        }
-        return saved.into_iter().flatten().try_for_each(|statistic| plan.zero(statistic));
-    }
-
-    let layout = Layout::of(input);
-    let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, out)?);
-    let [mean, rstd] = if training {
-        channels.statistics(plan, Moments { centered: true, eps, momentum, running, next }, saved)?
-    } else {
-        [channels.spread(plan, running[0])?, channels.spread(plan, running[1])?]
-    };
-    let terms = Terms { mean, rstd, gradient: None, weight: channels.spread(plan, weight)? };
-    let variance_eps = (!training && !is_rstd).then_some(eps);
-    let pass = Pass::Forward { bias: channels.spread(plan, bias)?, variance_eps };
-    channels.apply(plan, terms, pass, out)
-}
-
-fn plan_backward(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let input = batch(args, 1)?;
-    let grad_out = args.input::<TensorRef>(0)?.expect_dtype(FLOATS)?.expect_dims(input.dims())?;
-    let (each, wide) = ([input.dims()[1]], wide_float([Some(input), Some(grad_out)]));
-    let weight = optional_floats(args, 2, &each)?;
-    let saved = [optional_floats(args, 3, &each)?, optional_floats(args, 4, &each)?];
-    let is_saved = both_or_neither(saved, "`mean` and `rstd`")?;
-    let eps = Coefficient::read(args, plan, 5, DEFAULT_EPS, wide)?;
-    let Some(gradients) = Gradients::state(args, plan, input, weight, &each)? else { return Ok(()) };
-
-    let layout = Layout::of(input);
-    let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, gradients.input)?);
-    let [mean, rstd] = if is_saved {
-        [channels.spread(plan, saved[0])?, channels.spread(plan, saved[1])?]
-    } else {
-        channels.statistics(plan, Moments::new(true, eps), [None; 2])?
-    };
-    let terms = Terms { mean, rstd, gradient: Some(layout.input(plan, grad_out)?), weight: None };
-    let sums = channels.sums(plan, terms, [gradients.bias, gradients.weight])?;
-    let terms = Terms { weight: channels.spread(plan, weight)?, ..terms };
-    channels.apply(plan, terms, Pass::Backward { sums, lacks_weight: true }, out)
-}
-
-/// The input at `index`, as `[N, C, …]`.
-fn batch(args: &PlanArgs, index: usize) -> Result<TensorRef> {
-    let input = args.input::<TensorRef>(index)?.expect_dtype(FLOATS)?;
-    if input.rank() < 2 {
-        return Err(Error::invalid(format!("{input} must have rank 2 or more, but has dims {:?}", input.dims())));
-    }
-    Ok(input)
 }
 
 /// How tensors of the input's dims are seen as three dims, so that the inner one follows the input's memory.

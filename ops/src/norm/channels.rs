@@ -5,7 +5,7 @@ use oparg_runtime::{DeviceInfo, Grid, Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use crate::support::any_dtype::{self, RUN_LENGTH, dtype_numbers, grid_for_runs};
-use crate::support::operand::Coefficient;
+use crate::support::coefficient::Coefficient;
 use crate::support::rows::{self, host_blocks};
 use crate::support::views::{reshaped_input, reshaped_output};
 

@@ -2,10 +2,10 @@
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Kernel, Planner};
-use oparg_tensor::{DataType, Error, Result, Scalar, TensorRef};
+use oparg_tensor::{DataType, Result, Scalar, TensorRef};
 use smallvec::SmallVec;
 
-use crate::support::operand::Coefficient;
+use crate::support::coefficient::Coefficient;
 use crate::support::rows::{self, RowShare, input_rows, output_rows};
 
 static KERNEL: Kernel = Kernel::hip("normalize", include_str!("norm.hip")).headers(rows::HEADERS).launch_early();
@@ -76,27 +76,7 @@ impl Norm {
     }
 }
 
-/// How many elements the last dims of `input` hold, which must be `shape`.
-pub(crate) fn normalized_columns(input: TensorRef, shape: &[usize]) -> Result<usize> {
-    if shape.is_empty() || !input.dims().ends_with(shape) {
-        return Err(Error::invalid(format!(
-            "`normalized_shape` must be the last dims of {input} {:?}, but is {shape:?}",
-            input.dims()
-        )));
-    }
-    Ok(shape.iter().product())
-}
-
-/// The dims of a norm's statistics: those of `input`, with the last `normalized` set to 1.
-pub(crate) fn statistic_dims(input: TensorRef, normalized: usize) -> Vec<usize> {
-    [&input.dims()[..input.rank() - normalized], &vec![1; normalized]].concat()
-}
-
-/// PyTorch's default.
-pub(crate) fn default_eps(centered: bool, wide: DataType) -> f64 {
-    match (centered, wide) {
-        (true, _) => 1e-5,
-        (false, DataType::F64) => f64::EPSILON,
-        (false, _) => f32::EPSILON.into(),
-    }
+/// PyTorch's default for RMS norm.
+pub(crate) fn default_eps(wide: DataType) -> f64 {
+    if wide == DataType::F64 { f64::EPSILON } else { f32::EPSILON.into() }
 }

@@ -1,14 +1,16 @@
 //! Layer norm and RMS norm with their statistics, for any mix of float dtypes.
 
-use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream, params};
+use oparg_core::{OperandRef, op_attr, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Device, Dim, Executor, Out, Planner, Stream, TensorType};
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor, TensorRef};
 
-use crate::norm::launch::{Epsilon, Norm, default_eps, normalized_columns, statistic_dims};
-use crate::norm::layer_norm::IN_PLACE;
+use super::launch::{Epsilon, Norm, default_eps};
+use super::layer_norm::rms;
+use super::{ending_in, statistic_dims};
 use crate::several;
-use crate::support::dtypes::{FLOATS, promote, wide_float};
-use crate::support::operand::{Coefficient, float_output, optional_floats};
+use crate::support::coefficient::Coefficient;
+use crate::support::dtypes::{FLOATS, promote};
 
 /// [`LAYER_NORM`](crate::LAYER_NORM) that can also give `mean` and `rstd`, which is `1 / sqrt(variance + eps)`.
 ///
@@ -17,12 +19,25 @@ use crate::support::operand::{Coefficient, float_output, optional_floats};
 ///
 /// With a `residual` it normalizes `input + residual`, rounded to `sum_dtype`, and `sum` can receive that. The default
 /// is the dtype of `sum` if it is given, and else the common dtype of the two.
-pub static NATIVE_LAYER_NORM: Op = Op::new("native_layer_norm", |args, plan| plan_norm(args, plan, true))
-    .params(params![
-        input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?,
-        *, residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?
-    ])
-    .in_place(IN_PLACE);
+#[op(in_place(out = input | residual, sum = input | residual), functions = false)]
+pub fn native_layer_norm(
+    plan: &mut Planner,
+    #[arg(dtypes(FLOATS), like(ending_in(input, &normalized_shape)?))] input: TensorRef,
+    normalized_shape: Vec<usize>,
+    #[arg(dims(..normalized_shape), dtypes(FLOATS))] weight: Option<TensorRef>,
+    #[arg(dims(..normalized_shape), dtypes(FLOATS))] bias: Option<TensorRef>,
+    #[arg(dtypes(FLOATS), default(1e-5))] eps: OperandRef,
+    #[arg(keyword_only, dims(..input), dtypes(FLOATS))] residual: Option<TensorRef>,
+    sum_dtype: Option<DataType>,
+    #[arg(like(input), dtype(out || input), dtypes(FLOATS), follows())] out: Out,
+    #[like(statistic(input, &normalized_shape, residual, sum_dtype, sum)?)] mean: Option<Out>,
+    #[like(mean)] rstd: Option<Out>,
+    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?))] sum: Option<Out>,
+) -> Result<()> {
+    let plain = rms(input, &normalized_shape, None, out);
+    let norm = Norm { centered: true, residual, weight, bias, sum, statistics: [mean, rstd], ..plain };
+    launch(plan, norm, Some(eps), sum_dtype)
+}
 
 /// Phase one of [`NATIVE_LAYER_NORM`], without a residual.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -57,12 +72,26 @@ pub fn native_layer_norm(
 }
 
 /// As [`NATIVE_LAYER_NORM`], for RMS norm: there is no mean, and `rstd` is `1 / sqrt(mean(input²) + eps)`.
-pub static NATIVE_RMS_NORM: Op = Op::new("native_rms_norm", |args, plan| plan_norm(args, plan, false))
-    .params(params![
-        input: Tensor, normalized_shape: Ints, weight: Tensor?, *, bias: Tensor?, eps: TensorOrScalar?,
-        residual: Tensor?, sum_dtype: DataType? => out: Tensor, rstd: Tensor?, sum: Tensor?
-    ])
-    .in_place(IN_PLACE);
+///
+/// `eps` defaults as for [`RMS_NORM`](crate::RMS_NORM).
+#[op(in_place(out = input | residual, sum = input | residual), functions = false)]
+pub fn native_rms_norm(
+    plan: &mut Planner,
+    #[arg(dtypes(FLOATS), like(ending_in(input, &normalized_shape)?))] input: TensorRef,
+    normalized_shape: Vec<usize>,
+    #[arg(dims(..normalized_shape), dtypes(FLOATS))] weight: Option<TensorRef>,
+    #[arg(keyword_only, dims(..normalized_shape), dtypes(FLOATS))] bias: Option<TensorRef>,
+    #[dtypes(FLOATS)] eps: Option<OperandRef>,
+    #[arg(dims(..input), dtypes(FLOATS))] residual: Option<TensorRef>,
+    sum_dtype: Option<DataType>,
+    #[arg(like(input), dtype(out || input), dtypes(FLOATS))] out: Out,
+    #[like(statistic(input, &normalized_shape, residual, sum_dtype, sum)?)] rstd: Option<Out>,
+    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?))] sum: Option<Out>,
+) -> Result<()> {
+    let norm =
+        Norm { residual, weight, bias, sum, statistics: [None, rstd], ..rms(input, &normalized_shape, None, out) };
+    launch(plan, norm, eps, sum_dtype)
+}
 
 /// Phase one of [`NATIVE_RMS_NORM`], without a residual.
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
@@ -95,31 +124,44 @@ pub fn native_rms_norm(
     .map(Into::into)
 }
 
-fn plan_norm(args: &PlanArgs, plan: &mut Planner, centered: bool) -> Result<()> {
-    let input = args.input::<TensorRef>(0)?.expect_dtype(FLOATS)?;
-    let (shape, dims) = (args.attr::<Vec<usize>>(0)?, input.dims());
-    let columns = normalized_columns(input, &shape)?;
-    let (weight, bias) = (optional_floats(args, 1, &shape)?, optional_floats(args, 2, &shape)?);
-    let residual = optional_floats(args, 4, dims)?;
-
-    let out = float_output(args, plan, 0, dims, input.dtype())?;
-    let rstd_index = 1 + usize::from(centered);
-    let (mut sum_dtype, mut sum) = (input.dtype(), None);
-    if let Some(residual) = residual {
-        let asked = args.attr::<Option<DataType>>(1)?.or(args.given_output(rstd_index + 1)?.map(|sum| sum.dtype()));
-        sum_dtype = asked.unwrap_or(promote(sum_dtype, residual.dtype()));
-        if !FLOATS.contains(&sum_dtype) {
-            let message = format!("`sum` and `sum_dtype` must be one of f32, f16, bf16, f64, but are {sum_dtype}");
-            return Err(Error::new(ErrorKind::WrongType, message));
-        }
-        sum = plan.optional_output(rstd_index + 1, dims, sum_dtype)?;
+/// What `input + residual` is rounded to.
+fn sum_type(
+    input: TensorType,
+    residual: Option<TensorType>,
+    asked: Option<DataType>,
+    sum: Option<TensorType>,
+) -> Result<DataType> {
+    let Some(residual) = residual else { return Ok(input.dtype()) };
+    let dtype = asked.or(sum.map(|sum| sum.dtype())).unwrap_or(promote(input.dtype(), residual.dtype()));
+    if !FLOATS.contains(&dtype) {
+        let message = format!("`sum` and `sum_dtype` must be one of f32, f16, bf16, f64, but are {dtype}");
+        return Err(Error::new(ErrorKind::WrongType, message));
     }
-    let wide = promote(wide_float([Some(input), residual]), sum_dtype);
-    let mut statistic = |index| {
-        let output = plan.optional_output(index, &statistic_dims(input, shape.len()), wide)?;
-        output.map(|output| plan.contiguous_target(output)).transpose()
-    };
-    let statistics = [if centered { statistic(1)? } else { None }, statistic(rstd_index)?];
-    let eps = Epsilon::Input(Coefficient::read(args, plan, 3, default_eps(centered, wide), wide)?);
-    Norm { centered, columns, wide, input, residual, sum_dtype, weight, bias, eps, out, sum, statistics }.launch(plan)
+    Ok(dtype)
+}
+
+/// The type that the norm computes in.
+fn wide_type(input: TensorType, residual: Option<TensorType>, sum: DataType) -> DataType {
+    [input.dtype(), residual.unwrap_or(input).dtype(), sum].into_iter().fold(DataType::F32, promote)
+}
+
+fn statistic(
+    input: TensorType,
+    shape: &[Dim],
+    residual: Option<TensorType>,
+    asked: Option<DataType>,
+    sum: Option<TensorType>,
+) -> Result<TensorType> {
+    TensorType::new(wide_type(input, residual, sum_type(input, residual, asked, sum)?), &statistic_dims(input, shape)?)
+}
+
+fn launch(plan: &mut Planner, mut norm: Norm, eps: Option<OperandRef>, asked: Option<DataType>) -> Result<()> {
+    let (input, residual) = (norm.input.into(), norm.residual.map(TensorType::from));
+    norm.sum_dtype = sum_type(input, residual, asked, norm.sum.map(TensorType::from))?;
+    norm.wide = wide_type(input, residual, norm.sum_dtype);
+    for statistic in norm.statistics.iter_mut().flatten() {
+        *statistic = plan.contiguous_target(*statistic)?;
+    }
+    norm.eps = Epsilon::Input(Coefficient::or(plan, eps, default_eps(norm.wide), norm.wide)?);
+    norm.launch(plan)
 }

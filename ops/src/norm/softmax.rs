@@ -1,10 +1,10 @@
 //! Softmax and its logarithm.
 
 use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Kernel, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{DataType, Result, Tensor, TensorRef};
+use oparg_macros::op;
+use oparg_runtime::{Kernel, Out, Planner};
+use oparg_tensor::{DataType, Result, TensorRef};
 
-use crate::only;
 use crate::support::dtypes::{FLOATS, compute_type};
 use crate::support::rows::{HEADERS, RowShare, axis_of, input_rows, move_to_end, output_rows};
 
@@ -18,40 +18,30 @@ const PART_COLUMNS: usize = 4096;
 const MAX_PARTS: usize = 512;
 
 /// `exp(input) / sum(exp(input))` along `dim`. A row that has a NaN, +inf, or only -inf gives NaNs.
-pub static SOFTMAX: Op = Op::new("softmax", |args, plan| plan_softmax(args, plan, false))
-    .params(params![input: Tensor, dim: Int => out: Tensor])
-    .in_place(&[("out", "input")]);
-
-/// Phase one of [`SOFTMAX`].
-pub fn softmax_get_workspace_size(device: &Device, input: &Tensor, dim: i64, out: &Tensor) -> Result<Executor> {
-    SOFTMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim), op_output!(out)))
-}
-
-/// [`SOFTMAX`] in one call.
-pub fn softmax(stream: &Stream, input: &Tensor, dim: i64) -> Result<Tensor> {
-    only(SOFTMAX.run(stream, (op_input!(input), op_attr!(dim))))
+#[op(in_place(out = input))]
+pub fn softmax(
+    plan: &mut Planner,
+    #[dtypes(FLOATS)] input: TensorRef,
+    dim: i64,
+    #[arg(like(input), follows())] out: Out,
+) -> Result<()> {
+    launch(plan, input, dim, out, false)
 }
 
 /// The logarithm of [`SOFTMAX`], which stays finite where that rounds to 0.
-pub static LOG_SOFTMAX: Op = Op::new("log_softmax", |args, plan| plan_softmax(args, plan, true))
-    .params(params![input: Tensor, dim: Int => out: Tensor])
-    .in_place(&[("out", "input")]);
-
-/// Phase one of [`LOG_SOFTMAX`].
-pub fn log_softmax_get_workspace_size(device: &Device, input: &Tensor, dim: i64, out: &Tensor) -> Result<Executor> {
-    LOG_SOFTMAX.get_workspace_size(device, (op_input!(input), op_attr!(dim), op_output!(out)))
+#[op(in_place(out = input))]
+pub fn log_softmax(
+    plan: &mut Planner,
+    #[dtypes(FLOATS)] input: TensorRef,
+    dim: i64,
+    #[arg(like(input), follows())] out: Out,
+) -> Result<()> {
+    launch(plan, input, dim, out, true)
 }
 
-/// [`LOG_SOFTMAX`] in one call.
-pub fn log_softmax(stream: &Stream, input: &Tensor, dim: i64) -> Result<Tensor> {
-    only(LOG_SOFTMAX.run(stream, (op_input!(input), op_attr!(dim))))
-}
-
-fn plan_softmax(args: &PlanArgs, plan: &mut Planner, log: bool) -> Result<()> {
-    let input = args.input::<TensorRef>(0)?.expect_dtype(FLOATS)?;
-    let axis = axis_of(input, args.attr(0)?)?;
+fn launch(plan: &mut Planner, input: TensorRef, dim: i64, out: TensorRef, log: bool) -> Result<()> {
+    let axis = axis_of(input.into(), dim)?;
     let (dtype, wide) = (input.dtype(), compute_type(input.dtype()));
-    let out = plan.output(0, input.dims(), dtype)?;
     if input.is_empty() {
         return Ok(());
     }

@@ -1,3 +1,5 @@
 //! Optimisers' steps.
 
-pub(crate) mod adamw;
+ops! {
+    adamw: ADAMW;
+}

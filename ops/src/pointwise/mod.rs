@@ -1,8 +1,11 @@
 //! Ops that work on each element by itself.
 
-pub(crate) mod arithmetic;
-pub(crate) mod comparisons;
-pub(crate) mod copy;
-pub(crate) mod foreach;
-pub(crate) mod formula;
-pub(crate) mod unary;
+mod formula;
+
+ops! {
+    arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;
+    comparisons: EQ NE LT LE GT GE LOGICAL_AND LOGICAL_OR LOGICAL_XOR LOGICAL_NOT WHERE;
+    unary: NEG ABS EXP LOG SQRT RSQRT ERF TANH SIGMOID RELU GELU SILU;
+    copy: COPY FILL;
+    foreach: FOREACH_ADD;
+}

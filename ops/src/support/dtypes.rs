@@ -1,14 +1,16 @@
 //! Sets of dtypes, and PyTorch's rules for mixing them.
 
-use oparg_runtime::PlanArgs;
+use oparg_runtime::TensorType;
 use oparg_tensor::DataType::{self, *};
-use oparg_tensor::{Result, TensorRef};
+use oparg_tensor::TensorRef;
 
 pub(crate) const FLOATS: &[DataType] = &[F32, F16, BF16, F64];
 /// The dtypes that PyTorch does arithmetic on.
 pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, Bool];
 /// Those, but for bool.
 pub(crate) const NUMBERS: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8];
+/// What indices and lengths may be.
+pub(crate) const INDICES: &[DataType] = &[I32, I64];
 /// Every dtype but bool.
 pub(crate) const ALL_NUMBERS: &[DataType] = DataType::ALL.split_at(I8 as usize).1;
 /// Floats of every width.
@@ -42,10 +44,9 @@ pub(crate) fn compute_type(dtype: DataType) -> DataType {
     if dtype.is_float() && dtype != F64 { F32 } else { dtype }
 }
 
-/// The dtype of the first output: `dtype`, or its compute type if the caller gave an output of that.
-pub(crate) fn own_or_wide(args: &PlanArgs, dtype: DataType) -> Result<DataType> {
-    let given = args.given_output(0)?.map(|output| output.dtype());
-    Ok(given.filter(|&given| given == compute_type(dtype)).unwrap_or(dtype))
+/// The dtype of `input`, or its compute type if the caller gave an `out` of that.
+pub(crate) fn own_or_wide(input: TensorType, out: Option<TensorType>) -> DataType {
+    out.map(|out| out.dtype()).filter(|&given| given == compute_type(input.dtype())).unwrap_or(input.dtype())
 }
 
 fn category(dtype: DataType) -> u8 {
@@ -61,15 +62,17 @@ pub(crate) fn promote(a: DataType, b: DataType) -> DataType {
     }
 }
 
-/// As `torch.result_type`: a tensor of rank 0 counts only if it is of a higher category.
-pub(crate) fn result_type(tensors: &[TensorRef]) -> DataType {
+/// As `torch.result_type`: a tensor of rank 0 counts only if it is of a higher category, and so does a scalar.
+pub(crate) fn result_type(operands: &[TensorType]) -> DataType {
     let of = |has_dims: bool| {
-        tensors.iter().filter(|tensor| (tensor.rank() > 0) == has_dims).map(|tensor| tensor.dtype()).reduce(promote)
+        let tensors = operands.iter().filter(|tensor| !tensor.is_scalar() && (tensor.rank() > 0) == has_dims);
+        tensors.map(TensorType::dtype).reduce(promote)
     };
-    match (of(true), of(false)) {
+    let of_tensors = match (of(true), of(false)) {
         (Some(ranked), Some(single)) if category(single) > category(ranked) => promote(ranked, single),
         (ranked, single) => ranked.or(single).unwrap_or(F32),
-    }
+    };
+    operands.iter().filter(|operand| operand.is_scalar()).map(TensorType::dtype).fold(of_tensors, promote_with_scalar)
 }
 
 /// The dtype of a tensor of `dtype` met with a scalar: as with a Python number, only its category counts.

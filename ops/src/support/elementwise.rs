@@ -55,69 +55,109 @@ pub unsafe fn elementwise<'a>(
     arguments.with_context(|context| unsafe { launch(plan, code, compute, context) })
 }
 
-unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, context: &OpArgContext<'_>) -> Result<()> {
-    let (inputs, axes) = (context.group(Group::Input), context.group(Group::Attr));
-    let outputs = context.group(Group::Output).len();
-    if inputs.len() + axes.len() + outputs != context.len() {
-        return Err(Error::invalid("an elementwise launch takes only inputs, axes and outputs"));
-    }
-    let mut lead: TensorRef = context.get(Group::Output, 0)?;
-    let mut views = SmallVec::<[TensorRef; 4]>::from_slice(&[lead]);
-    for index in 1..outputs {
-        views.push(context.get(Group::Output, index)?);
-        lead = std::cmp::max_by_key(views[index], lead, |view| (view.len(), view.rank()));
-    }
-    let is_shared: SmallVec<[bool; 8]> = views.iter().map(|view| view.len() != lead.len()).collect();
-    for view in views.iter_mut().filter(|_| outputs > 1) {
-        *view = view.broadcast_to(lead.dims())?;
-    }
-    for input in inputs.iter().filter(|input| input.kind() != Kind::Scalar) {
-        views.push(input.get::<TensorRef>()?.broadcast_to(lead.dims())?);
-    }
-    if let Some(packed) = views.iter().find(|view| view.dtype().bits() < 8) {
-        return Err(Error::invalid(format!("{packed} is {}, but elements must be whole bytes", packed.dtype())));
-    }
-    let tensors = views.len();
-    for axis in axes {
-        views.push(counting_along(plan, &lead, lead.axis(axis.get()?)?)?);
-    }
-    // The first view decides the order of the walk.
-    let walked = is_shared.iter().position(|shared| !shared).unwrap_or(0);
-    views.swap(0, walked);
-    TensorRef::coalesce(&mut views)?;
-    views.swap(0, walked);
+/// [`elementwise`] for a built-in op's code, which must be arithmetic on `x` and `y` alone.
+pub(crate) fn launch_code<'a>(
+    plan: &mut Planner,
+    code: &'static str,
+    compute: DataType,
+    mut inputs: impl Iterator<Item = OpArg<'a>>,
+    outputs: &'a [TensorRef],
+) -> Result<()> {
+    let mut context = OpArgContext::default();
+    inputs.try_for_each(|input| context.push(Group::Input, input))?;
+    outputs.iter().try_for_each(|output| context.push(Group::Output, OpArg::new(output)))?;
+    // SAFETY: `code` is one of this crate's constants, which are plain arithmetic.
+    unsafe { launch(plan, code, compute, &context) }
+}
 
-    let (last, len, width) = (views[0].rank() - 1, views[0].len(), vector_width(&views[..tensors]));
+/// # Safety
+/// As for [`elementwise`].
+unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, context: &OpArgContext<'_>) -> Result<()> {
+    let walk = Walk::new(plan, context)?;
+    let width = vector_width(walk.tensors());
+    let last = walk.views[0].rank() - 1;
+    // High ranks are rare, so they share one kernel.
     let rank = if last < 4 { last + 1 } else { MAX_RANK };
-    let padded = |view: &TensorRef| [&[0; MAX_RANK][last + 1..rank], view.strides()].concat();
-    let steps: Vec<_> = views[tensors..].iter().map(padded).collect();
-    let (written, mut read) = (&views[..outputs], views[outputs..].iter());
-    let (mut operands, mut launched) = (SmallVec::<[u32; 8]>::new(), OpArgContext::default());
-    for input in inputs {
-        let view = if input.kind() == Kind::Scalar { None } else { read.next() };
+    let padded_strides = |view: &TensorRef| [&[0; MAX_RANK][last + 1..rank], view.strides()].concat();
+    let axis_steps: Vec<_> = walk.views[walk.tensor_count..].iter().map(padded_strides).collect();
+    let (outputs, inputs) = walk.tensors().split_at(walk.is_shared.len());
+
+    let mut operands = SmallVec::<[u32; 8]>::new();
+    let mut arguments = OpArgContext::default();
+    let mut inputs = inputs.iter();
+    for &given in context.group(Group::Input) {
+        let view = if given.kind() == Kind::Scalar { None } else { inputs.next() };
         operands.push(match view {
             Some(view) if width > 1 && view.strides()[last] == 0 => operand(Role::Broadcast, view.dtype()),
             Some(view) => operand(Role::Input, view.dtype()),
             None => operand(Role::Scalar, compute),
         });
-        launched.push(Group::Input, view.map_or(*input, OpArg::new))?;
+        arguments.push(Group::Input, view.map_or(given, OpArg::new))?;
     }
-    for steps in &steps {
+    for steps in &axis_steps {
         operands.push(operand(Role::Axis, compute));
-        launched.push(Group::Attr, OpArg::new(&steps[..]))?;
+        arguments.push(Group::Attr, OpArg::new(&steps[..]))?;
     }
-    for (view, shared) in written.iter().zip(is_shared) {
-        operands.push(operand(if shared { Role::Shared } else { Role::Output }, view.dtype()));
-        launched.push(Group::Output, OpArg::new(view))?;
+    for (view, &is_shared) in outputs.iter().zip(&walk.is_shared) {
+        operands.push(operand(if is_shared { Role::Shared } else { Role::Output }, view.dtype()));
+        arguments.push(Group::Output, OpArg::new(view))?;
     }
 
     // Without vectors, a GPU thread takes several elements, to keep enough loads in flight.
-    let items = if width == 1 && plan.device().info().warp_size > 1 && tensors <= FEW_OPERANDS { 4 } else { 1 };
-    let kernel = KERNEL
-        .instantiate((compute, width, items, rank, plan.index_type(&views), &operands[..]))
-        .define("ELEMENT_CODE", code);
+    let is_gpu = plan.device().info().warp_size > 1;
+    let items = if width == 1 && is_gpu && walk.tensor_count <= FEW_OPERANDS { 4 } else { 1 };
+    let kernel = KERNEL.instantiate((compute, width, items, rank, plan.index_type(&walk.views), &operands[..]));
+    let grid = plan.grid_for(walk.views[0].len().div_ceil(width * items));
     // SAFETY: all views have equal dims and are aligned for `width`; the caller vouches for `code`.
-    unsafe { plan.launch(kernel, plan.grid_for(len.div_ceil(width * items)), &launched) }
+    unsafe { plan.launch(kernel.define("ELEMENT_CODE", code), grid, &arguments) }
+}
+
+/// The operands of a launch as views of equal dims, at the lowest rank that pairs up the same elements.
+struct Walk {
+    /// The outputs, then the input tensors, and then one view for each axis.
+    views: SmallVec<[TensorRef; 4]>,
+    tensor_count: usize,
+    /// For each output, whether it is smaller than the largest.
+    is_shared: SmallVec<[bool; 8]>,
+}
+
+impl Walk {
+    fn new(plan: &mut Planner, context: &OpArgContext<'_>) -> Result<Self> {
+        let [inputs, axes, outputs] = [Group::Input, Group::Attr, Group::Output].map(|group| context.group(group));
+        if inputs.len() + axes.len() + outputs.len() != context.len() {
+            return Err(Error::invalid("an elementwise launch takes only inputs, axes and outputs"));
+        }
+        let mut views = SmallVec::<[TensorRef; 4]>::new();
+        let mut largest: TensorRef = context.get(Group::Output, 0)?;
+        for index in 0..outputs.len() {
+            views.push(context.get(Group::Output, index)?);
+            largest = std::cmp::max_by_key(views[index], largest, |view| (view.len(), view.rank()));
+        }
+        let is_shared: SmallVec<[_; 8]> = views.iter().map(|view| view.len() != largest.len()).collect();
+        for view in views.iter_mut().filter(|_| outputs.len() > 1) {
+            *view = view.broadcast_to(largest.dims())?;
+        }
+        for input in inputs.iter().filter(|input| input.kind() != Kind::Scalar) {
+            views.push(input.get::<TensorRef>()?.broadcast_to(largest.dims())?);
+        }
+        if let Some(packed) = views.iter().find(|view| view.dtype().bits() < 8) {
+            return Err(Error::invalid(format!("{packed} is {}, but elements must be whole bytes", packed.dtype())));
+        }
+        let tensor_count = views.len();
+        for axis in axes {
+            views.push(counting_along(plan, &largest, largest.axis(axis.get()?)?)?);
+        }
+        // The first view decides the order of the walk, so a whole output takes that place meanwhile.
+        let whole = is_shared.iter().position(|shared| !shared).unwrap_or(0);
+        views.swap(0, whole);
+        TensorRef::coalesce(&mut views)?;
+        views.swap(0, whole);
+        Ok(Self { views, tensor_count, is_shared })
+    }
+
+    fn tensors(&self) -> &[TensorRef] {
+        &self.views[..self.tensor_count]
+    }
 }
 
 /// A view like `like` whose offsets are the indices along `axis`. No step uses it, so it takes no memory.
@@ -131,11 +171,8 @@ fn counting_along(plan: &mut Planner, like: &TensorRef, axis: usize) -> Result<T
 /// The most elements that a thread can move at once: 16 bytes of the narrowest dtype, if all allow it.
 fn vector_width(views: &[TensorRef]) -> usize {
     let sizes = views.iter().map(|view| view.dtype().bytes(1));
-    let width = sizes
-        .map(|size| 32 / size)
-        .min()
-        .unwrap_or(1)
-        .min(views.iter().map(|view| 16 / view.dtype().bytes(1)).max().unwrap_or(1));
+    let (narrowest, widest) = (sizes.clone().min().unwrap_or(1), sizes.max().unwrap_or(1));
+    let width = (16 / narrowest).min(32 / widest);
     // Every operand's vector is held in registers at once.
     let width = width.min(1 << (MAX_HELD_ELEMENTS / views.len()).max(1).ilog2());
     let fits = |view: &TensorRef| match *view.strides() {
@@ -145,23 +182,4 @@ fn vector_width(views: &[TensorRef]) -> usize {
         _ => view.is_vectorizable(width),
     };
     if views.iter().all(fits) { width } else { 1 }
-}
-
-/// The dims that all of `tensors` broadcast to, by NumPy's rule.
-pub(crate) fn broadcast_dims(tensors: &[TensorRef]) -> Result<SmallVec<[usize; MAX_RANK]>> {
-    let rank = tensors.iter().map(|tensor| tensor.rank()).max().unwrap_or(0);
-    let mut dims = SmallVec::from_elem(1, rank);
-    for tensor in tensors {
-        for (dim, &own) in dims.iter_mut().rev().zip(tensor.dims().iter().rev()).filter(|(_, own)| **own != 1) {
-            if *dim != 1 && *dim != own {
-                let all: Vec<_> = tensors.iter().map(|tensor| format!("{tensor} {:?}", tensor.dims())).collect();
-                return Err(Error::invalid(format!(
-                    "dims must be equal or 1, counted from the end, to broadcast: {}",
-                    all.join(", ")
-                )));
-            }
-            *dim = own;
-        }
-    }
-    Ok(dims)
 }

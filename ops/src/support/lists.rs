@@ -2,13 +2,11 @@
 
 use oparg_core::{Group, OpArg, OpArgContext, op_attr, op_input, op_output};
 use oparg_runtime::{Grid, Kernel, Planner};
-use oparg_tensor::{DataType, Error, Result, TensorRef};
+use oparg_tensor::{DataType, Result, TensorRef};
 use smallvec::SmallVec;
 
-use crate::pointwise::formula::launch_code;
 use crate::support::dtypes::compute_type;
-use crate::support::elementwise::HEADERS;
-use crate::support::operand::OperandRef;
+use crate::support::elementwise::{HEADERS, launch_code};
 
 static KERNEL: Kernel = Kernel::hip("over_lists", include_str!("lists.hip")).headers(HEADERS).launch_early();
 
@@ -37,14 +35,6 @@ struct Batch {
     blocks: usize,
 }
 
-/// Refuses a list that lacks a tensor for each of the `len` in the list `lead`.
-pub(crate) fn expect_len(name: &str, list: &[TensorRef], lead: &str, len: usize) -> Result<()> {
-    if list.len() == len {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("`{name}` must have {len} tensors, as `{lead}` has, but has {}", list.len())))
-}
-
 impl Lists<'_> {
     /// The dtypes of the first output list, each once.
     pub(crate) fn dtypes(&self) -> SmallVec<[DataType; 4]> {
@@ -64,7 +54,7 @@ impl Lists<'_> {
         plan: &mut Planner,
         code: &'static str,
         dtype: DataType,
-        scalars: &[OperandRef],
+        scalars: &[OpArg<'_>],
     ) -> Result<()> {
         let (threads, chunk_bytes) =
             if plan.device().info().warp_size == 1 { (1, HOST_CHUNK_BYTES) } else { (GPU_THREADS, GPU_CHUNK_BYTES) };
@@ -76,7 +66,7 @@ impl Lists<'_> {
             let kernel = KERNEL.instantiate((dtype, compute, reads, writes, capacity, &scalar_types[..]));
             let mut context =
                 OpArgContext::new((op_input!(&inputs), op_output!(&outputs), op_attr!(&sizes, &first_blocks, chunk)));
-            scalars.iter().try_for_each(|scalar| context.push(Group::Input, scalar.arg()))?;
+            scalars.iter().try_for_each(|&scalar| context.push(Group::Input, scalar))?;
             // SAFETY: each entry's tensors hold `sizes` neighbouring elements, and it has a block for each
             // chunk of them. `code` is one of this crate's constants, which are plain arithmetic.
             unsafe { plan.launch(kernel.define("ELEMENT_CODE", code), Grid::new(blocks, threads), &context) }
@@ -89,7 +79,7 @@ impl Lists<'_> {
             let entry: SmallVec<[_; 8]> = self.inputs.iter().chain(self.outputs).map(|list| list[index]).collect();
             let ((inputs, outputs), chunks) = (entry.split_at(reads), lead.len().div_ceil(chunk));
             if chunks > MAX_CHUNKS || !lie_alike(lead, &entry) {
-                let inputs = inputs.iter().map(OpArg::new).chain(scalars.iter().map(OperandRef::arg));
+                let inputs = inputs.iter().map(OpArg::new).chain(scalars.iter().copied());
                 launch_code(plan, code, compute, inputs, outputs)?;
                 continue;
             }

@@ -1,6 +1,6 @@
 //! Planning for kernels that pass over each row several times. `rows.h` is their side of it.
 
-use oparg_runtime::{Grid, Planner};
+use oparg_runtime::{Grid, Planner, TensorType};
 use oparg_tensor::{MAX_RANK, Result, TensorRef};
 
 pub(crate) const HEADERS: &[(&str, &str)] = &[("rows.h", include_str!("rows.h"))];
@@ -35,7 +35,7 @@ pub(crate) fn move_to_end(tensor: TensorRef, axis: usize) -> Result<TensorRef> {
 }
 
 /// The index of a dim that may be counted from the end. As in PyTorch, rank 0 counts as rank 1.
-pub(crate) fn axis_of(tensor: TensorRef, dim: i64) -> Result<usize> {
+pub(crate) fn axis_of(tensor: TensorType, dim: i64) -> Result<usize> {
     match (tensor.rank(), dim) {
         (0, 0 | -1) => Ok(0),
         _ => tensor.axis(dim).map_err(|error| error.context(format_args!("`dim` of {tensor}"))),

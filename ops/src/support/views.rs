@@ -1,7 +1,7 @@
 //! How kernels move elements: in vectors, or as words, which need one variant for each size rather than each dtype.
 
 use oparg_runtime::Planner;
-use oparg_tensor::{DataType, Result, TensorRef};
+use oparg_tensor::{DataType, Layout, Result, TensorRef};
 
 /// The unsigned dtype of this many bytes, or else the widest.
 pub(crate) fn word(bytes: usize) -> DataType {
@@ -39,4 +39,24 @@ pub(crate) fn reshaped_input(plan: &mut Planner, input: TensorRef, dims: &[usize
 /// An output with other dims, copied back afterwards if its strides do not allow that.
 pub(crate) fn reshaped_output(plan: &mut Planner, output: TensorRef, dims: &[usize]) -> Result<TensorRef> {
     output.reshape(dims).or_else(|_| plan.contiguous_target(output)?.reshape(dims))
+}
+
+/// Channels last if any of `tensors` has its dims in that order, as PyTorch chooses for images and volumes.
+pub(crate) fn suggested_layout(tensors: &[TensorRef]) -> Layout {
+    let is_channels_last = |tensor: &TensorRef| {
+        let (dims, strides) = (tensor.dims(), tensor.strides());
+        let mut least = strides[1];
+        // One channel of one pixel is in every layout, and then counts as row-major.
+        let is_next = |axis: usize| {
+            let is_in_order = least != 0 && strides[axis] >= least && (axis != 0 || least != strides[1]);
+            least = strides[axis] * dims[axis];
+            is_in_order
+        };
+        [1].into_iter().chain((2..dims.len()).rev()).chain([0]).all(is_next)
+    };
+    match tensors.iter().find(|tensor| matches!(tensor.rank(), 4 | 5) && is_channels_last(tensor)) {
+        Some(tensor) if tensor.rank() == 4 => Layout::Nhwc,
+        Some(_) => Layout::Ndhwc,
+        None => Layout::Nd,
+    }
 }

@@ -1,5 +1,9 @@
 //! Ops whose window slides over space.
 
-pub(crate) mod convolution;
-pub(crate) mod pooling;
-pub(crate) mod sliding;
+mod settings;
+mod sliding;
+
+ops! {
+    convolution: CONVOLUTION CONVOLUTION_GRAD_INPUT CONVOLUTION_GRAD_WEIGHT;
+    pooling: MAX_POOL AVG_POOL;
+}

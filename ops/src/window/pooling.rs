@@ -1,15 +1,16 @@
 //! Max and average pooling.
 
 use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Kernel, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{DataType, Error, Result, Tensor, TensorRef};
+use oparg_macros::op;
+use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
+use oparg_tensor::{DataType, Error, Result, TensorRef};
 
-use crate::only;
-use crate::support::dtypes::{compute_type, own_or_wide};
-use crate::window::sliding::{
-    DTYPES, Dims, HEADERS, Settings, Window, channel_width, channels, channels_last, grid_for, has_inner_channels,
-    padding, setting, spatial_rank,
+use super::settings::{Settings, for_each_dim, spatial_rank};
+use super::sliding::{
+    DTYPES, Dims, HEADERS, Window, channel_width, channels, channels_last, grid_for, has_inner_channels,
 };
+use crate::support::dtypes::{compute_type, own_or_wide};
+use crate::support::views::suggested_layout;
 
 const SOURCE: &str = include_str!("pooling.hip");
 static MAX_KERNEL: Kernel = Kernel::hip("max_pool", SOURCE).headers(HEADERS).launch_early();
@@ -17,126 +18,32 @@ static AVG_KERNEL: Kernel = Kernel::hip("avg_pool", SOURCE).headers(HEADERS).lau
 
 /// The maximum of each window over `input` `[batch, channels, space…]`, or NaN if it holds one.
 ///
-/// Lists are as for [`CONVOLUTION`](crate::CONVOLUTION), but `stride` is `kernel_size` by default. Padding never wins,
+/// Lists are as for [`CONVOLUTION`](crate::CONVOLUTION), but an empty `stride` is `kernel_size`. Padding never wins,
 /// unless `zero_padding` makes it compete as 0. The optional `indices`, i64 or i32, get the row-major offset in space
 /// of each first maximum, or -1 for padding. A window of nothing else gives -inf, or the lowest i64.
-pub static MAX_POOL: Op = Op::new("max_pool", plan_max_pool).params(params![
-    input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?,
-    *, zero_padding: Bool? => out: Tensor, indices: Tensor?
-]);
-
-/// Phase one of [`MAX_POOL`].
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn max_pool_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    kernel_size: &[usize],
-    stride: &[usize],
-    padding: &[usize],
-    dilation: &[usize],
-    ceil_mode: bool,
-    zero_padding: bool,
-    out: &Tensor,
-    indices: Option<&Tensor>,
-) -> Result<Executor> {
-    let attrs = op_attr!(kernel_size, stride, padding, dilation, ceil_mode, zero_padding);
-    MAX_POOL.get_workspace_size(device, (op_input!(input), attrs, op_output!(out, indices)))
-}
-
-/// [`MAX_POOL`] in one call: the maxima, and their indices.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
+#[op]
 pub fn max_pool(
-    stream: &Stream,
-    input: &Tensor,
-    kernel_size: &[usize],
-    stride: &[usize],
-    padding: &[usize],
-    dilation: &[usize],
-    ceil_mode: bool,
-    zero_padding: bool,
-) -> Result<(Tensor, Tensor)> {
-    let attrs = op_attr!(kernel_size, stride, padding, dilation, ceil_mode, zero_padding);
-    let outputs: [Tensor; 2] = MAX_POOL.run(stream, (op_input!(input), attrs))?.try_into().expect("it has two outputs");
-    Ok(outputs.into())
-}
-
-/// The mean of each window, with lists as for [`MAX_POOL`]. That of integers is truncated, and that of halves may go
-/// to an f32 `out`.
-///
-/// Padding counts as zeros, unless `count_include_pad` is false; a window of nothing else then gives 0. A positive
-/// `divisor_override` takes the place of the count.
-pub static AVG_POOL: Op = Op::new("avg_pool", plan_avg_pool).params(params![
-    input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, ceil_mode: Bool?, count_include_pad: Bool?,
-    divisor_override: Int? => out: Tensor
-]);
-
-/// Phase one of [`AVG_POOL`].
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn avg_pool_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    kernel_size: &[usize],
-    stride: &[usize],
-    padding: &[usize],
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: Option<i64>,
-    out: &Tensor,
-) -> Result<Executor> {
-    let attrs = op_attr!(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override);
-    AVG_POOL.get_workspace_size(device, (op_input!(input), attrs, op_output!(out)))
-}
-
-/// [`AVG_POOL`] in one call.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn avg_pool(
-    stream: &Stream,
-    input: &Tensor,
-    kernel_size: &[usize],
-    stride: &[usize],
-    padding: &[usize],
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: Option<i64>,
-) -> Result<Tensor> {
-    let attrs = op_attr!(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override);
-    only(AVG_POOL.run(stream, (op_input!(input), attrs)))
-}
-
-/// The input, the window and the output's dims. The first three attributes are the same for both ops.
-fn read(args: &PlanArgs, dilation_at: Option<usize>, ceil_mode_at: usize) -> Result<(TensorRef, Window, Dims)> {
-    let input = args.input::<TensorRef>(0)?.expect_dtype(DTYPES)?;
-    let count = spatial_rank(input, input.dims())?;
-    if input.dims()[2..].contains(&0) {
-        return Err(Error::invalid(format!("{input} must have no empty spatial dim, but has {:?}", input.dims())));
-    }
-    let taps = setting(args, 0, "kernel_size", count)?;
-    let taps = taps.ok_or_else(|| Error::invalid("`kernel_size` must have an entry, but has none"))?;
-    let settings = Settings {
-        taps: &taps,
-        stride: setting(args, 1, "stride", count)?.or_else(|| Some(taps.clone())),
-        padding: padding(args, 2, count)?,
-        dilation: dilation_at.map_or(Ok(None), |index| setting(args, index, "dilation", count))?,
-        ceil_mode: args.attr::<Option<bool>>(ceil_mode_at)?.unwrap_or(false),
-    };
-    let window = Window::new(input.dims(), &settings)?;
-    if i64::try_from(window.taps()).is_err() {
-        return Err(Error::invalid(format!("`kernel_size` must hold fewer than 2^63 elements, but is {taps:?}")));
-    }
-    let dims = window.output_dims(input.rank(), input.dims()[1]);
-    Ok((input, window, dims))
-}
-
-fn plan_max_pool(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (input, window, dims) = read(args, Some(3), 4)?;
-    let zero_padding = args.attr::<Option<bool>>(5)?.unwrap_or(false);
-    let is_narrow = args.given_output(1)?.is_some_and(|indices| indices.dtype() == DataType::I32);
-    if is_narrow && input.dims()[2..].iter().product::<usize>() > 1 << 31 {
+    plan: &mut Planner,
+    #[dtypes(DTYPES)] input: TensorRef,
+    #[rust(&[usize])] kernel_size: Vec<i64>,
+    #[arg(default([]), rust(&[usize]))] stride: Vec<i64>,
+    #[arg(default([0]), rust(&[usize]))] padding: Vec<i64>,
+    #[arg(default([1]), rust(&[usize]))] dilation: Vec<i64>,
+    #[default(false)] ceil_mode: bool,
+    #[arg(keyword_only, default(false))] zero_padding: bool,
+    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &dilation])?.dims(input, ceil_mode)?)]
+    #[arg(dtype(input), follows(suggested_layout(&[input])))]
+    out: Out,
+    #[arg(like(out), dtype(indices || I64), dtypes(I64, I32), follows(suggested_layout(&[input])))] indices: Option<
+        Out,
+    >,
+) -> Result<()> {
+    let window = Pooling::new(input.into(), [&kernel_size, &stride, &padding, &dilation])?.window(out)?;
+    let (dtype, id) = (input.dtype(), indices.map_or(DataType::I64, |indices| indices.dtype()));
+    if id == DataType::I32 && input.dims()[2..].iter().product::<usize>() > 1 << 31 {
         return Err(Error::invalid(format!("`indices` must be i64 for dims {:?}, but is i32", input.dims())));
     }
-    let (dtype, id) = (input.dtype(), if is_narrow { DataType::I32 } else { DataType::I64 });
-    let (input, out) = (channels_last(input)?, channels_last(plan.output(0, &dims, dtype)?)?);
-    let indices = plan.optional_output(1, &dims, id)?.map(channels_last).transpose()?;
+    let (input, out, indices) = (channels_last(input)?, channels_last(out)?, indices.map(channels_last).transpose()?);
 
     let width = channel_width(&[input, out], channels(&out));
     let index = window.index_type(plan, &[input, out, indices.unwrap_or(out)]);
@@ -147,20 +54,71 @@ fn plan_max_pool(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     unsafe { plan.launch(kernel, grid, (op_input!(input), op_output!(out, indices), attrs)) }
 }
 
-fn plan_avg_pool(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (input, window, dims) = read(args, None, 3)?;
-    let count_include_pad = args.attr::<Option<bool>>(4)?.unwrap_or(true);
-    let divisor = args.attr::<Option<i64>>(5)?;
-    if let Some(divisor @ ..=0) = divisor {
+/// The mean of each window, with lists as for [`MAX_POOL`]. That of integers is truncated, and that of halves may go
+/// to an f32 `out`.
+///
+/// Padding counts as zeros, unless `count_include_pad` is false; a window of nothing else then gives 0. A positive
+/// `divisor_override` takes the place of the count.
+#[op]
+pub fn avg_pool(
+    plan: &mut Planner,
+    #[dtypes(DTYPES)] input: TensorRef,
+    #[rust(&[usize])] kernel_size: Vec<i64>,
+    #[arg(default([]), rust(&[usize]))] stride: Vec<i64>,
+    #[arg(default([0]), rust(&[usize]))] padding: Vec<i64>,
+    #[default(false)] ceil_mode: bool,
+    #[default(true)] count_include_pad: bool,
+    divisor_override: Option<i64>,
+    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &[]])?.dims(input, ceil_mode)?)]
+    #[arg(dtype(own_or_wide(input, out)), follows(suggested_layout(&[input])))]
+    out: Out,
+) -> Result<()> {
+    let window = Pooling::new(input.into(), [&kernel_size, &stride, &padding, &[]])?.window(out)?;
+    if let Some(divisor @ ..=0) = divisor_override {
         return Err(Error::invalid(format!("`divisor_override` must be positive, but is {divisor}")));
     }
-    let dtype = input.dtype();
-    let (input, out) = (channels_last(input)?, channels_last(plan.output(0, &dims, own_or_wide(args, dtype)?)?)?);
+    let (dtype, input, out) = (input.dtype(), channels_last(input)?, channels_last(out)?);
 
     let (width, index) = (channel_width(&[input, out], channels(&out)), window.index_type(plan, &[input, out]));
     let kernel = AVG_KERNEL.instantiate(((dtype, compute_type(dtype), out.dtype()), width, out.rank(), index));
     let grid = grid_for(plan, out.len() / width, window.taps());
-    let attrs = op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor.unwrap_or(0));
+    let attrs =
+        op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor_override.unwrap_or(0));
     // SAFETY: `out` has the window's dims, vectors are aligned, and the kernel checks each place that it reads.
     unsafe { plan.launch(kernel, grid, (op_input!(input), op_output!(out), attrs)) }
+}
+
+/// The lists of either op, checked.
+struct Pooling {
+    taps: Dims,
+    settings: Settings,
+}
+
+impl Pooling {
+    fn new(input: TensorType, [kernel_size, stride, padding, dilation]: [&[i64]; 4]) -> Result<Self> {
+        let count = spatial_rank(input, input.dims())?;
+        if input.dims()[2..].contains(&0.into()) {
+            return Err(Error::invalid(format!("{input} must have no empty spatial dim, but has {:?}", input.dims())));
+        }
+        if kernel_size.is_empty() {
+            return Err(Error::invalid("`kernel_size` must have an entry, but has none"));
+        }
+        let taps = for_each_dim("kernel_size", kernel_size, count)?;
+        let stride = if stride.is_empty() { kernel_size } else { stride };
+        Ok(Self { taps, settings: Settings::new(count, [stride, padding, dilation])? })
+    }
+
+    fn dims(&self, input: TensorType, ceil_mode: bool) -> Result<Vec<Dim>> {
+        let taps: Vec<_> = self.taps.iter().map(|&taps| taps.into()).collect();
+        self.settings.output_dims(input.dims(), &taps, ceil_mode)
+    }
+
+    fn window(&self, out: TensorRef) -> Result<Window> {
+        let Self { taps, settings } = self;
+        let window = Window::new(out.dims(), taps, settings);
+        if i64::try_from(window.taps()).is_err() {
+            return Err(Error::invalid(format!("`kernel_size` must hold fewer than 2^63 elements, but is {taps:?}")));
+        }
+        Ok(window)
+    }
 }

@@ -5,10 +5,11 @@
 
 use bytemuck::{Pod, Zeroable};
 use oparg_core::ByValue;
-use oparg_runtime::{Grid, PlanArgs, Planner};
-use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
+use oparg_runtime::{Grid, Planner};
+use oparg_tensor::{DataType, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
+use super::settings::Settings;
 use crate::support::rows::{host_blocks, move_to_end};
 
 pub(crate) type Dims = SmallVec<[usize; MAX_RANK]>;
@@ -52,61 +53,6 @@ pub(crate) fn grid_for(plan: &Planner, count: usize, steps: usize) -> Grid {
     if plan.device().info().warp_size == 1 { Grid::new(host_blocks(count, steps), 1) } else { plan.grid_for(count) }
 }
 
-/// The number of spatial dims in a tensor of these dims.
-pub(crate) fn spatial_rank(name: impl std::fmt::Display, dims: &[usize]) -> Result<usize> {
-    if !(3..=MAX_RANK).contains(&dims.len()) {
-        let most = MAX_RANK - 2;
-        return Err(Error::invalid(format!(
-            "{name} must have a batch, channels and 1 to {most} spatial dims, but has dims {dims:?}"
-        )));
-    }
-    Ok(dims.len() - 2)
-}
-
-/// The attribute at `index`, with one entry for each of `count` dims. It is `None` if absent or empty.
-pub(crate) fn setting(args: &PlanArgs, index: usize, name: &str, count: usize) -> Result<Option<Dims>> {
-    let list = entries(args, index, name, 1)?;
-    match list.len() {
-        0 => Ok(None),
-        1 => Ok(Some(Dims::from_elem(list[0], count))),
-        len if len == count => Ok(Some(list)),
-        _ => Err(Error::invalid(format!(
-            "`{name}` must have one entry, or one for each of {count} spatial dims, but is {list:?}"
-        ))),
-    }
-}
-
-/// The attribute at `index`, as the padding before and after each of `count` dims.
-pub(crate) fn padding(args: &PlanArgs, index: usize, count: usize) -> Result<[Dims; 2]> {
-    let list = entries(args, index, "padding", 0)?;
-    match list.len() {
-        0 | 1 => Ok([0, 1].map(|_| Dims::from_elem(list.first().copied().unwrap_or(0), count))),
-        len if len == count => Ok([list.clone(), list]),
-        len if len == 2 * count => Ok([list[..count].into(), list[count..].into()]),
-        _ => Err(Error::invalid(format!(
-            "`padding` must have one entry, or one or two for each of {count} spatial dims, but is {list:?}"
-        ))),
-    }
-}
-
-fn entries(args: &PlanArgs, index: usize, name: &str, least: i64) -> Result<Dims> {
-    let list = args.attr::<Option<Vec<i64>>>(index)?.unwrap_or_default();
-    if list.iter().any(|entry| !(least..=i32::MAX.into()).contains(entry)) {
-        return Err(Error::invalid(format!("`{name}` must be from {least} to {}, but is {list:?}", i32::MAX)));
-    }
-    Ok(list.into_iter().map(|entry| entry as usize).collect())
-}
-
-/// What a caller says of a window, for each spatial dim. Strides and dilations are 1 by default.
-pub(crate) struct Settings<'a> {
-    pub taps: &'a [usize],
-    pub stride: Option<Dims>,
-    pub padding: [Dims; 2],
-    pub dilation: Option<Dims>,
-    /// Whether a last window counts that starts in the input and reaches past the padding.
-    pub ceil_mode: bool,
-}
-
 /// Along one dim, tap `t` of output `o` reads the input at `offset + o * stride + t * dilation`.
 /// The dilation of a flipped window is negative.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -132,40 +78,20 @@ impl Slide {
 pub(crate) struct Window(pub SmallVec<[Slide; MAX_RANK]>);
 
 impl Window {
-    /// The window over an input of `[batch, channels, space…]`. No dim is over 2^56.
-    pub(crate) fn new(input: &[usize], settings: &Settings) -> Result<Self> {
-        let Settings { taps, stride, padding: [before, after], dilation, ceil_mode } = settings;
-        let mut slides = SmallVec::from_elem(Slide::identity(1), 1 + filled_rank(input.len()) - input.len());
-        slides[0] = Slide::identity(input[0]);
-        for (axis, &size) in input[2..].iter().enumerate() {
-            let [stride, dilation] = [stride, dilation].map(|list| list.as_ref().map_or(1, |list| list[axis]));
-            let (start_limit, padded) = (before[axis] + size, before[axis] + size + after[axis]);
-            let reach = (taps[axis] - 1).saturating_mul(dilation).min(1 << 60) + 1;
-            let (room, step) = (padded as i64 - reach as i64, stride as i64);
-            let whole = room.div_euclid(step) + 1;
-            let outputs = whole + i64::from(*ceil_mode && room % step != 0 && whole * step < start_limit as i64);
-            if outputs < 1 {
-                return Err(Error::invalid(format!(
-                    "the window must fit the padded input, but along dim {} of {input:?} it spans {reach} of {padded}",
-                    axis + 2
-                )));
-            }
-            slides.push(Slide {
-                outputs,
-                taps: taps[axis] as i64,
-                stride: step,
-                dilation: dilation as i64,
-                offset: -(before[axis] as i64),
-                padding_after: after[axis] as i64,
-            });
-        }
-        Ok(Self(slides))
-    }
-
-    /// The dims of the output, for an input of this rank.
-    pub(crate) fn output_dims(&self, rank: usize, channels: usize) -> Dims {
-        let space = self.0[self.0.len() + 2 - rank..].iter().map(|slide| slide.outputs as usize);
-        [self.0[0].outputs as usize, channels].into_iter().chain(space).collect()
+    /// The window that gives an `output` of `[batch, channels, space…]`.
+    pub(crate) fn new(output: &[usize], taps: &[usize], settings: &Settings) -> Self {
+        let Settings { stride, padding: [before, after], dilation } = settings;
+        let mut slides = SmallVec::from_elem(Slide::identity(1), 1 + filled_rank(output.len()) - output.len());
+        slides[0] = Slide::identity(output[0]);
+        slides.extend(output[2..].iter().enumerate().map(|(axis, &outputs)| Slide {
+            outputs: outputs as i64,
+            taps: taps[axis] as i64,
+            stride: stride[axis] as i64,
+            dilation: dilation[axis] as i64,
+            offset: -(before[axis] as i64),
+            padding_after: after[axis] as i64,
+        }));
+        Self(slides)
     }
 
     /// With the taps in the opposite order.

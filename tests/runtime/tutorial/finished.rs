@@ -1,5 +1,4 @@
-use oparg::{DataType, Kernel, Op, PlanArgs, Planner, Result, ScalarRef, TensorRef};
-use oparg::{op_attr, op_input, op_output, params};
+use oparg::{Kernel, Out, Planner, Result, ScalarRef, TensorRef, op, op_attr, op_input, op_output};
 
 const SOURCE: &str = "
 template <class T>
@@ -12,15 +11,13 @@ __global__ void leaky_relu(const T* x, float slope, T* out, long long n) {
 static KERNEL: Kernel = Kernel::hip("leaky_relu", SOURCE);
 
 /// `x` where it is positive, and `slope * x` elsewhere.
-pub static LEAKY_RELU: Op = Op::new("leaky_relu", plan).params(params![x: Tensor, slope: Scalar => out: Tensor]);
-
-const DTYPES: &[DataType] = &[DataType::F32, DataType::F16];
-
-fn plan(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let x = args.input::<TensorRef>(0)?.expect_dtype(DTYPES)?;
-    let x = plan.contiguous(x)?; // itself, or a copy in the workspace
-    let slope: ScalarRef = args.input(1)?;
-    let out = plan.contiguous_output(0, x.dims(), x.dtype())?;
+#[op]
+pub fn leaky_relu(
+    plan: &mut Planner,
+    #[arg(dtypes(F32, F16), contiguous)] x: TensorRef,
+    slope: ScalarRef,
+    #[arg(like(x), contiguous)] out: Out,
+) -> Result<()> {
     let arguments = (op_input!(x, slope), op_output!(out), op_attr!(x.len()));
     // SAFETY: `x` and `out` hold `x.len()` contiguous elements, and the kernel touches no more.
     unsafe { plan.launch(KERNEL.instantiate(x.dtype()), plan.grid_for(x.len()), arguments) }
@@ -31,10 +28,10 @@ fn both_phases() -> Result<()> {
     let device = oparg::Device::from_env()?; // the first GPU, or else the CPU
     let stream = device.stream()?;
     let x = device.tensor(&[2, 2], &[1f32, -2.0, -4.0, 8.0])?;
-    let (slope, out) = (oparg::Scalar::from(0.5), device.zeros(DataType::F32, &[2, 2])?);
+    let out = device.zeros(oparg::DataType::F32, &[2, 2])?;
 
     // Phase one checks, compiles and plans. Phase two only launches.
-    let executor = LEAKY_RELU.get_workspace_size(&device, (op_input!(&x, slope), op_output!(&out)))?;
+    let executor = leaky_relu_get_workspace_size(&device, &x, 0.5.into(), &out)?;
     let workspace = device.alloc(executor.workspace_size())?;
     executor.execute(&workspace, &stream)?;
     assert_eq!(out.to_vec::<f32>()?, [1.0, -1.0, -2.0, 8.0]);
@@ -46,17 +43,16 @@ fn matches_a_reference() {
     use oparg::testing::Check;
 
     Check::new(&LEAKY_RELU, |[x, slope]| [x.map(|value| if value > 0.0 { value } else { slope.at(&[]) * value })])
-        .dtypes(DTYPES)
+        .dtypes(&[oparg::DataType::F32, oparg::DataType::F16])
         .run();
 }
 
 #[test]
 fn print_the_plan() -> Result<()> {
-    let geometry = oparg::Geometry::contiguous(DataType::F16, &[512, 512])?;
+    let geometry = oparg::Geometry::contiguous(oparg::DataType::F16, &[512, 512])?;
     let out = oparg::Tensor::without_storage(geometry);
-    let (x, slope) = (out.transpose(0, 1)?, oparg::Scalar::from(0.5));
     let device = oparg::Device::new("host")?;
-    let executor = LEAKY_RELU.get_workspace_size(&device, (op_input!(&x, slope), op_output!(&out)))?;
+    let executor = leaky_relu_get_workspace_size(&device, &out.transpose(0, 1)?, 0.5.into(), &out)?;
     println!("{executor}");
     assert_eq!(executor.workspace_size(), 512 * 512 * 2);
     Ok(())

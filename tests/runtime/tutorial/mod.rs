@@ -1,6 +1,5 @@
 //! The tutorial's blocks make one file, so they cannot be doctests. `finished.rs` is that file.
 
-#[expect(unreachable_pub, reason = "in the tutorial it is a crate")]
 mod finished;
 
 fn blocks(language: &str) -> Vec<&'static str> {

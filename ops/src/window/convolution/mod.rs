@@ -6,14 +6,17 @@ mod direct;
 mod phases;
 mod slices;
 
-use oparg_core::{op_attr, op_input, op_output};
-use oparg_runtime::{Device, Executor, Op, PlanArgs, Planner, Stream, params};
-use oparg_tensor::{Error, Geometry, Result, Tensor, TensorRef};
+use oparg_core::{ImplMode, op_input, op_output};
+use oparg_macros::op;
+use oparg_runtime::{Dim, Out, Planner, TensorType};
+use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use self::correlation::Correlation;
+use super::settings::{Settings, spatial_rank};
+use super::sliding::{DTYPES, Window, channels_last};
+use crate::COPY;
 use crate::support::dtypes::own_or_wide;
-use crate::window::sliding::{DTYPES, Dims, Settings, Window, channels_last, padding, setting, spatial_rank};
-use crate::{COPY, only};
+use crate::support::views::suggested_layout;
 
 /// Slides `weight` `[filters, channels / groups, taps…]` over `input` `[batch, channels, space…]`, and adds the
 /// optional `bias` `[filters]`, as PyTorch's `conv1d`, `conv2d` and `conv3d` do.
@@ -22,162 +25,140 @@ use crate::{COPY, only};
 /// before each dim and then what goes after each. With `flip` the taps are reversed, as in a mathematical convolution.
 ///
 /// Halves add up in f32, and may go to an f32 `out`. Impl modes are as for [`MATMUL`](crate::MATMUL).
-pub static CONVOLUTION: Op = Op::new("convolution", plan_convolution).params(params![
-    input: Tensor, weight: Tensor, bias: Tensor?, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    *, flip: Bool? => out: Tensor
-]);
-
-/// The gradient of [`CONVOLUTION`] for an input of dims `input_size`, as `torch.nn.grad.conv2d_input`. It is also the
-/// transposed convolution of `grad_output`.
-pub static CONVOLUTION_GRAD_INPUT: Op = Op::new("convolution_grad_input", plan_grad_input).params(params![
-    input_size: Ints, weight: Tensor, grad_output: Tensor, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    *, flip: Bool? => out: Tensor
-]);
-
-/// The gradient of [`CONVOLUTION`] for a weight of dims `weight_size`, as `torch.nn.grad.conv2d_weight`.
-pub static CONVOLUTION_GRAD_WEIGHT: Op = Op::new("convolution_grad_weight", plan_grad_weight).params(params![
-    input: Tensor, weight_size: Ints, grad_output: Tensor, stride: Ints?, padding: Ints?, dilation: Ints?, groups: Int?,
-    *, flip: Bool? => out: Tensor
-]);
-
-/// Declares an op's two functions. Its own arguments come before the settings that all three ops share.
-macro_rules! functions {
-    ($($op:ident $call:ident $phase_one:ident($($name:ident: $type:ty),*)
-       = [$($input:ident),*] [$($size:ident)?];)*) => {$(
-        #[doc = concat!("Phase one of [`", stringify!($op), "`].")]
-        #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-        pub fn $phase_one(
-            device: &Device, $($name: $type,)*
-            stride: &[usize], padding: &[usize], dilation: &[usize], groups: usize, flip: bool, out: &Tensor,
-        ) -> Result<Executor> {
-            let attrs = op_attr!($($size,)? stride, padding, dilation, groups, flip);
-            $op.get_workspace_size(device, (op_input!($($input),*), attrs, op_output!(out)))
-        }
-
-        #[doc = concat!("[`", stringify!($op), "`] in one call.")]
-        #[expect(clippy::too_many_arguments, reason = "they are the op's")]
-        pub fn $call(
-            stream: &Stream, $($name: $type,)*
-            stride: &[usize], padding: &[usize], dilation: &[usize], groups: usize, flip: bool,
-        ) -> Result<Tensor> {
-            let attrs = op_attr!($($size,)? stride, padding, dilation, groups, flip);
-            only($op.run(stream, (op_input!($($input),*), attrs)))
-        }
-    )*};
-}
-
-functions! {
-    CONVOLUTION convolution convolution_get_workspace_size
-        (input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) = [input, weight, bias] [];
-    CONVOLUTION_GRAD_INPUT convolution_grad_input convolution_grad_input_get_workspace_size
-        (input_size: &[usize], weight: &Tensor, grad_output: &Tensor) = [weight, grad_output] [input_size];
-    CONVOLUTION_GRAD_WEIGHT convolution_grad_weight convolution_grad_weight_get_workspace_size
-        (input: &Tensor, weight_size: &[usize], grad_output: &Tensor) = [input, grad_output] [weight_size];
-}
-
-fn plan_convolution(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (input, weight) = operands(args)?;
-    let shape = Shape::read(args, 0, ("`input`", input.dims()), ("`weight`", weight.dims()))?;
-    let bias = args.input::<Option<TensorRef>>(2)?;
-    let bias = bias.map(|bias| bias.expect_dtype(&[input.dtype()])?.expect_dims(&weight.dims()[..1])).transpose()?;
-    let out = plan.output(0, &shape.output, own_or_wide(args, input.dtype())?)?;
-    match bias {
-        _ if !input.is_empty() && !out.is_empty() => {
-            shape.correlation(args, input, weight, out)?.write_output(plan, bias)
-        }
+#[op]
+pub fn convolution(
+    plan: &mut Planner,
+    mode: ImplMode,
+    #[dtypes(DTYPES)] input: TensorRef,
+    #[dtype(input)] weight: TensorRef,
+    #[dtype(input)] bias: Option<TensorRef>,
+    #[arg(default([1]), rust(&[usize]))] stride: Vec<i64>,
+    #[arg(default([0]), rust(&[usize]))] padding: Vec<i64>,
+    #[arg(default([1]), rust(&[usize]))] dilation: Vec<i64>,
+    #[arg(default(1), rust(usize))] groups: i64,
+    #[arg(keyword_only, default(false))] flip: bool,
+    #[dims(..output_dims(("`input`", input.dims()), ("`weight`", weight.dims()), [&stride, &padding, &dilation], groups)?)]
+    #[arg(dtype(own_or_wide(input, out)), follows(suggested_layout(&[input, weight])))]
+    out: Out,
+) -> Result<()> {
+    let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
+    match bias.map(|bias| bias.expect_dims(&weight.dims()[..1])).transpose()? {
+        _ if !input.is_empty() && !out.is_empty() => sliding.correlation(input, weight, out)?.write_output(plan, bias),
         Some(bias) => plan.call(&COPY, (op_input!(bias), op_output!(channels_last(out)?))).map(drop),
         None => plan.zero(out),
     }
 }
 
-fn plan_grad_input(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (weight, grad_output) = operands(args)?;
-    let size = size(args, weight, "`input_size`")?;
-    let shape = Shape::read(args, 1, ("`input_size`", size.dims()), ("`weight`", weight.dims()))?;
-    grad_output.expect_dims(&shape.output)?;
-    let out = plan.output(0, size.dims(), own_or_wide(args, weight.dtype())?)?;
+/// The gradient of [`CONVOLUTION`] for an input of dims `input_size`, as `torch.nn.grad.conv2d_input`. It is also the
+/// transposed convolution of `grad_output`.
+#[op]
+pub fn convolution_grad_input(
+    plan: &mut Planner,
+    mode: ImplMode,
+    input_size: Vec<usize>,
+    #[dtypes(DTYPES)] weight: TensorRef,
+    #[dtype(weight)]
+    #[dims(..output_dims(
+        given("`input_size`", &input_size)?, ("`weight`", weight.dims()), [&stride, &padding, &dilation], groups,
+    )?)]
+    grad_output: TensorRef,
+    #[arg(default([1]), rust(&[usize]))] stride: Vec<i64>,
+    #[arg(default([0]), rust(&[usize]))] padding: Vec<i64>,
+    #[arg(default([1]), rust(&[usize]))] dilation: Vec<i64>,
+    #[arg(default(1), rust(usize))] groups: i64,
+    #[arg(keyword_only, default(false))] flip: bool,
+    #[arg(dims(..input_size), dtype(own_or_wide(weight, out)), follows(suggested_layout(&[grad_output, weight])))]
+    out: Out,
+) -> Result<()> {
     if out.is_empty() || grad_output.is_empty() {
         return plan.zero(out);
     }
-    phases::write_input(plan, &shape.correlation(args, out, weight, grad_output)?)
+    let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
+    phases::write_input(plan, &sliding.correlation(out, weight, grad_output)?)
 }
 
-fn plan_grad_weight(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-    let (input, grad_output) = operands(args)?;
-    let size = size(args, input, "`weight_size`")?;
-    let shape = Shape::read(args, 1, ("`input`", input.dims()), ("`weight_size`", size.dims()))?;
-    grad_output.expect_dims(&shape.output)?;
-    let out = plan.output(0, size.dims(), own_or_wide(args, input.dtype())?)?;
+/// The gradient of [`CONVOLUTION`] for a weight of dims `weight_size`, as `torch.nn.grad.conv2d_weight`.
+#[op]
+pub fn convolution_grad_weight(
+    plan: &mut Planner,
+    mode: ImplMode,
+    #[dtypes(DTYPES)] input: TensorRef,
+    weight_size: Vec<usize>,
+    #[dtype(input)]
+    #[dims(..output_dims(
+        ("`input`", input.dims()), given("`weight_size`", &weight_size)?, [&stride, &padding, &dilation], groups,
+    )?)]
+    grad_output: TensorRef,
+    #[arg(default([1]), rust(&[usize]))] stride: Vec<i64>,
+    #[arg(default([0]), rust(&[usize]))] padding: Vec<i64>,
+    #[arg(default([1]), rust(&[usize]))] dilation: Vec<i64>,
+    #[arg(default(1), rust(usize))] groups: i64,
+    #[arg(keyword_only, default(false))] flip: bool,
+    #[arg(dims(..weight_size), dtype(own_or_wide(input, out)), follows(suggested_layout(&[input])))] out: Out,
+) -> Result<()> {
     if input.is_empty() || grad_output.is_empty() {
         return plan.zero(out);
     }
-    shape.correlation(args, input, out, grad_output)?.write_filter(plan)
-}
-
-/// The first two inputs, which have one dtype.
-fn operands(args: &PlanArgs) -> Result<(TensorRef, TensorRef)> {
-    let first = args.input::<TensorRef>(0)?.expect_dtype(DTYPES)?;
-    let second = args.input::<TensorRef>(1)?.expect_dtype(&[first.dtype()]);
-    Ok((first, second.map_err(|error| error.context(format_args!("to match {first}")))?))
-}
-
-/// The first attribute, if a tensor can have those dims.
-fn size(args: &PlanArgs, like: TensorRef, name: &str) -> Result<Geometry> {
-    Geometry::contiguous(like.dtype(), &args.attr::<Vec<usize>>(0)?).map_err(|error| error.context(name))
+    let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
+    sliding.correlation(input, out, grad_output)?.write_filter(plan)
 }
 
 /// An argument's name, and the dims that it has or gives.
-type Named<'a> = (&'a str, &'a [usize]);
+type Named<'a> = (&'a str, &'a [Dim]);
 
-/// What follows from the settings, and the dims of the input and the weight.
-struct Shape {
-    window: Window,
-    groups: usize,
-    output: Dims,
+/// Dims that an attribute gives, if a tensor can have them.
+fn given<'a>(name: &'a str, dims: &'a [Dim]) -> Result<Named<'a>> {
+    TensorType::new(DataType::U8, dims).map(|_| (name, dims)).map_err(|error| error.context(name))
 }
 
-impl Shape {
-    /// The settings are the attributes from `first` on.
-    fn read(args: &PlanArgs, first: usize, (input_name, input): Named, (weight_name, weight): Named) -> Result<Self> {
-        let refuse = |rule: &str| {
-            Err(Error::invalid(format!("{rule}, but {input_name} is {input:?} and {weight_name} is {weight:?}")))
-        };
-        let count = spatial_rank(input_name, input)?;
-        if weight.len() != input.len() || weight[2..].contains(&0) {
-            return refuse("the weight must have the input's rank, and a tap along each spatial dim");
-        }
-        let groups = match args.attr::<Option<i64>>(first + 3)?.unwrap_or(1) {
-            groups @ 1.. => groups as usize,
-            groups => return Err(Error::invalid(format!("`groups` must be at least 1, but is {groups}"))),
-        };
-        if weight[1].checked_mul(groups) != Some(input[1]) {
-            return refuse(&format!("the input must have `groups` ({groups}) times the weight's channels (dim 1)"));
-        }
-        if !weight[0].is_multiple_of(groups) {
-            return refuse(&format!("`groups` ({groups}) must divide the weight's filters (dim 0)"));
-        }
-        let settings = Settings {
-            taps: &weight[2..],
-            stride: setting(args, first, "stride", count)?,
-            padding: padding(args, first + 1, count)?,
-            dilation: setting(args, first + 2, "dilation", count)?,
-            ceil_mode: false,
-        };
-        let window = Window::new(input, &settings)?;
-        let window = if args.attr::<Option<bool>>(first + 4)? == Some(true) { window.flipped() } else { window };
-        Ok(Self { output: window.output_dims(input.len(), weight[0]), window, groups })
+/// The shape rule of a convolution. `lists` are its stride, padding and dilation.
+fn output_dims(
+    (input_name, input): Named,
+    (weight_name, weight): Named,
+    lists: [&[i64]; 3],
+    groups: i64,
+) -> Result<Vec<Dim>> {
+    let refuse = |rule: &str| {
+        Err(Error::invalid(format!("{rule}, but {input_name} is {input:?} and {weight_name} is {weight:?}")))
+    };
+    let count = spatial_rank(input_name, input)?;
+    if weight.len() != input.len() || weight[2..].contains(&0.into()) {
+        return refuse("the weight must have the input's rank, and a tap along each spatial dim");
     }
+    if groups < 1 {
+        return Err(Error::invalid(format!("`groups` must be at least 1, but is {groups}")));
+    }
+    if weight[1] * groups != input[1] {
+        return refuse(&format!("the input must have `groups` ({groups}) times the weight's channels (dim 1)"));
+    }
+    if weight[0] % groups != 0 {
+        return refuse(&format!("`groups` ({groups}) must divide the weight's filters (dim 0)"));
+    }
+    let mut dims = Settings::new(count, lists)?.output_dims(input, &weight[2..], false)?;
+    dims[1] = weight[0];
+    Ok(dims)
+}
 
+/// The arguments that all three ops have, which [`output_dims`] has checked.
+struct Sliding<'a> {
+    lists: [&'a [i64]; 3],
+    groups: i64,
+    flip: bool,
+    mode: ImplMode,
+}
+
+impl Sliding<'_> {
     /// It takes the tensors in their forward roles.
-    fn correlation(self, args: &PlanArgs, input: TensorRef, weight: TensorRef, out: TensorRef) -> Result<Correlation> {
+    fn correlation(self, input: TensorRef, weight: TensorRef, out: TensorRef) -> Result<Correlation> {
+        let window = Window::new(out.dims(), &weight.dims()[2..], &Settings::new(input.rank() - 2, self.lists)?);
         Ok(Correlation {
             input: channels_last(input)?,
             filter: channels_last(weight)?,
             output: channels_last(out)?,
-            window: self.window,
-            groups: self.groups,
+            window: if self.flip { window.flipped() } else { window },
+            groups: self.groups as usize,
             is_transposed: false,
-            mode: args.impl_mode(),
+            mode: self.mode,
         })
     }
 }
