@@ -5,9 +5,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
+use oparg_core::MemoryFormat;
 use oparg_runtime::internal::outline;
 use oparg_runtime::{Device, Executor, Op, Repeatable, Workspace};
-use oparg_tensor::{DataType, Error, Geometry, Result};
+use oparg_tensor::{DataType, Error, Geometry, MAX_RANK, Result};
 
 use crate::abi::{Shape, Value};
 use crate::handle::{Handle, Held};
@@ -151,7 +152,7 @@ pub unsafe fn plan(
     values: &[Value],
     resolve: Resolved,
 ) -> Result<(Option<&'static Op>, Device, Executor)> {
-    let call = Call { op, device, values, resolve, only_shapes: false };
+    let call = Call { op, device, values, resolve, only_shapes: false, memory_format: MemoryFormat::default() };
     // SAFETY: the caller's promise.
     Ok((Some(op), device, unsafe { call.with_context(|context| op.get_workspace_size(&device, context)) }?))
 }
@@ -162,12 +163,28 @@ pub unsafe fn plan(
 /// # Safety
 /// As for [`plan`]. The pointers are null or can be read and written.
 pub unsafe fn infer_outputs(
-    (op, device, values, resolve): (&'static Op, Device, &[Value], Resolved),
+    call: (&'static Op, Device, &[Value], Resolved),
     workspace_size: *mut usize,
     shapes: *mut Shape,
     count: *mut usize,
 ) -> Result<()> {
-    let call = Call { op, device, values, resolve, only_shapes: true };
+    // SAFETY: the caller's promise.
+    unsafe { infer_geometries(call, MemoryFormat::default(), workspace_size, shapes, count, |shape, _| shape) }
+}
+
+/// As [`infer_outputs`], where `describe` makes what is written of each output from its shape and its strides.
+///
+/// # Safety
+/// As for [`infer_outputs`].
+pub unsafe fn infer_geometries<T>(
+    (op, device, values, resolve): (&'static Op, Device, &[Value], Resolved),
+    memory_format: MemoryFormat,
+    workspace_size: *mut usize,
+    shapes: *mut T,
+    count: *mut usize,
+    describe: fn(Shape, [i64; MAX_RANK]) -> T,
+) -> Result<()> {
+    let call = Call { op, device, values, resolve, only_shapes: true, memory_format };
     // SAFETY: the caller's promise.
     unsafe {
         let count = count.as_mut().ok_or_else(|| null("shapeCount"))?;
@@ -175,16 +192,19 @@ pub unsafe fn infer_outputs(
         let executor = call.with_context(|context| outline(op, device, context))?;
         let outputs = executor.omitted_outputs();
         for (index, output) in outputs.iter().enumerate().take(room) {
-            out(shapes.wrapping_add(index), shape_of(output), "shapes")?;
+            out(shapes.wrapping_add(index), describe(shape_of(output), padded(output.1.strides())), "shapes")?;
         }
         (*size, *count) = (executor.workspace_size(), outputs.len());
     }
     Ok(())
 }
 
+fn padded(sizes: &[usize]) -> [i64; MAX_RANK] {
+    std::array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size as i64))
+}
+
 fn shape_of(&(index, geometry): &(usize, Geometry)) -> Shape {
-    let dims = std::array::from_fn(|axis| geometry.dims().get(axis).map_or(0, |&dim| dim as i64));
-    Shape { output: index as i32, dtype: geometry.dtype() as i32, rank: geometry.rank(), dims }
+    Shape { output: index as i32, dtype: geometry.dtype() as i32, rank: geometry.rank(), dims: padded(geometry.dims()) }
 }
 
 /// Phase two.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
-use std::ptr::null;
+use std::ptr::{from_ref, null};
 use std::sync::OnceLock;
 
 use oparg_core::OpArg;
@@ -11,6 +11,7 @@ use oparg_runtime::{Device, Op};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use crate::abi::{OpInfo, Shape, TABLE_VERSION, Table, Value};
+use crate::declarations;
 use crate::executor::{self, Planned, destroy_executor, execute};
 use crate::listing::lasting;
 use crate::pointers::{items, text};
@@ -56,21 +57,22 @@ static EXPORTED: OnceLock<(Table, Vec<&'static Op>)> = OnceLock::new();
 /// # Safety
 /// `error` is null or can be written.
 pub unsafe fn op_table(name: &str, ops: &[&'static Op], version: u32, error: *mut *const c_char) -> *const c_void {
-    let mut table = null();
+    let mut table = null::<c_void>();
     guard(|| {
-        if version != TABLE_VERSION {
+        if version != TABLE_VERSION && version != declarations::VERSION {
             let reason =
                 format!("`{name}` has version {TABLE_VERSION} of the op table, but version {version} was asked for");
             return Err(Error::new(ErrorKind::Unavailable, reason));
         }
-        table = &raw const EXPORTED.get_or_init(|| (describe(name, ops), ops.into())).0;
+        let (of_ops, _) = EXPORTED.get_or_init(|| (describe(name, ops), ops.into()));
+        table = if version == TABLE_VERSION { from_ref(of_ops).cast() } else { from_ref(&declarations::TABLE).cast() };
         Ok(())
     });
     if table.is_null() && !error.is_null() {
         // SAFETY: the caller's promise.
         unsafe { error.write(last_error()) };
     }
-    table.cast()
+    table
 }
 
 fn describe(name: &str, ops: &[&'static Op]) -> Table {
@@ -112,12 +114,15 @@ pub fn device_named(name: &str) -> Result<Device> {
 unsafe fn look_up(op: *const c_char, device: *const c_char) -> Result<(&'static Op, Device)> {
     // SAFETY: the caller's promise.
     let (name, device) = unsafe { (text(op, "op")?, text(device, "device")?) };
+    Ok((exported_op(name)?, device_named(device)?))
+}
+
+pub(crate) fn exported_op(name: &str) -> Result<&'static Op> {
     let ops = EXPORTED.get().map_or(&[][..], |(_, ops)| ops);
-    let op = ops.iter().find(|op| op.name() == name).ok_or_else(|| {
+    ops.iter().copied().find(|op| op.name() == name).ok_or_else(|| {
         let names: Vec<_> = ops.iter().map(|op| op.name()).collect();
         Error::invalid(format!("the library has no op {name:?}, only {}", names.join(", ")))
-    })?;
-    Ok((op, device_named(device)?))
+    })
 }
 
 fn refuse_handle(_: *const c_void, name: &str) -> Result<OpArg<'static>> {

@@ -1,6 +1,7 @@
 //! Writing C headers.
 
-use oparg_runtime::{Op, ParamKind};
+use oparg_runtime::internal::description;
+use oparg_runtime::{Op, Param, ParamKind};
 use oparg_tensor::{Error, Result};
 
 use crate::listing::{Slot, slots};
@@ -56,9 +57,25 @@ pub fn c_declaration(head: &str, parameters: &[String], end: &str) -> String {
     wrapped(&format!("{head}("), parameters, &format!("){end}"), "    ")
 }
 
-/// A comment with the op as it is declared.
-pub fn c_signature(op: &Op) -> String {
-    wrapped("/* ", &format!("{op:?}").split(", ").map(String::from).collect::<Vec<_>>(), " */", " * ")
+/// A comment with the op as it is declared, and one with its documentation and its defaults.
+pub fn c_comment(op: &Op) -> String {
+    let signature = wrapped("/* ", &format!("{op:?}").split(", ").map(String::from).collect::<Vec<_>>(), " */", " * ");
+    let description = description(op);
+    let default = |(position, param): (usize, &Param)| {
+        Some(format!("{} = {}", param.name(), description["parameters"][position].get("default")?))
+    };
+    let defaults: Vec<_> = op.parameters().iter().enumerate().filter_map(default).collect();
+    let defaults = if defaults.is_empty() { String::new() } else { wrapped("\n\nDefaults: ", &defaults, ".", "") };
+    match (op.documentation() + &defaults).trim() {
+        "" => signature,
+        text => format!("{signature}/* {} */\n", inert(text).replace('\n', "\n * ").replace(" * \n", " *\n")),
+    }
+}
+
+/// An author's text, with nothing left in it that could end a C comment, start one, or join two lines.
+fn inert(text: &str) -> String {
+    let spaced = text.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ? ").replace(['\r', '\0'], "");
+    spaced.lines().map(|line| line.trim_end_matches(['\\', ' ', '\t'])).collect::<Vec<_>>().join("\n")
 }
 
 /// Names go into C source, so they must be nothing but names.
@@ -81,12 +98,13 @@ pub(crate) fn for_library(name: &str, ops: &[&Op]) -> Result<String> {
     }
     prefix.get_mut(..1).into_iter().for_each(str::make_ascii_lowercase);
     let functions = ops.iter().map(|op| two_phases(&prefix, op)).collect::<String>();
+    // The functions go in last, since their comments may hold anything.
     let parts = [
         ("@TYPES@", C_TYPES),
-        ("@OPS@", &functions),
         ("@GUARD@", &name.to_uppercase()),
         ("@CRATE@", name),
         ("@PREFIX@", &prefix),
+        ("@OPS@", &functions),
     ];
     Ok(parts.into_iter().fold(include_str!("library.h").into(), |text, (mark, part)| text.replace(mark, part)))
 }
@@ -119,7 +137,7 @@ fn two_phases(prefix: &str, op: &Op) -> String {
         // C has no empty arrays.
         values.push("opargNoValue()".into());
     }
-    let mut text = format!("\n{}", c_signature(op));
+    let mut text = format!("\n{}", c_comment(op));
     text += &c_declaration(&format!("{head}GetWorkspaceSize"), &parameters, " {");
     text += &wrapped("    const opargValue opargValues[] = {", &values, "};", "        ");
     text += &format!("    return {prefix}GetWorkspaceSize(deviceName, \"{name}\", opargValues, {count}, ");
@@ -133,6 +151,11 @@ fn two_phases(prefix: &str, op: &Op) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn documentation_cannot_leave_its_comment() {
+        assert_eq!(inert("a */ int x; /*/ *\\\n/ ???/"), "a * / int x; / * / *\n/ ? ? ?/");
+    }
 
     #[test]
     fn an_op_takes_no_name_of_liboparg_or_of_a_helper() -> Result<()> {

@@ -2,6 +2,7 @@
 //! crate.
 
 mod abi;
+mod declarations;
 mod executor;
 mod export;
 mod handle;
@@ -19,10 +20,10 @@ pub use load::OpLibrary;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::abi::{OpInfo, Shape, TensorInfo, Value, ValueKind};
-    pub use crate::executor::{Planned, destroy_executor, execute, infer_outputs, plan};
+    pub use crate::executor::{Planned, destroy_executor, execute, infer_geometries, infer_outputs, plan};
     pub use crate::export::{device_named, op_table};
     pub use crate::handle::{Handle, Held};
-    pub use crate::header::{C_TYPES, c_declaration, c_name, c_signature, camel_case};
+    pub use crate::header::{C_TYPES, c_comment, c_declaration, c_name, camel_case};
     pub use crate::listing::{Slot, slots};
     pub use crate::pointers::{c_text, items, out, text};
     pub use crate::status::{Status, c_string, guard, last_error};

@@ -12,6 +12,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use crate::abi::{
     DYNAMIC, GetTable, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, TABLE_VERSION, Table, UPDATED,
 };
+use crate::declarations::{self, DeclarationTable, LoadedDeclarations};
 use crate::pointers::{items, text};
 use crate::status::{Status, result_of};
 use crate::{header, proxy};
@@ -50,7 +51,7 @@ impl OpLibrary {
     pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         // SAFETY: the caller's promise.
-        let library = unsafe { open(path).and_then(|table| Self::adopt(table)) };
+        let library = unsafe { open(path).and_then(|(table, declarations)| Self::adopt(table, declarations)) };
         library.map_err(|error| Error::new(ErrorKind::Unavailable, format!("cannot load ops from {path:?}: {error}")))
     }
 
@@ -75,8 +76,8 @@ impl OpLibrary {
     }
 
     /// # Safety
-    /// The table keeps to its contract.
-    unsafe fn adopt(table: &'static Table) -> Result<Self> {
+    /// The tables keep to their contracts.
+    unsafe fn adopt(table: &'static Table, declarations: Option<&'static DeclarationTable>) -> Result<Self> {
         // Only so that a second load gives the same ops. No call looks here.
         static ADOPTED: Mutex<Vec<OpLibrary>> = Mutex::new(Vec::new());
         let mut adopted = ADOPTED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -86,9 +87,11 @@ impl OpLibrary {
         // SAFETY: the caller's promise.
         let (name, infos) = unsafe { (text(table.name, "name")?, items(table.ops, table.op_count, "ops")?) };
         let (loaded, mut ops) = (Loaded { table, name }, Vec::<&Op>::new());
+        let declarations =
+            declarations.map(|table| &*Box::leak(Box::new(LoadedDeclarations { library: loaded, table })));
         for info in infos {
             // SAFETY: as above.
-            let op = unsafe { rebuild(info) }?;
+            let op = unsafe { rebuild(info, declarations) }?;
             if ops.iter().any(|other| other.name() == op.name()) {
                 return Err(Error::invalid(format!("it has two ops named {:?}", op.name())));
             }
@@ -116,7 +119,7 @@ unsafe fn message(text: *const c_char) -> String {
 
 /// # Safety
 /// As for [`OpLibrary::load`].
-unsafe fn open(path: &Path) -> Result<&'static Table> {
+unsafe fn open(path: &Path) -> Result<(&'static Table, Option<&'static DeclarationTable>)> {
     // The system would look for a bare name everywhere but here.
     let path = Path::new(".").join(path);
     // SAFETY: the caller's promise.
@@ -133,7 +136,11 @@ unsafe fn open(path: &Path) -> Result<&'static Table> {
     unsafe {
         let table = entry(TABLE_VERSION, &mut error);
         let reason = match table.cast::<u32>().as_ref() {
-            Some(&TABLE_VERSION) => return Ok(&*table),
+            Some(&TABLE_VERSION) => {
+                let second = entry(declarations::VERSION, &mut error).cast::<DeclarationTable>();
+                let is_offered = second.cast::<u32>().as_ref() == Some(&declarations::VERSION);
+                return Ok((&*table, is_offered.then(|| &*second)));
+            }
             Some(other) => format!("it has version {other}"),
             None => message(error),
         };
@@ -145,7 +152,7 @@ unsafe fn open(path: &Path) -> Result<&'static Table> {
 ///
 /// # Safety
 /// `info` keeps to the table's contract.
-unsafe fn rebuild(info: &OpInfo) -> Result<Op> {
+unsafe fn rebuild(info: &OpInfo, declarations: Option<&'static LoadedDeclarations>) -> Result<Op> {
     // SAFETY: the caller's promise.
     let (name, infos) = unsafe { (text(info.name, "name")?, items(info.params, info.param_count, "params")?) };
     // SAFETY: as above.
@@ -167,6 +174,17 @@ unsafe fn rebuild(info: &OpInfo) -> Result<Op> {
     }
     outputs.sort_by_key(|&(index, _)| index);
     params.extend(outputs.into_iter().map(|(_, output)| output));
+    let description = declarations.map(|declarations| declarations.ask(name, None)).transpose()?.unwrap_or_default();
+    for (position, param) in params.iter_mut().enumerate() {
+        if let Some(with) = description["parameters"][position]["updated_with"].as_u64() {
+            *param = param.__updated_with(with as usize);
+        }
+    }
     Param::__number(&mut params);
-    Ok(Op::new(name, |_, _| Err(Error::invalid("it has no planner"))).params(params.leak()).in_place(in_place.leak()))
+    let op =
+        Op::new(name, |_, _| Err(Error::invalid("it has no planner"))).params(params.leak()).in_place(in_place.leak());
+    Ok(match declarations {
+        Some(declarations) => op.__declared(declarations),
+        None => op,
+    })
 }

@@ -132,6 +132,12 @@ impl Proxy {
         }
         let (is_list, tensors) = (arg.kind() == Kind::TensorList, tensors_of(arg)?);
         let Some(index) = slot.output(self.op) else { return Ok(self.add(Group::Input, is_list, tensors)) };
+        let is_present =
+            |group, index: usize| planned_group(args, group).1.get(index).is_some_and(|arg| !arg.is_absent());
+        let with = param.__condition().map(|position| self.op.parameters()[position].index());
+        if with.is_some_and(|with| !is_present(Group::Input, with)) && !is_present(Group::Output, index) {
+            return Ok(self.add(Group::Input, is_list, tensors));
+        }
         let tensors: Vec<TensorRef> = if is_list { arg.get()? } else { tensors.into_iter().flatten().collect() };
         let written = if planned_group(args, Group::Output).1.get(index).is_some_and(OpArg::is_absent) {
             tensors.iter().map(|tensor| plan.temporary(tensor.dtype(), tensor.dims())).collect()

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use oparg_core::internal::{Value as Held, from_value};
-use oparg_core::{Group, Kind, OpArg, OpArgContext};
+use oparg_core::{Group, Kind, MemoryFormat, OpArg, OpArgContext};
 use oparg_runtime::internal::outline;
 use oparg_runtime::{Device, Op, Param, ParamKind};
 use oparg_tensor::internal::{scalar_bits, scalar_from_bits};
@@ -80,6 +80,7 @@ pub(crate) struct Call<'c> {
     pub resolve: Resolved,
     /// Whether tensors may have no memory yet.
     pub only_shapes: bool,
+    pub memory_format: MemoryFormat,
 }
 
 impl Call<'_> {
@@ -137,6 +138,7 @@ impl Call<'_> {
         for param in self.op.parameters() {
             let (slot, is_output) = (Slot { param, is_shape: false }, param.group() == Group::Output);
             let arg = match updated.iter().find(|&&(name, _)| is_output && name == param.name()) {
+                Some(_) if self.is_only_read(param, context) => Some(OpArg::absent(Kind::Tensor)),
                 Some(&(_, input)) => Some(input),
                 None => next(slot)?,
             };
@@ -157,6 +159,9 @@ impl Call<'_> {
                 context.push(Group::OutShape, number(Kind::Int, param.index() as i64))?;
             }
         }
+        if self.memory_format != MemoryFormat::default() {
+            context.push(Group::Option, from_value(Held::MemoryFormat(self.memory_format)))?;
+        }
         match values.as_slice() {
             [] => Ok(()),
             &[Value { kind: ValueKind::IMPL_MODE, bits, .. }] => {
@@ -166,6 +171,12 @@ impl Call<'_> {
             }
             _ => Err(self.miscounted()),
         }
+    }
+
+    /// Whether the call lacks the input without which `updated` is not written.
+    fn is_only_read(&self, updated: &Param, context: &OpArgContext<'_>) -> bool {
+        let with = updated.__condition().map(|position| self.op.parameters()[position].index());
+        with.is_some_and(|with| context.group(Group::Input)[with].is_absent())
     }
 
     /// `None` for an output that is left out. It takes plain tensors from the start of `tensors`.

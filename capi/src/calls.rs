@@ -6,18 +6,29 @@ use std::os::unix::ffi::OsStrExt;
 use std::ptr::null;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
-use oparg::{Device, Error, Op, OpLibrary, Result, ops};
+use oparg::{Device, Error, MAX_RANK, MemoryFormat, Op, OpLibrary, Result, ops};
 use oparg_abi::internal::{
-    Handle, OpInfo, Planned, Shape, Status, Value, c_text, guard, infer_outputs, items, out, plan, text,
+    Handle, OpInfo, Planned, Shape, Status, Value, c_text, guard, infer_geometries, infer_outputs, items, out, plan,
+    text,
 };
 
 use crate::arguments::resolve;
 use crate::device::OpargDevice;
 use crate::executor::OpargExecutor;
 
+type OpargMemoryFormat = i32;
 type OpargOpInfo = OpInfo;
 type OpargShape = Shape;
 type OpargValue = Value;
+
+#[repr(C)]
+struct OpargStridedShape {
+    shape: Shape,
+    strides: [i64; MAX_RANK],
+}
+
+/// By their numbers in C.
+const MEMORY_FORMATS: [MemoryFormat; 2] = [MemoryFormat::Contiguous, MemoryFormat::Preserve];
 
 /// The library of the built-in ops.
 const BUILT_IN: &str = "oparg";
@@ -165,5 +176,27 @@ unsafe extern "C" fn opargInferOutputs(
     guard(|| unsafe {
         let ((op, device), values) = (look_up(op, device)?, items(values, count, "values")?);
         infer_outputs((op, device, values, resolve), workspace_size, shapes, shape_count)
+    })
+}
+
+/// As opargInferOutputs, with the strides that `format` gives each output. The workspace size is for those strides.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn opargInferStridedOutputs(
+    device: *const OpargDevice,
+    op: *const c_char,
+    values: *const OpargValue,
+    count: usize,
+    format: OpargMemoryFormat,
+    workspace_size: *mut usize,
+    shapes: *mut OpargStridedShape,
+    shape_count: *mut usize,
+) -> Status {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        let ((op, device), values) = (look_up(op, device)?, items(values, count, "values")?);
+        let known = MEMORY_FORMATS.get(format as usize);
+        let format = known.ok_or_else(|| Error::invalid(format!("{format} is no memory format")))?;
+        let describe = |shape, strides| OpargStridedShape { shape, strides };
+        infer_geometries((op, device, values, resolve), *format, workspace_size, shapes, shape_count, describe)
     })
 }

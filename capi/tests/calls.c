@@ -162,6 +162,19 @@ static void a_data_dependent_shape_is_inferred_at_its_largest_and_then_written(v
     OK(opargDestroyTensor(input) | opargDestroyTensor(out) | opargDestroyTensor(out_shape));
 }
 
+static void a_new_output_can_keep_the_layout_of_its_input(void) {
+    const int64_t dims[] = {2, 3, 4, 5}, channels_last[] = {60, 1, 15, 3};
+    const opargTensorInfo input = {NULL, OPARG_F32, 4, dims, channels_last};
+    const opargValue values[] = {opargTensorValue(&input), opargInferValue()};
+    opargStridedShape found;
+    size_t size, count = 1;
+    OK(opargInferStridedOutputs(host, "neg", values, 2, OPARG_MEMORY_FORMAT_PRESERVE, &size, &found, &count));
+    EXPECT(count == 1 && found.shape.dims[3] == 5 && !memcmp(found.strides, channels_last, sizeof channels_last));
+    OK(opargInferStridedOutputs(host, "neg", values, 2, OPARG_MEMORY_FORMAT_CONTIGUOUS, &size, &found, &count));
+    EXPECT(found.strides[1] == 20 && found.strides[3] == 1);
+    REFUSED(opargInferStridedOutputs(host, "neg", values, 2, -1, &size, &found, &count), INVALID_ARGUMENT, "-1 is no");
+}
+
 static void ops_are_listed_and_called_by_name(void) {
     const opargOpInfo *info, *listed = NULL;
     size_t count;
@@ -252,6 +265,7 @@ int main(void) {
     a_repeatable_takes_other_addresses_and_scalars();
     updated_tensors_are_given_once();
     a_data_dependent_shape_is_inferred_at_its_largest_and_then_written();
+    a_new_output_can_keep_the_layout_of_its_input();
     ops_are_listed_and_called_by_name();
     only_a_call_by_name_leaves_a_bool_to_its_default();
     each_thread_has_its_message_and_executors_can_move();

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oparg::{DataType, Op, ParamKind, ops};
-use oparg_abi::internal::{C_TYPES, Slot, c_declaration, c_name, c_signature, camel_case, slots};
+use oparg_abi::internal::{C_TYPES, Slot, c_comment, c_declaration, c_name, camel_case, slots};
 use sha2::{Digest, Sha256};
 
 fn path(name: &str) -> PathBuf {
@@ -20,7 +20,7 @@ fn check(name: &str, expected: &str) {
     if std::env::var_os("OPARG_RENEW").is_some() {
         fs::write(path(name), expected).unwrap();
     }
-    assert!(read(name) == expected, "{name} is stale: run OPARG_RENEW=1 cargo test -p oparg-capi --test generated");
+    assert!(read(name) == expected, "{name} is stale: run scripts/renew");
 }
 
 /// A Rust type in C, ready for a name to follow.
@@ -96,7 +96,7 @@ fn two_phases(op: &Op) -> String {
     let phase_two = ["void *workspace", "size_t workspaceSize", "opargExecutor *executor", "void *stream"];
     format!(
         "\n{}{}{}",
-        c_signature(op),
+        c_comment(op),
         c_declaration(&format!("{head}GetWorkspaceSize"), &parameters, ";"),
         c_declaration(&head, &phase_two.map(String::from), ";")
     )

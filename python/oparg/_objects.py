@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from . import ops
+from . import _parameters, ops
 from ._native import Op, load_ops
 
 # The name and the absolute path of the library that each loaded op came from.
@@ -37,7 +37,7 @@ def _reduce(op: "Op[..., Any]") -> tuple[Callable[..., Any], tuple[str, ...]]:
 
 
 def _describe(op: "Op[..., Any]") -> str:
-    return f"{op.name}{inspect.signature(op)}\n\n{Op.__doc__}"
+    return "\n\n".join(filter(None, [f"{op.name}{inspect.signature(op)}", _parameters.documentation(op), Op.__doc__]))
 
 
 # Every op is of this one subclass of `Op`.

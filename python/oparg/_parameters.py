@@ -1,6 +1,7 @@
 """An op's parameters, for signatures, stubs and schemas."""
 
 import inspect
+import json
 from typing import Any, NamedTuple
 
 from ._native import Op
@@ -14,10 +15,35 @@ class Parameter(NamedTuple):
     is_output: bool
     is_updated: bool
     is_dynamic: bool
+    # None if it has none, or none that is the same for every call.
+    default: Any
+    # Whether it is an output that some calls do not make.
+    is_conditional: bool
+    # The position of the parameter without which it is only read, if it is updated.
+    updated_with: int | None
 
 
 def parameters(op: "Op[..., Any]") -> list[Parameter]:
-    return [Parameter(*fields) for fields in op._parameters]
+    declared = _description(op).get("parameters", [{}] * len(op._parameters))
+    return [
+        Parameter(*fields, _default(fields[1], own.get("default")), "is_conditional" in own, own.get("updated_with"))
+        for fields, own in zip(op._parameters, declared, strict=True)
+    ]
+
+
+def documentation(op: "Op[..., Any]") -> str:
+    return str(_description(op).get("documentation", ""))
+
+
+def _description(op: "Op[..., Any]") -> dict[str, Any]:
+    return json.loads(op._description) or {}
+
+
+def _default(kind: str, value: Any) -> Any:
+    """A default from its JSON, where an infinity is text, and bytes are a list."""
+    if isinstance(value, list):
+        return bytes(value) if kind == "Bytes" else tuple(_default(kind, entry) for entry in value)
+    return float(value) if isinstance(value, str) and kind not in ("Str", "DataType") else value
 
 
 def arguments(op: "Op[..., Any]") -> list[tuple[Parameter, bool]]:
@@ -46,7 +72,7 @@ def signature(op: "Op[..., Any]") -> inspect.Signature:
         made(
             parameter.name,
             made.KEYWORD_ONLY if parameter.is_keyword_only else made.POSITIONAL_OR_KEYWORD,
-            default=None if has_default else made.empty,
+            default=parameter.default if has_default else made.empty,
         )
         for parameter, has_default in arguments(op)
     ]

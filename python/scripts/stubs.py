@@ -1,28 +1,34 @@
-"""Writes oparg/ops.pyi from the installed module's ops. `OPARG_RENEW=1 python/check` installs and runs it."""
+"""Writes oparg/ops.pyi from the installed module's ops. `scripts/renew` installs and runs it."""
 
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from oparg import Op, _native, _parameters
+from oparg._parameters import Parameter
 
 PATH = Path(__file__).parents[1] / "oparg" / "ops.pyi"
 
-HEADER = """\
-# Written by scripts/stubs.py from the ops' parameters.
+HEADER = '''\
+# Written by scripts/stubs.py from the ops' declarations.
 # fmt: off
+# ruff: noqa: E501
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
 from ._native import Op, _Array
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Several: TypeAlias = Sequence[_Array | Sequence[_Array] | EllipsisType | None]
+_ImplMode: TypeAlias = Literal["default", "high_performance", "high_precision"]
+
+class _Result(Any):
+    """An array of the arguments' library, or the one that `out` gave."""
 
 def _op(function: Callable[_P, _R]) -> Op[_P, _R]: ...
-"""
+'''
 
 TYPES = {
     "Tensor": "_Array",
@@ -41,20 +47,30 @@ TYPES = {
 }
 
 
+def declared(parameter: Parameter, has_default: bool) -> str:
+    default = f" = {parameter.default!r}".replace("'", '"') if has_default else ""
+    return f"{parameter.name}: {TYPES[parameter.kind]}{' | None' * parameter.is_optional}{default}"
+
+
+def returned(results: list[Parameter]) -> str:
+    types = ["list[_Result]" if result.kind == "Tensors" else "_Result" for result in results]
+    if len(types) > 1:
+        # A call that gives one array as `out` returns only that.
+        return f"tuple[{', '.join(types)}] | Any"
+    return types[0] if types else "None"
+
+
 def stub(op: "Op[..., Any]") -> str:
-    listed = [
-        f"{parameter.name}: {TYPES[parameter.kind]}{' | None' * parameter.is_optional}{' = None' * has_default}"
-        for parameter, has_default in _parameters.arguments(op)
-    ]
-    kinds = [result.kind for result in _parameters.results(op).values()]
-    returned = "None" if not kinds else "list[Any]" if kinds == ["Tensors"] else "Any"
-    if kinds:
-        listed.append(f"out: {TYPES[kinds[0]]} | {'_Several | ' * (len(kinds) > 1)}EllipsisType | None = None")
-    listed = _parameters.starred(listed, sum(not own.is_keyword_only for own, _ in _parameters.arguments(op)))
-    line = f"def {op.name}({', '.join(listed)}) -> {returned}: ..."
-    if len(line) > 120:
-        line = "\n".join([f"def {op.name}(", *(f"    {entry}," for entry in listed), f") -> {returned}: ..."])
-    return f"@_op\n{line}\n"
+    arguments, results = _parameters.arguments(op), list(_parameters.results(op).values())
+    listed = [declared(*argument) for argument in arguments]
+    if results:
+        listed.append(f"out: {TYPES[results[0].kind]} | {'_Several | ' * (len(results) > 1)}EllipsisType | None = None")
+    listed += ["impl_mode: _ImplMode | None = None", "memory_format: object = None"]
+    listed = _parameters.starred(listed, sum(not own.is_keyword_only for own, _ in arguments))
+    documentation = _parameters.documentation(op).replace("\\", "\\\\").replace('"', '\\"')
+    body = textwrap.indent("".join(f"{entry},\n" for entry in listed), "    ")
+    docstring = textwrap.indent(f'"""{documentation}"""', "    ")
+    return f"@_op\ndef {op.name}(\n{body}) -> {returned(results)}:\n{docstring}\n"
 
 
 def stubs() -> str:

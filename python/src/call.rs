@@ -9,6 +9,7 @@ use crate::arrays::{Access, Arrays};
 use crate::errors::{Label, raise};
 use crate::executor::Executor;
 use crate::job::{self, Results};
+use crate::options::Options;
 use crate::signature::{Given, Signature};
 use crate::values::{StandIn, Value, is_list};
 
@@ -19,6 +20,7 @@ struct Arguments {
     values: SmallVec<[Value; 6]>,
     /// The outputs whose shapes depend on the data, each with the tensor that receives it.
     shapes: Vec<(usize, usize)>,
+    options: Option<Options>,
 }
 
 impl Arguments {
@@ -32,6 +34,9 @@ impl Arguments {
         for (output, shape) in &self.shapes {
             context.push(Group::OutShape, OpArg::new(&tensors[*shape]))?;
             context.push(Group::OutShape, OpArg::new(output))?;
+        }
+        if let Some(options) = &self.options {
+            options.push_to(&mut context)?;
         }
         self.op.get_workspace_size(device, &context)
     }
@@ -88,7 +93,7 @@ pub(crate) fn infer<'py>(
 impl<'py> Call<'py> {
     #[inline]
     fn new(py: Python<'py>, signature: &'static Signature) -> Self {
-        let arguments = Arguments { op: signature.op, values: SmallVec::new(), shapes: Vec::new() };
+        let arguments = Arguments { op: signature.op, values: SmallVec::new(), shapes: Vec::new(), options: None };
         Self { py, signature, arguments, arrays: Arrays::default(), results: Results::default() }
     }
 
@@ -100,7 +105,7 @@ impl<'py> Call<'py> {
     #[inline]
     fn read(&mut self, given: &Given<'py>) -> PyResult<()> {
         self.read_parameters(given, Arrays::import)?;
-        let out = given.last().and_then(Option::as_ref).filter(|out| !out.is_none());
+        let out = given[self.signature.arguments.len()].as_ref().filter(|out| !out.is_none());
         let mut missing = SmallVec::<[usize; 4]>::new();
         match out {
             None => {
@@ -125,6 +130,13 @@ impl<'py> Call<'py> {
         import: impl Fn(&mut Arrays, &Bound<'py, PyAny>, &Label, Access) -> PyResult<usize>,
     ) -> PyResult<()> {
         let (signature, values, arrays) = (self.signature, &mut self.arguments.values, &mut self.arrays);
+        let is_written = |param: &Param| {
+            let is_present = |at: usize| given[at].as_ref().is_some_and(|object| !object.is_none());
+            param.is_updated() && param.__condition().is_none_or(is_present)
+        };
+        if let options @ [_, ..] = &given[signature.arguments.len() + 1..] {
+            self.arguments.options = Some(Options::read(signature.op.name(), options)?);
+        }
         for (param, object) in signature.arguments.iter().zip(given) {
             let Some(object) = object.as_ref().filter(|object| !(param.is_optional() && object.is_none())) else {
                 values.push(Value::Absent(param.kind()));
@@ -133,12 +145,12 @@ impl<'py> Call<'py> {
             if param.kind() == ParamKind::DataType {
                 arrays.note_dtype(object)?;
             }
-            let access = if param.is_updated() { Access::Write } else { Access::Read };
+            let access = if is_written(param) { Access::Write } else { Access::Read };
             let tensor = |array: &Bound<'py, PyAny>, label: &Label| import(arrays, array, label, access);
             values.push(Value::read(param.kind(), object, &signature.label(param), tensor)?);
         }
         for output in signature.outputs {
-            let is_its_input = |input: &Param| output.is_updated() && input.name() == output.name();
+            let is_its_input = |input: &Param| is_written(output) && input.name() == output.name();
             let input = signature.arguments.iter().position(is_its_input);
             values.push(input.map_or(Value::Absent(output.kind()), |at| values[at].clone()));
         }

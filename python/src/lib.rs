@@ -8,6 +8,7 @@ mod executor;
 mod graph;
 mod job;
 mod operator;
+mod options;
 mod signature;
 mod values;
 mod vectorcall;

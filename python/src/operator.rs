@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use oparg::{Group, OpLibrary};
-use pyo3::exceptions::PyOSError;
+use oparg_runtime::internal::{apply_rules, description};
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
@@ -17,6 +18,9 @@ use crate::{arrays, call, vectorcall};
 pub(crate) struct Seed(pub(crate) &'static Signature);
 
 /// An operator. Calling it runs both phases, and allocates the outputs that `out` does not give.
+///
+/// Every op also takes `impl_mode`, which is "high_performance" or "high_precision", and `memory_format`, which is
+/// `torch.preserve_format` or "preserve" for new outputs with the order of dims that the inputs have in memory.
 #[pyclass(frozen, subclass, generic, module = "oparg")]
 pub(crate) struct Op(pub(crate) &'static Signature);
 
@@ -68,6 +72,18 @@ impl Op {
             )
         };
         self.0.named().map(describe).collect()
+    }
+
+    /// The JSON of its documentation, its defaults and its dtypes. It is null unless `#[op]` declared it.
+    #[getter]
+    fn _description(&self) -> String {
+        description(self.0.op).to_string()
+    }
+
+    /// The JSON of what its shape rules make of the JSON of a call's arguments. It is null if it has no rules.
+    fn _apply_rules(&self, arguments: &str) -> PyResult<String> {
+        let arguments = serde_json::from_str(arguments).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        apply_rules(self.0.op, &arguments).map(|outputs| outputs.to_string()).map_err(crate::raise)
     }
 
     /// The output index, dims and dtype of each tensor that a call would allocate. `args` has `StandIn`s for tensors.

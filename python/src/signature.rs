@@ -7,8 +7,9 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use smallvec::{SmallVec, smallvec};
 
 use crate::errors::Label;
+use crate::options::KEYWORDS as OPTIONS;
 
-/// For each of [`Signature::arguments`], and then for `out`, what the caller gave.
+/// What the caller gave for each of [`Signature::arguments`], then for `out`, and then, if it gave any, for [`OPTIONS`].
 pub(crate) type Given<'py> = SmallVec<[Option<Bound<'py, PyAny>>; 8]>;
 
 /// Like its op, it lives as long as the process.
@@ -33,7 +34,7 @@ impl Signature {
         let is_reserved = py.import("keyword")?.getattr("iskeyword")?;
         let mut keywords = Vec::new();
         for name in arguments.iter().map(Param::name) {
-            // No call takes `impl_mode`, but the name is kept free for that.
+            // An op that was released with a parameter named `memory_format` keeps that name, and lacks the option.
             let is_taken =
                 name == "out" && results > 0 || name == "impl_mode" || is_reserved.call1((name,))?.is_truthy()?;
             keywords.push(PyString::intern(py, &format!("{name}{}", if is_taken { "_" } else { "" })).unbind());
@@ -71,7 +72,7 @@ impl Signature {
                 .iter()
                 .position(|own| own.is(&keyword))
                 .or_else(|| self.keywords.iter().position(|own| keyword.eq(own).unwrap_or(false)));
-            let at = at.ok_or_else(|| self.refuse(format_args!("it has no parameter `{keyword}`")))?;
+            let at = at.map_or_else(|| self.place_of_option(&keyword, &mut given), Ok)?;
             if given[at].replace(argument).is_some() {
                 return Err(self.refuse(format_args!("`{keyword}` is given twice")));
             }
@@ -80,6 +81,14 @@ impl Signature {
             Some((missing, _)) => Err(self.refuse(format_args!("`{}` is missing", missing.name()))),
             None => Ok(given),
         }
+    }
+
+    #[inline(never)]
+    fn place_of_option<'py>(&self, keyword: &Bound<'py, PyAny>, given: &mut Given<'py>) -> PyResult<usize> {
+        let number = OPTIONS.iter().position(|option| keyword.eq(option).unwrap_or(false));
+        let number = number.ok_or_else(|| self.refuse(format_args!("it has no parameter `{keyword}`")))?;
+        given.resize(self.arguments.len() + 1 + OPTIONS.len(), None);
+        Ok(self.arguments.len() + 1 + number)
     }
 
     pub(crate) fn bind_objects<'py>(

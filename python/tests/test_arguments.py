@@ -129,9 +129,11 @@ def test_errors(call: Callable[[], object], kind: type[Exception], message: str)
 
 def test_an_op_describes_itself() -> None:
     assert ops.add.name == "add" and isinstance(ops.add, oparg.Op)
-    assert str(inspect.signature(ops.sum)) == "(input, dim=None, keepdim=None, *, out=None)"
+    assert str(inspect.signature(ops.sum)) == "(input, dim=(), keepdim=False, *, out=None)"
+    assert inspect.signature(ops.layer_norm).parameters["eps"].default == 1e-5
     assert "other: TensorOrScalar" in repr(ops.add)
-    assert "sum(input, dim=None, keepdim=None, *, out=None)" in pydoc.render_doc(ops.sum)
+    assert "sum(input, dim=(), keepdim=False, *, out=None)" in pydoc.render_doc(ops.sum)
+    assert "The mean of floats, with arguments as for `sum`." in pydoc.render_doc(ops.mean)
 
 
 def test_an_op_is_copied_and_pickled_by_name() -> None:
@@ -141,7 +143,7 @@ def test_an_op_is_copied_and_pickled_by_name() -> None:
 def test_the_installed_stubs_match_the_parameters() -> None:
     expected = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "stubs.py"))["stubs"]()
     package = Path(oparg.__file__).parent
-    assert (package / "ops.pyi").read_text() == expected, "run `OPARG_RENEW=1 python/check`"
+    assert (package / "ops.pyi").read_text() == expected, "run `scripts/renew`"
     assert (package / "py.typed").exists()
 
 
