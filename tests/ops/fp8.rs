@@ -60,14 +60,19 @@ fn every_code_is_read_and_written_as_defined() {
 }
 
 #[test]
-fn casts_round_to_nearest_even_and_do_not_saturate() {
+fn casts_round_to_nearest_even_and_overflow_as_in_pytorch() {
     on_first_device_and_gpu(|_, stream| {
         for (dtype, mantissa_bits, bias) in SIGNED {
-            let overflow = if dtype == DataType::F8E5M2 { f32::INFINITY } else { f32::NAN };
-            let mut pairs = vec![(f32::INFINITY, overflow), (f32::MAX, overflow)];
+            let overflow = match dtype {
+                DataType::F8E4M3 => 448.0,
+                DataType::F8E5M2 => f32::INFINITY,
+                _ => f32::NAN,
+            };
+            let mut pairs =
+                vec![(f32::INFINITY, overflow), (f32::MAX, overflow), (1e9, overflow), (f32::NAN, f32::NAN)];
             for code in (0..0x80).take_while(|&code| value(dtype, code).is_finite()) {
-                // Past the largest value comes infinity or NaN.
-                let (below, above) = (value(dtype, code), value(dtype, code + 1));
+                let below = value(dtype, code);
+                let above = Some(value(dtype, code + 1)).filter(|next| next.is_finite()).unwrap_or(overflow);
                 let tie = (below + magnitude(i32::from(code) + 1, mantissa_bits, bias)) / 2.0;
                 pairs.extend([
                     (tie.next_down(), below),

@@ -91,13 +91,14 @@ struct Bfloat {
     }
 };
 
-// The 8-bit formats are in software everywhere: NVIDIA's instructions saturate, and PyTorch's casts do not.
+// The 8-bit formats are in software everywhere, so that each overflows as it does in PyTorch 2.13.
 
-// No infinity: overflow is NaN.
+// No infinity: it and whatever is too large become 448.
 struct E4m3 {
     using Bits = uint8_t;
     static OPARG_INLINE Bits encode(float x) {
-        return Bits(at_most(encode_magnitude<3, 7>(x), 0x7f) | (__float_as_uint(x) >> 24 & 0x80));
+        const int fields = at_most(encode_magnitude<3, 7>(x), 0x7e) | (x != x ? 1 : 0);
+        return Bits(fields | (__float_as_uint(x) >> 24 & 0x80));
     }
     static OPARG_INLINE float decode(Bits bits) {
         const int fields = bits & 0x7f;
