@@ -1,9 +1,6 @@
 // What the attention kernels share: views of heads, and the steps of a softmax that sees its scores a few at a time.
 #pragma once
 
-// As in `mod.rs`.
-constexpr int max_head_size = 512;
-
 // Batch, head, position, column.
 template <class T, class Index> using Heads = oparg::View<T, 4, Index>;
 

@@ -1,7 +1,5 @@
 #include "serial.h"
 
-constexpr int max_threads = 512;
-
 // How much of a sequence a query sees.
 template <class Index> struct Extent {
     bool is_valid;
@@ -127,7 +125,9 @@ template <class T, class Index, int Width, int Lanes, int Items> struct SharedQu
         if (threadIdx.x % oparg::warp_size < Lanes) {
             each_sum([&](float& sum, int item, int lane) { row[sums_at + column(item) + lane] = sum; });
         }
-        if (threadIdx.x % oparg::warp_size == 0) row[highest_at] = highest, row[total_at] = total;
+        if (threadIdx.x % oparg::warp_size != 0) return;
+        row[highest_at] = highest;
+        row[total_at] = total;
     }
 
     OPARG_INLINE void shrink_from(float former_highest) {
@@ -146,7 +146,7 @@ template <class T, class Index, int Width, int Lanes, int Items> struct SharedQu
 // and the two caches to write are absent together. New positions are read from `key` and `value` and never from
 // the caches, so no block waits for the one that appends them.
 template <class T, class Length, class Index, int Width, int Lanes, int Items>
-__global__ void __launch_bounds__(max_threads)
+__global__ void __launch_bounds__(MAX_THREADS)
 decode_in_blocks(Heads<const T, Index> query, Heads<const T, Index> key_cache, Heads<const T, Index> value_cache,
                  oparg::View<const Length, 1, Index> lengths, Heads<const T, Index> key, Heads<const T, Index> value,
                  Heads<T, Index> key_cache_out, Heads<T, Index> value_cache_out, Heads<T, Index> out, long long* fault,
@@ -154,7 +154,7 @@ decode_in_blocks(Heads<const T, Index> query, Heads<const T, Index> key_cache, H
     oparg::await_prior_kernels();
     using State = SharedQuery<T, Index, Width, Lanes, Items>;
     constexpr int row_length = sums_at + Lanes * Items * Width, per_warp = State::groups * State::depth;
-    __shared__ float rows[max_threads / oparg::warp_size * row_length];
+    __shared__ float rows[MAX_THREADS / oparg::warp_size * row_length];
 
     const Index block = block_number<Index>(), index = splits == 1 ? block : block / splits;
     const Index split = block - index * splits;
@@ -197,7 +197,9 @@ decode_in_blocks(Heads<const T, Index> query, Heads<const T, Index> key_cache, H
         } else {
             float* const row = partials + size_t(block) * (sums_at + results.columns);
             row[sums_at + column] = merged.sum;
-            if (column == 0) row[highest_at] = merged.highest, row[total_at] = merged.total;
+            if (column != 0) continue;
+            row[highest_at] = merged.highest;
+            row[total_at] = merged.total;
         }
     }
 }

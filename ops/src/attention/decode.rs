@@ -2,12 +2,13 @@
 
 use oparg_core::{op_attr, op_input, op_output, op_workspace};
 use oparg_macros::op;
-use oparg_runtime::{DeviceInfo, Kernel, Out, Planner};
+use oparg_runtime::{DeviceInfo, Instance, Kernel, Out, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 use smallvec::SmallVec;
 
 use super::{HEADERS, MAX_HEAD_SIZE, Sizes, flat_grid};
 use crate::support::dtypes::INDICES;
+use crate::support::sums::MAX_F32_TERMS;
 use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("decode.hip");
@@ -15,7 +16,6 @@ static IN_BLOCKS: Kernel = Kernel::hip("decode_in_blocks", SOURCE).headers(HEADE
 static MERGE_SPLITS: Kernel = Kernel::hip("merge_splits", SOURCE).headers(HEADERS).launch_early();
 static SERIALLY: Kernel = Kernel::hip("decode_serially", SOURCE).headers(HEADERS).launch_early();
 
-/// As in `decode.hip`.
 const MAX_THREADS: usize = 512;
 /// Up to this capacity, a second launch would cost more than splitting saves.
 const MAX_UNSPLIT: usize = 2048;
@@ -74,7 +74,7 @@ pub fn decode_attention(
     let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
     let outputs = op_output!(key_cache_out, value_cache_out, out);
     if plan.device().info().warp_size == 1 {
-        let kernel = SERIALLY.instantiate((dtype, lengths.dtype(), index));
+        let kernel = with_defines(SERIALLY.instantiate((dtype, lengths.dtype(), index)));
         // SAFETY: the dims fit together, and the kernel checks each length. It reads the caches only before that
         // length and writes them only from there on, with one writer for each element.
         return unsafe {
@@ -89,14 +89,18 @@ pub fn decode_attention(
     let Share { width, lanes, items, splits, threads } = Share::new(plan.device().info(), &sizes, &views[1..]);
     let blocks = sizes.rows() * splits;
     let partials = (splits > 1).then(|| plan.temporary(DataType::F32, &[blocks, 2 + sizes.value_size])).transpose()?;
-    let kernel = IN_BLOCKS.instantiate((dtype, lengths.dtype(), index, width, lanes, items));
+    let kernel = with_defines(IN_BLOCKS.instantiate((dtype, lengths.dtype(), index, width, lanes, items)));
     let arguments = (inputs, outputs, op_workspace!(fault, partials), op_attr!(splits, heads_per_key, scale));
     // SAFETY: as above. Every view allows vectors of `width`, and `partials` has a row for each block.
     unsafe { plan.launch(kernel, flat_grid(blocks, threads), arguments) }?;
     let Some(partials) = partials else { return Ok(()) };
-    let (kernel, grid) = (MERGE_SPLITS.instantiate((dtype, index)), plan.grid_for(out.len()));
+    let (kernel, grid) = (with_defines(MERGE_SPLITS.instantiate((dtype, index))), plan.grid_for(out.len()));
     // SAFETY: `partials` has `splits` rows for each row of `out`.
     unsafe { plan.launch(kernel, grid, (op_input!(partials), op_output!(out), op_attr!(splits))) }
+}
+
+fn with_defines(kernel: Instance) -> Instance {
+    kernel.define("MAX_THREADS", MAX_THREADS).define("MAX_HEAD_SIZE", MAX_HEAD_SIZE)
 }
 
 /// How the threads of a GPU share a query's keys.
@@ -122,6 +126,8 @@ impl Share {
         // Few blocks are bound by latency, so they are large enough to ask for a short cache all at once.
         let most = if sizes.rows() > 4 * device.multiprocessors { MAX_THREADS / 4 } else { MAX_THREADS };
         let threads = (sizes.keys.min(MAX_THREADS) * vectors / 4).clamp(1, most).next_multiple_of(device.warp_size);
+        // Further splits keep each thread's sum short.
+        let splits = splits.max(sizes.keys.div_ceil(threads / lanes * MAX_F32_TERMS));
         Self { width, lanes, items: vectors / lanes, splits, threads }
     }
 }

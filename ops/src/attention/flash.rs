@@ -13,9 +13,13 @@ static FORWARD: Kernel = Kernel::hip("flash_forward", SOURCE).headers(HEADERS).l
 static DELTAS: Kernel = Kernel::hip("flash_deltas", SOURCE).headers(HEADERS).launch_early();
 static BACKWARD: Kernel = Kernel::hip("flash_backward", SOURCE).headers(HEADERS).launch_early();
 
-// As in `warp_tiles.h`.
 const THREADS: usize = 128;
+/// The positions in a tile.
 const SIDE: usize = 64;
+
+fn with_defines(kernel: Instance) -> Instance {
+    kernel.define("THREADS", THREADS).define("SIDE", SIDE)
+}
 
 /// Whether these kernels can take a call with these views of heads. `host-warp32` runs them, so that they are tested.
 pub(super) fn suits(plan: &Planner, mode: ImplMode, sizes: &Sizes, heads: &[TensorRef]) -> bool {
@@ -53,7 +57,7 @@ pub(super) fn forward_kernel(
     let is_tall = !is_masked && sizes.queries > SIDE && blocks(2) >= 2 * plan.device().info().multiprocessors;
     let strips = if is_tall { 2 } else { 1 };
     let grid = flat_grid(blocks(strips), THREADS).shared_memory(tile_bytes(sizes, (strips + 2) * SIDE));
-    (FORWARD.instantiate((types, is_masked, tile_size(sizes), strips)), grid)
+    (with_defines(FORWARD.instantiate((types, is_masked, tile_size(sizes), strips))), grid)
 }
 
 /// For a call that [`suits`], with no `grad_mask`, and as many key heads as value heads.
@@ -62,8 +66,9 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
     let index = scoring.index_type(plan, [grad_out, query, key, value, out, logsumexp].into_iter().chain(grads));
     let (dtype, deltas) = (query.dtype(), plan.temporary(DataType::F32, &sizes.row_dims())?);
     let grid = flat_grid(sizes.rows().div_ceil(THREADS / 8), THREADS);
+    let kernel = with_defines(DELTAS.instantiate((dtype, index)));
     // SAFETY: both inputs allow vectors, and `deltas` has an element for each of their rows.
-    unsafe { plan.launch(DELTAS.instantiate((dtype, index)), grid, (op_input!(out, grad_out), op_output!(deltas))) }?;
+    unsafe { plan.launch(kernel, grid, (op_input!(out, grad_out), op_output!(deltas))) }?;
 
     for (grad_factors, grad_terms) in [(grads[1], Some(grads[2])), (grads[0], None)] {
         let types = (dtype, scoring.mask_type(dtype), index);
@@ -74,7 +79,7 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
         let inputs = op_input!(grad_out, query, key, value, logsumexp, deltas);
         // SAFETY: the dims fit together, every view of heads allows vectors, and the kernel goes by the dims and by
         // clamped lengths. Each element of a gradient has one writer.
-        unsafe { scoring.launch(plan, kernel, grid, (inputs, op_output!(grad_factors, grad_terms))) }?;
+        unsafe { scoring.launch(plan, with_defines(kernel), grid, (inputs, op_output!(grad_factors, grad_terms))) }?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 #include "serial.h"
 
 // A block is `groups` groups of `lanes` threads. A group shares some queries, and its lanes divide keys and columns.
-constexpr int groups = 8, lanes = 16, threads = groups * lanes;
+constexpr int groups = GROUPS, lanes = LANES, threads = groups * lanes;
 // Keys in a tile, and columns in a chunk. Each lane has four of either.
 constexpr int side = 4 * lanes;
 
@@ -22,7 +22,7 @@ OPARG_INLINE void stage(TileRow* tile, const Head<const T, Width, Index>& head, 
         oparg::Vector<T, Width> loaded[in_flight];
 #pragma unroll
         for (int pass = 0; pass < in_flight; ++pass) {
-            // Past an end it loads something else, so that no load waits for a branch.
+            // Past an end it loads an element that exists, since a branch would delay the loads.
             const Index position = lesser<Index>(first + top + pass * down, head.positions - 1);
             loaded[pass] = oparg::load<Width>(head.at(position, column < head.columns ? column : 0));
         }
@@ -56,9 +56,10 @@ OPARG_INLINE void add_products(float (&scores)[Rows][4], const TileRow* queries,
     }
 }
 
-// Adds a tile's weighted values to this thread's four columns of a chunk.
-template <int Rows>
-OPARG_INLINE void add_values(float (&sums)[Rows][4], const TileRow* weights, const TileRow* values) {
+// Adds a tile's weighted values to this thread's four columns of a chunk, as one term, so that long sums drift less.
+template <class Total, int Rows>
+OPARG_INLINE void add_values(Total (&sums)[Rows][4], const TileRow* weights, const TileRow* values) {
+    float own[Rows][4] = {};
     const unsigned group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
 #pragma unroll 2
     for (unsigned position = 0; position < side; position += 4) {
@@ -69,15 +70,17 @@ OPARG_INLINE void add_values(float (&sums)[Rows][4], const TileRow* weights, con
         for (int row = 0; row < Rows; ++row) {
             const auto weight = oparg::load<4>(&weights[group + row * groups][position]);
 #pragma unroll
-            for (int at = 0; at < 16; ++at) sums[row][at % 4] += weight[at / 4] * value[at / 4][at % 4];
+            for (int at = 0; at < 16; ++at) own[row][at % 4] += weight[at / 4] * value[at / 4][at % 4];
         }
     }
+#pragma unroll
+    for (int at = 0; at < Rows * 4; ++at) sums[at / 4][at % 4] += own[at / 4][at % 4];
 }
 
 // Stores four columns, or as many as the head has.
-template <class T, int Width, class Index>
-OPARG_INLINE void store_four(const Head<T, Width, Index>& out, Index position, Index column, const float (&sums)[4],
-                             float factor) {
+template <class T, int Width, class Index, class Total>
+OPARG_INLINE void store_four(const Head<T, Width, Index>& out, Index position, Index column, const Total (&sums)[4],
+                             Total factor) {
     constexpr int step = Width > 1 ? 4 : 1;
 #pragma unroll
     for (int first = 0; first < 4; first += step) {
@@ -90,7 +93,7 @@ OPARG_INLINE void store_four(const Head<T, Width, Index>& out, Index position, I
 
 // A block takes `groups * Rows` queries of one head through the keys that they see, a tile at a time. A value has at
 // most `Chunks * side` columns.
-template <class T, class Mask, class Index, int Width, int Rows, int Chunks>
+template <class T, class Mask, class Index, class Total, int Width, int Rows, int Chunks>
 __global__ void __launch_bounds__(threads)
 attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
                 Heads<T, Index> out, Statistic<float, Index> logsumexp, Statistic<float, Index> max_score,
@@ -111,7 +114,8 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
     const auto values = shared_head<Width>(value, batch, head, query.dims[1], seen.end);
 
     // `totals` are of this lane's keys only, until the end.
-    float sums[Chunks][Rows][4] = {}, totals[Rows] = {}, highest[Rows];
+    Total sums[Chunks][Rows][4] = {}, totals[Rows] = {};
+    float highest[Rows];
 #pragma unroll
     for (int row = 0; row < Rows; ++row) highest[row] = -INFINITY;
 
@@ -137,15 +141,16 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
             peak = oparg::warp_reduce(peak, Greater(), lanes);
             const float shrink = weight_of(highest[row], peak);
             highest[row] = peak;
-            totals[row] *= shrink;
+            float own_total = 0;
 #pragma unroll
             for (int at = 0; at < 4 * Chunks; ++at) sums[at / 4][row][at % 4] *= shrink;
 #pragma unroll
             for (int own = 0; own < 4; ++own) {
                 const float weight = weight_of(scores[row][own], peak);
-                totals[row] += weight;
+                own_total += weight;
                 left[group + row * groups][lane + own * lanes] = weight;
             }
+            totals[row] = totals[row] * shrink + own_total;
         }
 
 #pragma unroll
@@ -163,7 +168,7 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {
         const Index position = first_query + group + row * groups;
-        const float total = oparg::warp_reduce(totals[row], oparg::Sum(), lanes), factor = normalizer(total);
+        const Total total = oparg::warp_reduce(totals[row], oparg::Sum(), lanes), factor = normalizer(total);
         if (position < results.positions) {
             if (lane == 0) store_statistics(logsumexp, max_score, {batch, head, position}, highest[row], total);
 #pragma unroll

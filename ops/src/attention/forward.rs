@@ -9,16 +9,19 @@ use super::scoring::{Band, Scale, Scoring};
 use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, flash, flat_grid, sliced};
 use crate::several;
 use crate::support::dtypes::{FLOATS, INDICES, compute_type};
+use crate::support::sums::sum_type;
 use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("forward.hip");
 static IN_TILES: Kernel = Kernel::hip("attend_in_tiles", SOURCE).headers(HEADERS).launch_early();
 static SERIALLY: Kernel = Kernel::hip("attend_serially", SOURCE).headers(HEADERS).launch_early();
 
-// As in `forward.hip`.
+/// A block's groups of threads, which each share some queries.
 const GROUPS: usize = 8;
-const THREADS: usize = 128;
-const SIDE: usize = 64;
+/// The threads in a group.
+const LANES: usize = 16;
+/// The keys in a tile, and the columns in a chunk: four for each lane.
+const SIDE: usize = 4 * LANES;
 
 /// `softmax(query · keyᵀ * scale + attn_mask) · value`, over the keys in a band about each query's diagonal.
 ///
@@ -124,7 +127,7 @@ impl Forward {
         let (kernel, grid) = if flash::suits(plan, mode, sizes, &heads) {
             flash::forward_kernel(plan, self, types)
         } else if plan.device().info().warp_size == 1 {
-            (SERIALLY.instantiate(types), sizes.serial_grid())
+            (with_defines(SERIALLY.instantiate(types)), sizes.serial_grid())
         } else {
             tiled_kernel(sizes, types, vector_width(&heads))
         };
@@ -136,10 +139,15 @@ impl Forward {
     }
 }
 
+fn with_defines(kernel: Instance) -> Instance {
+    kernel.define("GROUPS", GROUPS).define("LANES", LANES).define("MAX_HEAD_SIZE", MAX_HEAD_SIZE)
+}
+
 fn tiled_kernel(sizes: &Sizes, types: (DataType, DataType, DataType), width: usize) -> (Instance, Grid) {
     // A thread holds `4 * rows * chunks` sums, so wider values leave room for fewer queries.
     let chunks = sizes.value_size.div_ceil(SIDE).next_power_of_two();
     let rows = (16 / chunks).min(8);
     let blocks = sizes.batch * sizes.heads * sizes.queries.div_ceil(GROUPS * rows);
-    (IN_TILES.instantiate((types, width, rows, chunks)), flat_grid(blocks, THREADS))
+    let kernel = IN_TILES.instantiate((types, sum_type(types.0, sizes.keys / SIDE), width, rows, chunks));
+    (with_defines(kernel), flat_grid(blocks, GROUPS * LANES))
 }

@@ -26,7 +26,7 @@ const HEADERS: &[(&str, &str)] = &[
     ("warp_tiles.h", include_str!("warp_tiles.h")),
 ];
 
-/// The largest that the kernels which keep no scores can take, as in `attention.h`.
+/// The largest head size of the kernels that keep no scores in memory.
 const MAX_HEAD_SIZE: usize = 512;
 
 /// The sizes of a query, key and value that fit together.

@@ -3,7 +3,7 @@
 
 #include "attention.h"
 
-// As in `scoring.rs`.
+// What `Scoring` in `scoring.rs` passes as `packed_band`.
 struct Band {
     long long queries, keys, left, right, is_bottom_right;
 };
@@ -47,8 +47,10 @@ template <class Index> struct Window {
         const long long rows = live_length(query_lengths, batch, band.queries);
         const long long columns = live_length(key_lengths, batch, band.keys);
         const long long diagonal = band.is_bottom_right ? columns - rows : 0;
-        queries = rows, keys = columns;
-        low = clamped(diagonal - band.left, -rows, columns), high = clamped(diagonal + band.right, -rows, columns);
+        queries = rows;
+        keys = columns;
+        low = clamped(diagonal - band.left, -rows, columns);
+        high = clamped(diagonal + band.right, -rows, columns);
     }
 
     OPARG_INLINE bool sees(Index query, Index key) const {
@@ -87,7 +89,7 @@ template <class Mask, class Wide, class Index> struct Scorer {
         return mask.data ? masked(product * scale, oparg::load<1>(mask.at(query, key))[0]) : product * scale;
     }
 
-    // For any positions, even past the ends. There it loads something else, so that no load waits for a branch.
+    // For any positions. Past the ends it reads the mask's first element, since a branch would delay the load.
     OPARG_INLINE Wide operator()(Wide product, Index query, Index key) const {
         const bool is_seen = window.sees(query, key);
         return masked(within(product, is_seen ? query : 0, is_seen ? key : 0), is_seen);
@@ -107,9 +109,9 @@ OPARG_INLINE Head<T, Width, Index> shared_head(const Heads<T, Index>& view, Inde
 template <class T, class Index> using Statistic = oparg::View<T, 3, Index>;
 
 // Either view may be absent.
-template <class Wide, class Index>
+template <class Wide, class Total, class Index>
 OPARG_INLINE void store_statistics(const Statistic<Wide, Index>& logsumexp, const Statistic<Wide, Index>& max_score,
-                                   QueryAt<Index> at, Wide highest, Wide total) {
+                                   QueryAt<Index> at, Wide highest, Total total) {
     if (logsumexp.data) logsumexp(at.batch, at.head, at.position) = highest + log(total);
     if (max_score.data) max_score(at.batch, at.head, at.position) = highest;
 }

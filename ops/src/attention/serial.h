@@ -4,11 +4,12 @@
 #include "attention.h"
 
 template <class T, class Index> struct SerialQuery {
-    static constexpr Index run = 64;
+    // The positions that are summed in float, before they are added to the doubles.
+    static constexpr Index stretch = 64;
     using Input = Head<const T, 1, Index>;
 
-    float query[max_head_size], sums[max_head_size];
-    float highest = -INFINITY, total = 0;
+    float query[MAX_HEAD_SIZE], highest = -INFINITY;
+    double sums[MAX_HEAD_SIZE], total = 0;
 
     OPARG_INLINE SerialQuery(const Input& queries, Index position, Index value_columns) {
         for (size_t column = 0; column < queries.columns; ++column) query[column] = *queries.at(position, column);
@@ -18,10 +19,10 @@ template <class T, class Index> struct SerialQuery {
     // Takes in the positions from `start` to `end`. `finish(product, position)` makes a score of a dot product.
     template <class Finish>
     OPARG_INLINE void attend(const Input& keys, const Input& values, Index start, Index end, Finish finish) {
-        for (Index first = start; first < end; first += run) {
-            const size_t length = lesser(run, end - first);
+        for (Index first = start; first < end; first += stretch) {
+            const size_t length = lesser(stretch, end - first);
             const float before = highest;
-            float weights[run];
+            float weights[stretch], own_sums[MAX_HEAD_SIZE];
             for (size_t at = 0; at < length; ++at) {
                 weights[at] = finish(dot(keys.at(first + at, 0), keys.columns, keys.column_stride), first + at);
                 highest = fmaxf(highest, weights[at]);
@@ -30,14 +31,17 @@ template <class T, class Index> struct SerialQuery {
 
             const float shrink = weight_of(before, highest);
             total *= shrink;
-            for (size_t column = 0; column < values.columns; ++column) sums[column] *= shrink;
+            for (size_t column = 0; column < values.columns; ++column) own_sums[column] = 0;
             for (size_t at = 0; at < length; ++at) {
                 const T* const value = values.at(first + at, 0);
                 const float weight = weights[at];
                 total += weight;
                 for (size_t column = 0; column < values.columns; ++column) {
-                    sums[column] += weight * float(value[column * values.column_stride]);
+                    own_sums[column] += weight * float(value[column * values.column_stride]);
                 }
+            }
+            for (size_t column = 0; column < values.columns; ++column) {
+                sums[column] = sums[column] * shrink + own_sums[column];
             }
         }
     }
@@ -59,7 +63,7 @@ template <class T, class Index> struct SerialQuery {
     }
 
     OPARG_INLINE void store(const Head<T, 1, Index>& out, Index position) const {
-        const float factor = normalizer(total);
+        const double factor = normalizer(total);
         for (size_t column = 0; column < out.columns; ++column) *out.at(position, column) = T(sums[column] * factor);
     }
 };

@@ -44,17 +44,21 @@ __global__ void weigh_rows(Heads<Wide, Index> products, Statistic<Wide, Index> l
     oparg::await_prior_kernels();
     each_row(products, corner, [&](Index offset, QueryAt<Index> at) {
         const auto score_of = SCORER(at.batch, at.head);
-        Wide *const row = products.data + offset, highest = -INFINITY, total = 0;
+        Wide* const row = products.data + offset;
+        Wide highest = -INFINITY;
+        double total = 0;
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
             row[key] = score_of(row[key], at.position, corner[3] + key);
             highest = Greater()(highest, row[key]);
         }
         highest = oparg::warp_reduce(highest, Greater());
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
-            total += row[key] = weight_of(row[key], highest);
+            row[key] = weight_of(row[key], highest);
+            total += row[key];
         }
         total = oparg::warp_reduce(total, oparg::Sum());
-        for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) row[key] *= normalizer(total);
+        const Wide factor = normalizer(total);
+        for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) row[key] *= factor;
         if (threadIdx.x == 0) store_statistics(logsumexp, max_score, at, highest, total);
     });
 }

@@ -4,10 +4,9 @@
 #include "attention.h"
 #include "fragments.h"
 
-// As in `flash.rs`.
-constexpr int warps = 4, threads = 32 * warps;
+constexpr int threads = THREADS, warps = threads / 32;
 // The positions in a tile that streams past a block's own.
-constexpr int side = 64;
+constexpr int side = SIDE;
 
 // The padding puts the same columns of eight neighbouring rows in different banks.
 template <class T, int Size> using TileRow = T[Size + 8];

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::COPY;
 use crate::support::dtypes::{NUMBERS_AND_BOOL, promote};
 use crate::support::rows::as_rows;
-use crate::support::views::{suggested_layout, widen_to_words};
+use crate::support::views::{as_widest_bits, suggested_layout};
 
 static KERNEL: Kernel = Kernel::hip("cat", include_str!("cat.hip")).launch_early();
 
@@ -106,7 +106,7 @@ fn shared_layout(tensors: &[TensorRef]) -> Layout {
 
 /// One launch. `views` are the parts and then their target, all as rows.
 fn join_rows(plan: &mut Planner, views: &mut [TensorRef]) -> Result<()> {
-    let width = widen_to_words(views)?;
+    let width = as_widest_bits(views)?;
     let index = plan.index_type(views);
     let (out, parts) = views.split_last().expect("there is a target");
     let stride = |view: &TensorRef| if view.dims()[0] > 1 { view.strides()[0] / width } else { 0 };
@@ -117,12 +117,12 @@ fn join_rows(plan: &mut Planner, views: &mut [TensorRef]) -> Result<()> {
         columns += part.dims()[1] / width;
     }
 
-    // Without whole vectors, a GPU thread takes several words, to keep enough loads in flight.
+    // Without whole vectors, a GPU thread takes several elements, to keep enough loads in flight.
     let items = if width == 1 && plan.device().info().warp_size > 1 { 8 } else { 1 };
     let capacity = [2, FEW].into_iter().find(|&capacity| parts.len() <= capacity).unwrap_or(MANY);
     let kernel = KERNEL.instantiate((out.dtype(), width, items, capacity, index));
     let rows = out.dims()[0];
-    // SAFETY: all views have `rows` rows of neighbouring words, aligned for `width`, and `out` has the columns of all.
+    // SAFETY: all views have `rows` rows of neighbouring elements, aligned for `width`, and `out` has the columns of all.
     unsafe {
         plan.launch(
             kernel,

@@ -6,7 +6,7 @@ use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{Error, Result, TensorRef};
 
 use crate::support::dtypes::{INDICES, NUMBERS_AND_BOOL};
-use crate::support::views::{reshaped_input, reshaped_output, widen_to_words};
+use crate::support::views::{as_widest_bits, reshaped_input, reshaped_output};
 
 static KERNEL: Kernel = Kernel::hip("index_select", include_str!("index_select.hip")).launch_early();
 
@@ -69,7 +69,7 @@ fn gather(
     let ids = reshaped_input(plan, ids, &[ids.len()])?;
     let dims = [outer, ids.len(), inner];
     let mut views = [table, reshaped_output(plan, out, &dims)?];
-    let width = widen_to_words(&mut views)?;
+    let width = as_widest_bits(&mut views)?;
     let ([table, out], fault) = (views, plan.fault(rule)?);
     let kernel = KERNEL.instantiate((out.dtype(), width, ids.dtype(), plan.index_type(&[table, ids, out])));
     // SAFETY: the views are aligned for `width`, and the kernel checks each index before it reads with it.

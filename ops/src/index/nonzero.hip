@@ -5,17 +5,17 @@ using oparg::warp_size;
 
 template <class T> using Line = oparg::View<T, 1, Count>;
 
-// A flag is a word with any of `bits` set.
-template <class Word> struct Span {
+// A flag is set if any of its `bits` is.
+template <class Bits> struct Span {
     static constexpr int items = warp_size == 1 ? 1 : 8;
     static constexpr Count step = items * warp_size;
 
-    Line<const Word> flags;
-    Word bits;
+    Line<const Bits> flags;
+    Bits bits;
     unsigned lane;
     Count number, start, stop;
 
-    OPARG_INLINE Span(Line<const Word> flags, Word bits, Count length)
+    OPARG_INLINE Span(Line<const Bits> flags, Bits bits, Count length)
         : flags(flags), bits(bits), lane(threadIdx.x % warp_size),
           number((Count(blockIdx.x) * blockDim.x + threadIdx.x) / warp_size), start(number * length),
           stop(start + length < flags.dims[0] ? start + length : flags.dims[0]) {}
@@ -24,14 +24,14 @@ template <class Word> struct Span {
 
     // This lane's flags among the `step` that begin at `first`.
     OPARG_INLINE void read(Count first, bool (&set)[items]) const {
-        Word words[items];
+        Bits loaded[items];
 #pragma unroll
         for (int item = 0; item < items; ++item) {
-            // Past the end it reads the first word again, so that no load waits for a branch.
-            words[item] = flags(index(first, item) < stop ? index(first, item) : first);
+            // Past the end it reads the first flag again, so that no load waits for a branch.
+            loaded[item] = flags(index(first, item) < stop ? index(first, item) : first);
         }
 #pragma unroll
-        for (int item = 0; item < items; ++item) set[item] = index(first, item) < stop && (words[item] & bits) != 0;
+        for (int item = 0; item < items; ++item) set[item] = index(first, item) < stop && (loaded[item] & bits) != 0;
     }
 
     // Calls `keep(index, place)` for each flag that is set. Places are checked, since another stream may write
@@ -53,13 +53,13 @@ template <class Word> struct Span {
     }
 };
 
-template <class Word> __global__ void count_flags(Line<const Word> flags, Count* counts, Word bits, Count length) {
+template <class Bits> __global__ void count_flags(Line<const Bits> flags, Count* counts, Bits bits, Count length) {
     oparg::await_prior_kernels();
-    const Span<Word> span(flags, bits, length);
+    const Span<Bits> span(flags, bits, length);
     if (span.start >= span.stop) return;
     Count count = 0;
     for (Count first = span.start; first < span.stop; first += span.step) {
-        bool set[Span<Word>::items];
+        bool set[Span<Bits>::items];
         span.read(first, set);
 #pragma unroll
         for (bool is_set : set) count += is_set;
@@ -93,11 +93,11 @@ __global__ void scan_counts(Count* counts, Line<long long> shape, unsigned spans
     }
 }
 
-template <class Word, int Rank>
-__global__ void scatter_positions(Line<const Word> flags, const Count* places, oparg::View<long long, 2, Count> out,
-                                  Word bits, Count length, const oparg::Array<Count, Rank> dims) {
+template <class Bits, int Rank>
+__global__ void scatter_positions(Line<const Bits> flags, const Count* places, oparg::View<long long, 2, Count> out,
+                                  Bits bits, Count length, const oparg::Array<Count, Rank> dims) {
     oparg::await_prior_kernels();
-    Span<Word>(flags, bits, length).scatter(places, out.dims[0], [&](Count index, Count place) {
+    Span<Bits>(flags, bits, length).scatter(places, out.dims[0], [&](Count index, Count place) {
 #pragma unroll
         for (int axis = Rank - 1; axis > 0; --axis) {
             out(place, axis) = index % dims[axis];
@@ -107,9 +107,9 @@ __global__ void scatter_positions(Line<const Word> flags, const Count* places, o
     });
 }
 
-template <class Word>
-__global__ void scatter_values(Line<const unsigned char> flags, const Count* places, Line<const Word> input,
-                               Line<Word> out, unsigned char bits, Count length) {
+template <class Bits>
+__global__ void scatter_values(Line<const unsigned char> flags, const Count* places, Line<const Bits> input,
+                               Line<Bits> out, unsigned char bits, Count length) {
     oparg::await_prior_kernels();
     Span<unsigned char>(flags, bits, length).scatter(places, out.dims[0], [&](Count index, Count place) {
         out(place) = input(index);

@@ -6,7 +6,7 @@ use oparg_runtime::{Grid, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use crate::support::dtypes::NUMBERS_AND_BOOL;
-use crate::support::views::{reshaped_input, word};
+use crate::support::views::{reshaped_input, unsigned_of};
 
 const SOURCE: &str = include_str!("nonzero.hip");
 static COUNT: Kernel = Kernel::hip("count_flags", SOURCE).launch_early();
@@ -52,7 +52,7 @@ pub fn masked_select(
     let dims = both.dims().iter().map(|dim| Ok(dim.value()? as usize)).collect::<Result<Vec<_>>>()?;
     let (input, mask) = (input.broadcast_to(&dims)?, mask.broadcast_to(&dims)?);
     let Spans { flags, bits, length, places, grid } = Spans::count(plan, mask, 1, out_shape)?;
-    let input = line_of_words(plan, input)?;
+    let input = flat_bits(plan, input)?;
     let (kernel, out) = (SCATTER_VALUES.instantiate(input.dtype()), out.reinterpret(input.dtype())?);
     // SAFETY: an element's place is at most its index, and `flags`, `input` and `out` are equally long.
     unsafe { plan.launch(kernel, grid, (op_input!(flags, places, input), op_output!(out), op_attr!(bits, length))) }
@@ -62,8 +62,8 @@ fn broadcast(input: TensorType, mask: TensorType) -> Result<TensorType> {
     TensorType::new(input.dtype(), &TensorType::broadcast(&[input, mask])?)
 }
 
-fn line_of_words(plan: &mut Planner, input: TensorRef) -> Result<TensorRef> {
-    reshaped_input(plan, input, &[input.len()])?.reinterpret(word(input.dtype().bytes(1)))
+fn flat_bits(plan: &mut Planner, input: TensorRef) -> Result<TensorRef> {
+    reshaped_input(plan, input, &[input.len()])?.reinterpret(unsigned_of(input.dtype().bytes(1)))
 }
 
 /// Flags, cut into one span for each warp.
@@ -82,7 +82,7 @@ impl Spans {
     fn count(plan: &mut Planner, flags: TensorRef, columns: usize, shape: TensorRef) -> Result<Self> {
         // A float's sign does not count, since -0.0 is zero.
         let bits = u64::MAX >> (64 - flags.dtype().bits() + usize::from(flags.dtype().is_float()));
-        let (flags, warp) = (line_of_words(plan, flags)?, plan.device().info().warp_size);
+        let (flags, warp) = (flat_bits(plan, flags)?, plan.device().info().warp_size);
         let (threads, shortest) = if warp == 1 { (1, 1 << 13) } else { (GPU_THREADS, 16 * warp) };
         let length = flags.len().div_ceil(MAX_SPANS).max(1).next_multiple_of(shortest);
         let spans = flags.len().div_ceil(length);

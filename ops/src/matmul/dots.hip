@@ -22,7 +22,7 @@ template <int Width, int Items, class T> OPARG_INLINE void prefetch(const T* col
 // Many independent totals let the compiler keep a CPU's vector units busy.
 template <class T, class Wide, int Height>
 OPARG_INLINE void sum_alone(const T* const (&rows)[Height], const T* column, Index k, Wide (&sums)[Height]) {
-    constexpr int lanes = 32;
+    constexpr int lanes = HOST_LANES;
     Wide totals[Height][lanes] = {};
     const auto term = [&](int row, Index at) {
         return oparg::cast<Wide>(rows[row][at]) * oparg::cast<Wide>(column[at]);

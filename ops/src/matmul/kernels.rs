@@ -6,6 +6,7 @@ use oparg_tensor::Result;
 
 use super::product::{Product, runs_along};
 use crate::support::dtypes::compute_type;
+use crate::support::sums::sum_type;
 use crate::support::views::vector_width;
 
 const HEADERS: &[(&str, &str)] = &[
@@ -22,7 +23,7 @@ static TILES: Kernel = Kernel::hip("tiles", include_str!("tiles.hip")).headers(H
 const FEW_ROWS: usize = 4;
 /// The longest k that one block sums about as fast as several would.
 const LONG_SUM: usize = 1 << 15;
-/// As in `FEW_ROWS_BOUNDS`.
+/// The most threads in a block of `dots` or `strips`.
 const MAX_THREADS: usize = 512;
 /// The most vectors that a thread of `dots` loads before it uses the first.
 const MAX_ITEMS: usize = 4;
@@ -34,7 +35,9 @@ const MAX_BLOCKS: usize = 1 << 21;
 const HOST_BLOCK_ELEMENTS: usize = 1 << 16;
 /// The columns in a strip on `host`.
 const HOST_STRIP: usize = 256;
-/// The rows and columns in a tile, and the threads along each, as in `tiles.hip`.
+/// The independent totals of a dot product on `host`.
+const HOST_LANES: usize = 32;
+/// The rows and columns in a tile, and the threads along each.
 const TILE: usize = 64;
 const TILE_THREADS: usize = 16;
 
@@ -62,8 +65,8 @@ fn dots(plan: &mut Planner, product: &Product) -> Result<()> {
     let left = if runs_along(&product.left, 2) { product.left } else { plan.contiguous(product.left)? };
     let ([batch, m, n, k], dtype, warp) = (product.sizes(), left.dtype(), plan.device().info().warp_size);
     let columns = batch * n;
-    let (width, items, grid) = if warp == 1 {
-        (1, 1, host_grid(columns, k))
+    let (width, items, totals, grid) = if warp == 1 {
+        (1, 1, HOST_LANES, host_grid(columns, k))
     } else {
         let width = vector_width(&[left, product.right]);
         let across = match (k / width).div_ceil(MAX_ITEMS) {
@@ -77,36 +80,39 @@ fn dots(plan: &mut Planner, product: &Product) -> Result<()> {
         };
         let down = down.next_multiple_of(warp.div_ceil(across));
         let grid = Grid::xyz([columns.div_ceil(down).min(MAX_BLOCKS), 1, 1], [across, down, 1]);
-        (width, (k / width).div_ceil(across).min(MAX_ITEMS), grid)
+        (width, (k / width).div_ceil(across).min(MAX_ITEMS), across * width, grid)
     };
-    let kernel = DOTS.instantiate((dtype, compute_type(dtype), m.next_power_of_two(), width, items));
+    let kernel = DOTS.instantiate((dtype, sum_type(dtype, k / totals), m.next_power_of_two(), width, items));
+    let kernel = kernel.define("HOST_LANES", HOST_LANES);
     // SAFETY: both operands run along k, in aligned vectors of `width`.
     unsafe { launch(plan, kernel, grid, &Product { left, ..*product }) }
 }
 
 fn strips(plan: &mut Planner, product: &Product) -> Result<()> {
     let ([batch, m, n, k], dtype, warp) = (product.sizes(), product.left.dtype(), plan.device().info().warp_size);
-    let (width, across, grid) = if warp == 1 {
-        (1, HOST_STRIP, host_grid(batch * n.div_ceil(HOST_STRIP), k * n.min(HOST_STRIP)))
+    let (width, across, totals, grid) = if warp == 1 {
+        (1, HOST_STRIP, 1, host_grid(batch * n.div_ceil(HOST_STRIP), k * n.min(HOST_STRIP)))
     } else {
         let width = vector_width(&[product.right.transpose(1, 2)?]);
         // Narrow strips make enough blocks, and still read whole 32-byte sectors.
         let across = if width > 1 { 4 } else { 16 };
         let threads = (k * across).div_ceil(MAX_ITEMS).next_multiple_of(warp).min(MAX_THREADS);
-        (width, across, Grid::new((batch * n.div_ceil(across * width)).min(MAX_BLOCKS), threads))
+        (width, across, threads / across, Grid::new((batch * n.div_ceil(across * width)).min(MAX_BLOCKS), threads))
     };
-    let kernel = STRIPS.instantiate((dtype, compute_type(dtype), m.next_power_of_two(), width, across));
+    let kernel = STRIPS.instantiate((dtype, sum_type(dtype, k / totals), m.next_power_of_two(), width, across));
     // SAFETY: the right operand runs along n, in aligned vectors of `width`, and blocks are whole warps.
     unsafe { launch(plan, kernel, grid, product) }
 }
 
 /// For any sizes and strides.
 pub(super) fn tiled(plan: &mut Planner, product: &Product) -> Result<()> {
-    let ([batch, m, n, _], dtype) = (product.sizes(), product.left.dtype());
+    let ([batch, m, n, k], dtype) = (product.sizes(), product.left.dtype());
     let blocks = (batch * m.div_ceil(TILE) * n.div_ceil(TILE)).min(MAX_BLOCKS);
     let grid = Grid::xyz([blocks, 1, 1], [TILE_THREADS, TILE_THREADS, 1]);
+    let kernel = TILES.instantiate((dtype, compute_type(dtype), sum_type(dtype, k / TILE_THREADS)));
+    let kernel = kernel.define("TILE", TILE).define("TILE_THREADS", TILE_THREADS);
     // SAFETY: the kernel checks every index against the views' dims.
-    unsafe { launch(plan, TILES.instantiate((dtype, compute_type(dtype))), grid, product) }
+    unsafe { launch(plan, kernel, grid, product) }
 }
 
 fn host_grid(tasks: usize, elements_each: usize) -> Grid {
@@ -117,7 +123,7 @@ fn host_grid(tasks: usize, elements_each: usize) -> Grid {
 /// The product's strides and the grid must be what the kernel expects.
 unsafe fn launch(plan: &mut Planner, kernel: Instance, grid: Grid, product: &Product) -> Result<()> {
     let Product { left, right, bias, activation, out, .. } = *product;
-    let kernel = kernel.define("ACTIVATION", activation.function(out.dtype()));
+    let kernel = kernel.define("ACTIVATION", activation.function(out.dtype())).define("MAX_THREADS", MAX_THREADS);
     // SAFETY: the caller's promise.
     unsafe { plan.launch(kernel, grid, (op_input!(left, right, bias), op_output!(out))) }
 }

@@ -73,7 +73,7 @@ fn product_dims(input: TensorType, other: TensorType) -> Result<Vec<Dim>> {
 /// `activation(input × weightᵀ + bias)`, for `input` `[.., in]`, `weight` `[out, in]` and an optional `bias` `[out]`.
 ///
 /// The optional `activation` is `relu`, `gelu`, `gelu_tanh` or `silu`. Impl modes are as for [`MATMUL`].
-/// A GPU's library may apply `relu` itself and turn NaN into 0; the mode for high precision rules that out.
+/// In the mode for high performance, a GPU's library may apply `relu` itself and turn NaN into 0.
 #[op]
 pub fn linear(
     plan: &mut Planner,

@@ -4,7 +4,7 @@
 #include "activations.h"
 
 // Asking for only one resident block stops the compiler from putting off loads to save registers.
-#define FEW_ROWS_BOUNDS __launch_bounds__(512, 1)
+#define FEW_ROWS_BOUNDS __launch_bounds__(MAX_THREADS, 1)
 
 using Index = unsigned long long;
 template <class T> using Matrices = oparg::View<T, 3, Index>;

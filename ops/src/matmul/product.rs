@@ -6,8 +6,14 @@ use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
 use super::{cpu, kernels, vendor};
-use crate::elementwise;
 use crate::support::dtypes::compute_type;
+use crate::{ADD, elementwise};
+
+/// The longest k that a library sums in f32 at once, since it may add the terms one after another.
+const HOST_SPAN: usize = 1 << 13;
+const GPU_SPAN: usize = 1 << 17;
+/// Spans grow rather than pass this number, since each adds steps to the plan.
+const MAX_SPANS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Activation {
@@ -72,8 +78,38 @@ impl Product {
             plan.zero(self.out)?;
             return self.finish(plan, self.out);
         }
-        let mut product = self.folded().unwrap_or(self);
-        if self.widens() || !kernels::beat_libraries(plan, &product.widest()?) {
+        let product = self.folded().unwrap_or(self);
+        let (k, is_host) = (self.sizes()[3], plan.device().info().warp_size == 1);
+        let span = k.div_ceil(MAX_SPANS).next_multiple_of(if is_host { HOST_SPAN } else { GPU_SPAN });
+        let is_ours = !product.prefers_library(plan)? || is_host && kernels::suits_few_rows(&product.widest()?);
+        if k <= span || is_ours || self.left.dtype() == DataType::F64 {
+            product.plan_whole(plan)
+        } else {
+            product.plan_in_spans(plan, span)
+        }
+    }
+
+    fn prefers_library(&self, plan: &Planner) -> Result<bool> {
+        Ok(self.widens() || !kernels::beat_libraries(plan, &self.widest()?))
+    }
+
+    /// Multiplies one span of k at a time, and adds the results in f64.
+    fn plan_in_spans(&self, plan: &mut Planner, span: usize) -> Result<()> {
+        let (k, dims) = (self.sizes()[3], self.out.dims());
+        let (total, sums) = (plan.temporary(DataType::F64, dims)?, plan.temporary(DataType::F32, dims)?);
+        plan.zero(total)?;
+        for first in (0..k).step_by(span) {
+            let len = span.min(k - first);
+            let (left, right) = (self.left.narrow(2, first, len)?, self.right.narrow(2, first, len)?);
+            Self { left, right, bias: None, activation: Activation::None, out: sums, ..*self }.plan_whole(plan)?;
+            plan.call(&ADD, (op_input!(total, sums), op_output!(total)))?;
+        }
+        self.finish(plan, total)
+    }
+
+    fn plan_whole(self, plan: &mut Planner) -> Result<()> {
+        let mut product = self;
+        if product.prefers_library(plan)? {
             if let Some(library) = Library::of(plan.device())? {
                 product = vendor::describable(plan, &product)?;
                 if vendor::multiply(plan, library, &product)? {

@@ -63,7 +63,7 @@ __global__ void FEW_ROWS_BOUNDS
                 }
             }
 
-            __shared__ Wide partials[512 / warp][Height][columns];
+            __shared__ Wide partials[MAX_THREADS / warp][Height][columns];
 #pragma unroll
             for (int row = 0; row < Height; ++row) {
 #pragma unroll

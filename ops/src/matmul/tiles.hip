@@ -1,7 +1,7 @@
 // A product of any sizes and strides. A block of `side` by `side` threads makes one square tile of it at a time.
 #include "product.h"
 
-constexpr int side = 16, each = 4, tile = side * each, depth = side;
+constexpr int side = TILE_THREADS, tile = TILE, each = tile / side, depth = side;
 
 // This thread's part of `tile` rows by `depth` of an operand, on its way to shared memory.
 template <class T, class Wide> struct Slice {
@@ -33,7 +33,8 @@ template <class T, class Wide> struct Slice {
     }
 };
 
-template <class T, class Wide>
+// The products of each slice add up in Wide, and the slices in Total.
+template <class T, class Wide, class Total>
 __global__ void __launch_bounds__(side * side)
     tiles(Matrices<const T> left, Matrices<const T> right, Matrices<const T> bias, Matrices<T> out) {
     oparg::await_prior_kernels();
@@ -43,7 +44,7 @@ __global__ void __launch_bounds__(side * side)
     for (Index index = blockIdx.x; index < out.dims[0] * per_batch; index += gridDim.x) {
         const Index batch = batch_of(index, per_batch), place = index - batch * per_batch;
         Slice<T, Wide> rows{left, batch, place / across * tile}, columns{right, batch, place % across * tile};
-        Wide sums[each][each] = {};
+        Total sums[each][each] = {};
         rows.read(0);
         columns.read(0);
         for (Index first = 0; first < k; first += depth) {
@@ -53,15 +54,18 @@ __global__ void __launch_bounds__(side * side)
             // The next slices load while this one is multiplied.
             rows.read(first + depth);
             columns.read(first + depth);
+            Wide own[each][each] = {};
 #pragma unroll 4
             for (int step = 0; step < depth; ++step) {
                 const auto down = lefts[step][threadIdx.y], along = rights[step][threadIdx.x];
 #pragma unroll
                 for (int i = 0; i < each; ++i) {
 #pragma unroll
-                    for (int j = 0; j < each; ++j) sums[i][j] += down[i] * along[j];
+                    for (int j = 0; j < each; ++j) own[i][j] += down[i] * along[j];
                 }
             }
+#pragma unroll
+            for (int at = 0; at < each * each; ++at) sums[at / each][at % each] += own[at / each][at % each];
             __syncthreads();
         }
 #pragma unroll

@@ -40,11 +40,11 @@ pub(super) fn describable(plan: &mut Planner, product: &Product) -> Result<Produ
     Ok(product)
 }
 
-/// The distance between runs of neighbours along `axis`, if there are such runs and they do not overlap.
+/// The distance between lines of neighbours along `axis`, if there are such lines and they do not overlap.
 fn leading(matrices: &TensorRef, axis: usize) -> Option<usize> {
-    let (run, outer) = (matrices.dims()[axis], 3 - axis);
-    let distance = if matrices.dims()[outer] == 1 { run } else { matrices.strides()[outer] };
-    (runs_along(matrices, axis) && distance >= run).then_some(distance)
+    let (line, outer) = (matrices.dims()[axis], 3 - axis);
+    let distance = if matrices.dims()[outer] == 1 { line } else { matrices.strides()[outer] };
+    (runs_along(matrices, axis) && distance >= line).then_some(distance)
 }
 
 fn inner_axis(matrices: &TensorRef) -> Option<usize> {
@@ -89,7 +89,8 @@ fn divisions(plan: &mut Planner, product: &Product) -> Result<SmallVec<[(Product
     let (dtype, wide) = (product.left.dtype(), compute_type(out.dtype()));
     let fuses_activation = match activation {
         _ if mode == ImplMode::HighPrecision || dtype == DataType::F64 => false,
-        Activation::Relu => true,
+        // A library's own may turn NaN into 0.
+        Activation::Relu => mode == ImplMode::HighPerformance,
         // The libraries' tanh is good for only about 11 bits.
         Activation::GeluTanh => dtype != wide || may_use_tf32(product),
         _ => false,
@@ -206,7 +207,7 @@ fn operation(library: &Library, product: &Product, transposed: [bool; 2], tf32: 
     Some(operation)
 }
 
-/// Column-major matrices whose columns are the runs along `axis`.
+/// Column-major matrices whose columns are the lines along `axis`.
 fn layout(library: &Library, matrices: &TensorRef, axis: usize) -> Option<Descriptor> {
     let (Library { vendor, functions, .. }, dims) = (library, matrices.dims());
     let narrow = |size: usize| i32::try_from(size).ok();

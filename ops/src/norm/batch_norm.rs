@@ -61,12 +61,12 @@ pub fn batch_norm(
 
     let layout = Layout::of(input);
     let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, out)?);
-    let [mean, rstd] = if training {
+    let statistics = if training {
         channels.statistics(plan, Moments { centered: true, eps, momentum, running, next }, saved)?
     } else {
-        [channels.spread(plan, running[0])?, channels.spread(plan, running[1])?]
+        channels.saved(plan, running)?
     };
-    let terms = Terms { mean, rstd, gradient: None, weight: channels.spread(plan, weight)? };
+    let terms = Terms { weight: channels.spread(plan, weight)?, ..statistics };
     let variance_eps = (!training && !is_rstd).then_some(eps);
     let pass = Pass::Forward { bias: channels.spread(plan, bias)?, variance_eps };
     channels.apply(plan, terms, pass, out)
@@ -141,12 +141,12 @@ pub fn batch_norm_backward(
 
     let layout = Layout::of(input);
     let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, gradients.input)?);
-    let [mean, rstd] = if is_saved {
-        [channels.spread(plan, saved[0])?, channels.spread(plan, saved[1])?]
+    let statistics = if is_saved {
+        channels.saved(plan, saved)?
     } else {
         channels.statistics(plan, Moments::new(true, eps), [None; 2])?
     };
-    let terms = Terms { mean, rstd, gradient: Some(layout.input(plan, grad_out)?), weight: None };
+    let terms = Terms { gradient: Some(layout.input(plan, grad_out)?), ..statistics };
     let sums = channels.sums(plan, terms, [gradients.bias, gradients.weight])?;
     let terms = Terms { weight: channels.spread(plan, weight)?, ..terms };
     channels.apply(plan, terms, Pass::Backward { sums, lacks_weight: true }, out)

@@ -3,157 +3,153 @@
 #include "rows.h"
 #include "any_dtype.h"
 
-// Where a run of elements along the inner dim is.
+// Where a vector of elements along the inner dim is.
 struct Place {
     Size outer, middle, inner;
     int count;
 
-    OPARG_INLINE Place(Size outer, Size middle, Size run, Size length)
-        : outer(outer), middle(middle), inner(run * run_length), count(int(min(length - inner, Size(run_length)))) {}
+    OPARG_INLINE Place(Size outer, Size middle, Size vector, Size length)
+        : outer(outer), middle(middle), inner(vector * VECTOR_LENGTH),
+          count(int(min(length - inner, Size(VECTOR_LENGTH)))) {}
 
     template <class View> OPARG_INLINE Size in(const View& view) const {
         return outer * view.strides[0] + middle * view.strides[1] + inner * view.strides[2];
     }
 
     // `otherwise` stands for every element of an absent view.
-    template <class Wide> OPARG_INLINE Run<Wide> load(const Source<3>& view, int dtype, Wide otherwise) const {
+    template <class Wide> OPARG_INLINE Vector<Wide> load(const Source<3>& view, int dtype, Wide otherwise) const {
         if (view.data) return PlainFloats::load<Wide>(dtype, view.data, in(view), view.strides[2], count);
-        Run<Wide> values;
+        Vector<Wide> values;
 #pragma unroll
-        for (int lane = 0; lane < run_length; ++lane) values[lane] = otherwise;
+        for (int lane = 0; lane < VECTOR_LENGTH; ++lane) values[lane] = otherwise;
         return values;
     }
+
+    // Turns an input's values into `value - mean - mean_rest`. The last is a Wide, and mostly absent.
+    template <class Wide>
+    OPARG_INLINE void center(Vector<Wide>& values, const Vector<Wide>& means, const Source<3>& mean_rest) const {
+#pragma unroll
+        for (int lane = 0; lane < VECTOR_LENGTH; ++lane) values[lane] -= means[lane];
+        if (!mean_rest.data) return;
+        const auto rests = load_whole(reinterpret_cast<const Wide*>(mean_rest.data) + in(mean_rest),
+                                      mean_rest.strides[2], count);
+#pragma unroll
+        for (int lane = 0; lane < VECTOR_LENGTH; ++lane) values[lane] -= rests[lane];
+    }
 };
 
-// For each of some channels, two sums; or the mean of `count` values, and the sum of their squared deviations.
-template <class Wide, int Channels> struct Totals {
-    Wide count, first[Channels], second[Channels];
-};
+// Two sums for each of some channels. In doubles, the squares of floats neither overflow nor lose their variance.
+template <int Channels> struct Totals {
+    double first[Channels], second[Channels];
 
-// What moments are taken about. An infinite pivot would make NaN of a mean that is infinite.
-template <class Wide> OPARG_INLINE Wide usable(Wide pivot) { return isfinite(pivot) ? pivot : 0; }
-
-// Moments are merged by Chan's formula, in which nothing cancels. Means that are not finite add, as sums do.
-struct Merge {
-    bool are_moments;
-
-    template <class Wide, int Channels>
-    OPARG_INLINE Totals<Wide, Channels> operator()(Totals<Wide, Channels> a, const Totals<Wide, Channels>& b) const {
-        const Wide share = are_moments && b.count > 0 ? b.count / (a.count + b.count) : 0;
+    OPARG_INLINE Totals operator+(Totals other) const {
 #pragma unroll
         for (int at = 0; at < Channels; ++at) {
-            const Wide gap = b.first[at] - a.first[at];
-            a.first[at] += are_moments && isfinite(gap) ? gap * share : b.first[at];
-            a.second[at] += are_moments ? b.second[at] + gap * (a.count * share) * gap : b.second[at];
+            other.first[at] += first[at];
+            other.second[at] += second[at];
         }
-        a.count += b.count;
-        return a;
+        return other;
     }
 };
 
-// The totals of the first `count` lanes, each of which holds those of one element.
-template <class Wide>
-OPARG_INLINE Totals<Wide, 1> across_lanes(const Totals<Wide, run_length>& lanes, int count, bool are_moments) {
-    Wide first = 0, second = 0;
-#pragma unroll
-    for (int lane = 0; lane < run_length; ++lane) first += lane < count ? lanes.first[lane] : 0;
-    if (are_moments) first /= count;
-#pragma unroll
-    for (int lane = 0; lane < run_length; ++lane) {
-        const Wide deviation = lanes.first[lane] - first;
-        second += lane >= count ? 0 : are_moments ? deviation * deviation : lanes.second[lane];
-    }
-    return {Wide(count), {first}, {second}};
-}
-
-// Without `gradient`, the moments of `input - mean`. With it, the sums of g and of g * (input - mean) * rstd, where g
-// is `gradient * weight`. A group is one channel along the middle dim, or a run of them along the inner dim, and the
-// threads along x share its runs. Each blockIdx.y takes `span` of those, and writes one part of `partials`: [channels,
-// parts, 3].
+// Without `gradient`, the sums of `input - mean` and of its square, where `mean` need only be near the input. With it,
+// the sums of g and of g * (input - mean) * rstd, where g is `gradient * weight`.
+//
+// A group is one channel along the middle dim, or a vector of them along the inner dim, and the threads along x share
+// its vectors. Each blockIdx.y takes `span` of those, and writes one part of `partials`: [channels, parts, 2].
 template <class Wide, bool ChannelsAreInner>
-__global__ void __launch_bounds__(256)
-sum_parts(Source<3> input, Source<3> mean, Source<3> rstd, Source<3> gradient, Source<3> weight, Wide* partials,
-          oparg::Array<int, 5> dtypes, Size groups, Size runs, Size span) {
+__global__ void __launch_bounds__(MAX_THREADS)
+sum_parts(Source<3> input, Source<3> mean, Source<3> mean_rest, Source<3> rstd, Source<3> gradient, Source<3> weight,
+          double* partials, oparg::Array<int, 5> dtypes, Size groups, Size vectors, Size span) {
     oparg::await_prior_kernels();
-    constexpr int channels = ChannelsAreInner ? run_length : 1;
-    const Merge merge{gradient.data == nullptr};
-    const Size length = input.dims[2], runs_in_line = (length + run_length - 1) / run_length;
+    constexpr int channels = ChannelsAreInner ? VECTOR_LENGTH : 1;
+    const Size length = input.dims[2], per_line = (length + VECTOR_LENGTH - 1) / VECTOR_LENGTH;
     for_each_row(groups, [&](Size group, bool active) {
-        Totals<Wide, channels> totals{};
-        const Size end = active ? min((blockIdx.y + Size(1)) * span, runs) : 0;
-        for (Size run = blockIdx.y * span + threadIdx.x; run < end; run += blockDim.x) {
-            const Place place = ChannelsAreInner ? Place(0, run, group, length)
-                                                 : Place(run / runs_in_line, group, run % runs_in_line, length);
-            const auto values = place.load(input, dtypes[0], Wide(0)), means = place.load(mean, dtypes[1], Wide(0));
-            Totals<Wide, run_length> lanes{1, {}, {}};
-#pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) {
-                lanes.first[lane] = values[lane] - (merge.are_moments ? usable(means[lane]) : means[lane]);
-            }
+        Totals<channels> totals{};
+        const Size end = active ? min((blockIdx.y + Size(1)) * span, vectors) : 0;
+        for (Size vector = blockIdx.y * span + threadIdx.x; vector < end; vector += blockDim.x) {
+            const Place place = ChannelsAreInner ? Place(0, vector, group, length)
+                                                 : Place(vector / per_line, group, vector % per_line, length);
+            const auto add = [&](int lane, double first, double second) {
+                if (!ChannelsAreInner && lane >= place.count) return;
+                totals.first[lane % channels] += first;
+                totals.second[lane % channels] += second;
+            };
+            auto values = place.load(input, dtypes[0], Wide(0));
+            const auto means = place.load(mean, dtypes[1], Wide(0));
             if (gradient.data) {
+                place.center(values, means, mean_rest);
                 const auto gradients = place.load(gradient, dtypes[3], Wide(0));
                 const auto rstds = place.load(rstd, dtypes[2], Wide(1));
                 const auto weights = place.load(weight, dtypes[4], Wide(1));
 #pragma unroll
-                for (int lane = 0; lane < run_length; ++lane) {
-                    const Wide normal = lanes.first[lane] * rstds[lane];
-                    lanes.first[lane] = gradients[lane] * weights[lane];
-                    lanes.second[lane] = lanes.first[lane] * normal;
+                for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
+                    const Wide weighed = gradients[lane] * weights[lane];
+                    add(lane, weighed, weighed * (values[lane] * rstds[lane]));
+                }
+            } else {
+#pragma unroll
+                for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
+                    const double deviation = double(values[lane]) - finite_or_zero(means[lane]);
+                    add(lane, deviation, deviation * deviation);
                 }
             }
-            if constexpr (ChannelsAreInner) totals = merge(totals, lanes);
-            else totals = merge(totals, across_lanes(lanes, place.count, merge.are_moments));
         }
-        if constexpr (oparg::warp_size > 1) totals = oparg::block_reduce(totals, merge);
+        if constexpr (oparg::warp_size > 1) totals = oparg::block_reduce(totals, oparg::Sum());
         if (!active || threadIdx.x != 0) return;
 #pragma unroll
         for (int at = 0; at < channels; ++at) {
             const Size channel = group * channels + at;
             if (ChannelsAreInner && channel >= length) break;
-            Wide* part = partials + (channel * gridDim.y + blockIdx.y) * 3;
-            part[0] = totals.count;
-            part[1] = totals.first[at];
-            part[2] = totals.second[at];
+            double* part = partials + (channel * gridDim.y + blockIdx.y) * 2;
+            part[0] = totals.first[at];
+            part[1] = totals.second[at];
         }
     });
 }
 
-// Merges each channel's parts into two results, which go to `results`, [2, channels], and to `first` and `second` if
-// those are present. With a `pivot` the parts are moments about it, and the results are the mean and the reciprocal
-// deviation, which is taken about 0 unless `centered`. The running statistics are then updated if they are present.
+// Merges each channel's parts into two results, which go to `results`, [3, channels], and to `first` and `second` if
+// those are present.
+//
+// With a `pivot`, the parts sum `count` deviations from it. The results are then the mean, the reciprocal deviation,
+// which is taken about 0 unless `centered`, and what rounding took from the mean. The running statistics are updated
+// if they are present.
 template <class Wide>
-__global__ void __launch_bounds__(256)
-merge_parts(const Wide* partials, Source<1> pivot, Source<1> running_mean, Source<1> running_var,
+__global__ void __launch_bounds__(MAX_THREADS)
+merge_parts(const double* partials, Source<1> pivot, Source<1> running_mean, Source<1> running_var,
             const Wide* eps_tensor, Wide eps, const Wide* momentum_tensor, Wide momentum, Wide* results,
             Target<1> first, Target<1> second, Target<1> next_mean, Target<1> next_var, oparg::Array<int, 7> dtypes,
-            Size channels, Size parts, bool centered, Wide unbias) {
+            Size channels, Size parts, bool centered, double count) {
     oparg::await_prior_kernels();
     if (eps_tensor) eps = *eps_tensor;
     if (momentum_tensor) momentum = *momentum_tensor;
-    const Merge merge{pivot.data != nullptr};
     for_each_row(channels, [&](Size channel, bool active) {
-        Totals<Wide, 1> totals{};
+        Totals<1> totals{};
         for (Size at = threadIdx.x; active && at < parts; at += blockDim.x) {
-            const Wide* part = partials + (channel * parts + at) * 3;
-            totals = merge(totals, Totals<Wide, 1>{part[0], {part[1]}, {part[2]}});
+            const double* part = partials + (channel * parts + at) * 2;
+            totals = totals + Totals<1>{{part[0]}, {part[1]}};
         }
-        if constexpr (oparg::warp_size > 1) totals = oparg::block_reduce(totals, merge);
+        if constexpr (oparg::warp_size > 1) totals = oparg::block_reduce(totals, oparg::Sum());
         if (!active || threadIdx.x != 0) return;
 
         const auto load = [&](const Source<1>& view, int dtype) {
             return view.data ? PlainFloats::load<Wide>(dtype, view.data, channel * view.strides[0], 0, 1)[0] : Wide(0);
         };
         const auto store = [&](const Target<1>& view, int dtype, Wide value) {
-            if (view.data) PlainFloats::store(dtype, view.data, channel * view.strides[0], 0, 1, Run<Wide>{{value}});
+            if (view.data) PlainFloats::store(dtype, view.data, channel * view.strides[0], 0, 1, Vector<Wide>{{value}});
         };
-        Wide one = totals.first[0], other = totals.second[0];
-        if (merge.are_moments) {
-            const Wide mean = usable(load(pivot, dtypes[0])) + one;
-            const Wide variance = isfinite(mean) ? other / totals.count : Wide(NAN);
+        double one = totals.first[0], other = totals.second[0];
+        if (pivot.data) {
+            const double origin = finite_or_zero(load(pivot, dtypes[0])), offset = one / count, mean = origin + offset;
+            double variance = other / count - offset * offset + (centered ? 0 : mean * mean);
+            // The squares of doubles can overflow, and an infinity would pass for a result of 0.
+            variance = isfinite(variance) ? fmax(variance, 0.0) : double(NAN);
+            const double unbiased = count > 1 ? variance * (count / (count - 1)) : variance;
             store(next_mean, dtypes[5], (1 - momentum) * load(running_mean, dtypes[1]) + momentum * mean);
-            store(next_var, dtypes[6], (1 - momentum) * load(running_var, dtypes[2]) + momentum * variance * unbias);
+            store(next_var, dtypes[6], (1 - momentum) * load(running_var, dtypes[2]) + momentum * unbiased);
+            results[2 * channels + channel] = origin - Wide(mean) + offset;
             one = mean;
-            other = 1 / sqrt(variance + (centered ? 0 : mean * mean) + eps);
+            other = 1 / sqrt(variance + eps);
         }
         results[channel] = one;
         results[channels + channel] = other;
@@ -166,30 +162,30 @@ merge_parts(const Wide* partials, Source<1> pivot, Source<1> running_mean, Sourc
 // instead: rstd * (gradient * weight - (shift + n * slope) * share), and the last term times `weight` too if
 // `weighs_sums`. If `is_variance`, `rstd` holds variances.
 template <class Wide>
-__global__ void __launch_bounds__(256)
-apply_statistics(Source<3> input, Source<3> mean, Source<3> rstd, Source<3> gradient, Source<3> weight, Source<3> shift,
-                 Source<3> slope, const Wide* eps_tensor, Wide eps, Target<3> out, oparg::Array<int, 8> dtypes,
-                 bool is_variance, bool weighs_sums, Wide share) {
+__global__ void __launch_bounds__(MAX_THREADS)
+apply_statistics(Source<3> input, Source<3> mean, Source<3> mean_rest, Source<3> rstd, Source<3> gradient,
+                 Source<3> weight, Source<3> shift, Source<3> slope, const Wide* eps_tensor, Wide eps, Target<3> out,
+                 oparg::Array<int, 8> dtypes, bool is_variance, bool weighs_sums, Wide share) {
     oparg::await_prior_kernels();
     if (eps_tensor) eps = *eps_tensor;
-    const Size length = out.dims[2], runs_in_line = (length + run_length - 1) / run_length;
-    for (Size run : oparg::indices(out.dims[0] * out.dims[1] * runs_in_line)) {
-        const Size line = run / runs_in_line;
-        const Place place(line / out.dims[1], line % out.dims[1], run % runs_in_line, length);
+    const Size length = out.dims[2], per_line = (length + VECTOR_LENGTH - 1) / VECTOR_LENGTH;
+    for (Size vector : oparg::indices(out.dims[0] * out.dims[1] * per_line)) {
+        const Size line = vector / per_line;
+        const Place place(line / out.dims[1], line % out.dims[1], vector % per_line, length);
         auto values = place.load(input, dtypes[0], Wide(0));
-        const auto means = place.load(mean, dtypes[1], Wide(0));
+        place.center(values, place.load(mean, dtypes[1], Wide(0)), mean_rest);
         auto rstds = place.load(rstd, dtypes[2], Wide(1));
 #pragma unroll
-        for (int lane = 0; lane < run_length; ++lane) {
+        for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
             if (is_variance) rstds[lane] = rsqrt(rstds[lane] + eps);
-            values[lane] = (values[lane] - means[lane]) * rstds[lane];
+            values[lane] *= rstds[lane];
         }
         const auto weights = place.load(weight, dtypes[4], Wide(1)), shifts = place.load(shift, dtypes[5], Wide(0));
         if (gradient.data) {
             const auto slopes = place.load(slope, dtypes[6], Wide(0));
             const auto gradients = place.load(gradient, dtypes[3], Wide(0));
 #pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) {
+            for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
                 const Wide fitted = (shifts[lane] + values[lane] * slopes[lane]) * share;
                 const Wide weighed = weighs_sums ? (gradients[lane] - fitted) * weights[lane]
                                                  : gradients[lane] * weights[lane] - fitted;
@@ -197,7 +193,7 @@ apply_statistics(Source<3> input, Source<3> mean, Source<3> rstd, Source<3> grad
             }
         } else {
 #pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) values[lane] = values[lane] * weights[lane] + shifts[lane];
+            for (int lane = 0; lane < VECTOR_LENGTH; ++lane) values[lane] = values[lane] * weights[lane] + shifts[lane];
         }
         PlainFloats::store(dtypes[7], out.data, place.in(out), out.strides[2], place.count, values);
     }

@@ -148,13 +148,13 @@ impl Backward {
         let dims = [1, input.len() / columns, columns];
         let rows = Channels { input: reshaped_input(plan, input, &dims)?, axis: 1, wide };
         let columns = Channels { axis: 2, ..rows };
-        let [mean, rstd] = if rstd.is_some() {
-            [rows.spread(plan, mean)?, rows.spread(plan, rstd)?]
+        let statistics = if rstd.is_some() {
+            rows.saved(plan, [mean, rstd])?
         } else {
             rows.statistics(plan, Moments::new(centered, eps), [None; 2])?
         };
         let gradient = Some(reshaped_input(plan, grad_out, &dims)?);
-        let terms = Terms { mean: mean.filter(|_| centered), rstd, gradient, weight: None };
+        let terms = Terms { gradient, ..statistics };
         if gradients.weight.or(gradients.bias).is_some() {
             columns.sums(plan, terms, [gradients.bias, gradients.weight])?;
         }

@@ -58,6 +58,7 @@ impl Norm {
         let eps_tensor = if let Epsilon::Input(eps) = eps { eps.tensor } else { None };
         let has_extras = mean.or(rstd).or(eps_tensor).is_some() || !centered && bias.is_some();
         let kernel = KERNEL.instantiate((types, share.width, share.items, centered, residual.is_some(), has_extras));
+        let kernel = kernel.define("MAX_THREADS", share.max_threads());
         let (outputs, attrs) = (op_output!(out, sum, mean, rstd), op_attr!(columns, 1.0 / columns as f64));
         // SAFETY: every view has rows of `columns` neighbouring elements, aligned for `share.width`. The statistics
         // have an element for each row, and `eps_tensor` has one.

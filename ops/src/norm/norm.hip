@@ -1,11 +1,30 @@
 #include "rows.h"
 
+// Whether any row that reduces together with this one has `vote`. The threads of one row agree.
+OPARG_INLINE bool any_row(bool vote) {
+    if constexpr (oparg::warp_size == 1) return vote;
+    else if (blockDim.x <= oparg::warp_size) return __any(vote);
+    else return blockDim.y == 1 ? vote : __syncthreads_or(vote);
+}
+
+template <class Wide> OPARG_INLINE bool is_in_range(Wide variance_and_eps) {
+    return variance_and_eps >= Wide(sizeof(Wide) == 4 ? 0x1p-100 : 0x1p-900) && variance_and_eps < INFINITY;
+}
+
+// The power of two by which to multiply a row whose squares overflowed or underflowed, or else 1.
+template <class Wide> OPARG_INLINE Wide rescue_factor(Wide variance_and_eps, Wide mean) {
+    constexpr Wide large = sizeof(Wide) == 4 ? 0x1p85 : 0x1p600;
+    if (!isfinite(variance_and_eps)) return 1 / large;
+    // Beside a larger mean, so small a variance is truly 0.
+    return !is_in_range(variance_and_eps) && fabs(mean) < 1 ? large : 1;
+}
+
 // Layer norm if Centered, else RMS norm, of `input` or of `input + residual`.
 // Any pointer may be absent, and so may `sum`. Only with Extras does it look at `eps_tensor`, at the statistics, and at
 // the bias of an RMS norm. T is the type of what is normalized.
 template <class In, class Added, class T, class Weight, class Bias, class Out, class Wide, int Width, int Items,
           bool Centered, bool Residual, bool Extras>
-__global__ void ROWS_BOUNDS(Items)
+__global__ void __launch_bounds__(MAX_THREADS)
     normalize(Rows<const In> input, Rows<const Added> residual, const Weight* weight, const Bias* bias,
               const Wide* eps_tensor, Wide eps, Rows<Out> out, Rows<T> sum, Wide* means, Wide* rstds, Wide length,
               Wide reciprocal_length) {
@@ -13,7 +32,7 @@ __global__ void ROWS_BOUNDS(Items)
     using oparg::convert;
     using oparg::load;
     if (Extras && eps_tensor) eps = *eps_tensor;
-    for_each_row(input.dims[0], [&](unsigned long long index, bool active) {
+    for_each_row(input.dims[0], [&](Size index, bool active) {
         const auto row_of = [&](auto rows) { return rows.data + index * rows.strides[0]; };
         const auto read = [&](auto column) {
             auto values = convert<Wide>(load<Width>(row_of(input) + column));
@@ -26,36 +45,48 @@ __global__ void ROWS_BOUNDS(Items)
             }
             return values;
         };
-        auto row = load_row<Width, Items>(input.dims[1], active, read);
 
-        // Sums are taken about the first element, and squares about the mean, since large sums would cancel.
-        // Halves have bits to spare in a float, and need no such pivot.
-        Wide pivot = 0, mean = 0;
-        if (Centered && sizeof(T) == sizeof(Wide) && active) pivot = read(0)[0];
-        if constexpr (Centered) mean = row.reduce(Wide(0), [&](Wide x) { return x - pivot; }, oparg::Sum()) / length;
-        const auto centered = [&](Wide x) { return x - pivot - mean; };
-        const Wide squares = row.reduce(Wide(0), [&](Wide x) { return centered(x) * centered(x); }, oparg::Sum());
-        const Wide scale = rsqrt(squares * reciprocal_length + eps);
-        if (Extras && active && threadIdx.x == 0) {
-            if (means) means[index] = pivot + mean;
-            if (rstds) rstds[index] = scale;
-        }
+        // Normalizes the row times `factor`. If `may_give_up` and a row's squares leave the range, it writes nothing
+        // and returns this row's factor for another try. Otherwise it returns 0.
+        const auto attempt = [&](auto row, Wide factor, bool may_give_up) -> Wide {
+            // Squares are taken about the mean, since large sums would cancel. That mean is a rough one and the mean
+            // of what it leaves, which keeps more digits than one Wide can. Halves do not need those.
+            Wide rough_mean = 0, mean = 0;
+            const auto centered = [&](Wide x) { return x * factor - rough_mean - mean; };
+            if constexpr (Centered && sizeof(T) == sizeof(Wide)) {
+                rough_mean = finite_or_zero(row.sum(centered) * reciprocal_length);
+            }
+            if constexpr (Centered) mean = row.sum(centered) / length;
+            const Wide variance = row.sum([&](Wide x) { return centered(x) * centered(x); }) * reciprocal_length;
+            if (may_give_up && any_row(!is_in_range(variance + eps))) {
+                return rescue_factor(variance + eps, rough_mean + mean);
+            }
+            const Wide scale = factor == 1 ? rsqrt(variance + eps) : 1 / hypot(sqrt(variance), sqrt(eps) * factor);
+            if (Extras && active && threadIdx.x == 0) {
+                if (means) means[index] = (rough_mean + mean) / factor;
+                if (rstds) rstds[index] = scale * factor;
+            }
 
-        row.each([&](auto column, auto values) {
-            if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
+            row.each([&](auto column, auto values) {
+                if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
-            if (weight) {
-                const auto factors = convert<Wide>(load<Width>(weight + column));
+                for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
+                if (weight) {
+                    const auto factors = convert<Wide>(load<Width>(weight + column));
 #pragma unroll
-                for (int lane = 0; lane < Width; ++lane) values[lane] *= factors[lane];
-            }
-            if ((Centered || Extras) && bias) {
-                const auto shifts = convert<Wide>(load<Width>(bias + column));
+                    for (int lane = 0; lane < Width; ++lane) values[lane] *= factors[lane];
+                }
+                if ((Centered || Extras) && bias) {
+                    const auto shifts = convert<Wide>(load<Width>(bias + column));
 #pragma unroll
-                for (int lane = 0; lane < Width; ++lane) values[lane] += shifts[lane];
-            }
-            oparg::store(row_of(out) + column, convert<Out>(values));
-        });
+                    for (int lane = 0; lane < Width; ++lane) values[lane] += shifts[lane];
+                }
+                oparg::store(row_of(out) + column, convert<Out>(values));
+            });
+            return 0;
+        };
+        const Wide factor = attempt(load_row<Width, Items>(input.dims[1], active, read), 1, true);
+        // This is rare, so it holds nothing in registers.
+        if (factor != 0) attempt(load_row<Width, 0>(input.dims[1], active, read), factor, false);
     });
 }

@@ -2,8 +2,6 @@
 
 #include "rows.h"
 
-using Size = unsigned long long;
-
 // A result that is rounded to 16 bits does not need the accurate function.
 template <class T, class Wide> OPARG_INLINE Wide exp_for(Wide x) {
     if constexpr (sizeof(T) == 2) return __expf(x);
@@ -16,12 +14,14 @@ template <class Wide> OPARG_INLINE Wide shift_for(Wide largest) { return largest
 // Softmax, or its logarithm, of the `span` columns of each row that blockIdx.y picks. A row of several parts takes
 // two launches: the first only writes each part's maximum and sum to `summaries`, and the second reads them as `parts`.
 // A NaN needs no care in the maximum, since it spreads through the sum.
+//
+// With Log, every sum is kept less 1, and the powers of exactly 1 are counted apart. Otherwise they would swallow the
+// small ones, which are all that the largest element's result consists of.
 template <class T, class Wide, int Width, int Items, bool Log>
-__global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries,
-                                           Size span) {
+__global__ void __launch_bounds__(MAX_THREADS)
+softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries, Size span) {
     oparg::await_prior_kernels();
     const Size first = blockIdx.y * span;
-    const auto larger = [](Wide a, Wide b) { return fmax(a, b); };
     for_each_row(input.dims[0], [&](Size index, bool active) {
         const T* from = input.data + index * input.strides[0] + first;
         auto row = load_row<Width, Items>(min(span, input.dims[1] - first), active, [&](auto column) {
@@ -30,15 +30,18 @@ __global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* part
 
         const Wide* own_parts = parts ? parts + 2 * index * gridDim.y : nullptr;
         const unsigned part_count = parts && active ? gridDim.y : 0;
-        Wide largest = -INFINITY, sum = 0;
+        Wide largest = -INFINITY;
         if (parts) {
             for (unsigned part = threadIdx.x; part < part_count; part += blockDim.x) {
                 largest = fmax(largest, own_parts[2 * part]);
             }
-            largest = oparg::block_reduce(largest, larger);
         } else {
-            largest = row.reduce(largest, [](Wide x) { return x; }, larger);
+            row.each([&](auto, const auto& values) {
+#pragma unroll
+                for (int lane = 0; lane < Width; ++lane) largest = fmax(largest, values[lane]);
+            });
         }
+        largest = oparg::block_reduce(largest, [](Wide a, Wide b) { return fmax(a, b); });
 
         // Powers replace the values in registers, so that each is worked out once.
         constexpr bool holds_powers = Items > 0 && !Log;
@@ -50,13 +53,19 @@ __global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* part
                 for (int lane = 0; lane < Width; ++lane) values[lane] = exp_for<T>(values[lane] - shift);
             });
         }
+        const auto is_one = [&](Wide x) { return Log && x - shift == 0; };
+        Wide sum = 0, ones = 0;
         if (parts) {
             for (unsigned part = threadIdx.x; part < part_count; part += blockDim.x) {
-                sum += own_parts[2 * part + 1] * exp_for<T>(own_parts[2 * part] - shift);
+                const Wide own_largest = own_parts[2 * part], own_sum = own_parts[2 * part + 1];
+                ones += is_one(own_largest);
+                sum += is_one(own_largest) ? own_sum : (own_sum + Log) * exp_for<T>(own_largest - shift);
             }
             sum = oparg::block_reduce(sum, oparg::Sum());
+            if constexpr (Log) sum += oparg::block_reduce(ones, oparg::Sum()) - 1;
         } else {
-            sum = row.reduce(sum, power, oparg::Sum());
+            sum = row.sum([&](Wide x) { return is_one(x) ? 0 : power(x); });
+            if constexpr (Log) sum += row.sum([&](Wide x) { return Wide(is_one(x)); }) - 1;
         }
 
         if (summaries) {
@@ -68,7 +77,7 @@ __global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* part
             return;
         }
         T* to = out.data + index * out.strides[0] + first;
-        const Wide norm = Log ? log(sum) : 1 / sum;
+        const Wide norm = Log ? log1p(sum) : 1 / sum;
         row.each([&](auto column, auto values) {
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
@@ -83,8 +92,8 @@ __global__ void ROWS_BOUNDS(Items) softmax(Rows<const T> input, const Wide* part
 template <class T, class Wide, bool Log> __global__ void softmax_by_thread(Rows<const T> input, Rows<T> out) {
     oparg::await_prior_kernels();
     constexpr bool stores_powers = std::is_same_v<T, Wide> && !Log;
-    // Adding up in runs keeps long rows accurate.
-    constexpr Size run = 1024;
+    // A float would drift along a long row, so short stretches of it are added to a double.
+    constexpr Size stretch = 256;
     const Size columns = input.dims[1];
     for (Size index : oparg::indices(input.dims[0])) {
         const T* from = input.data + index * input.strides[0];
@@ -96,20 +105,23 @@ template <class T, class Wide, bool Log> __global__ void softmax_by_thread(Rows<
             largest = value > largest ? value : largest;
         }
 
-        double sum = 0;
-        for (Size first = 0; first < columns; first += run) {
-            const Size end = min(first + run, columns);
-            Wide own = 0;
-#pragma omp simd reduction(+ : own)
+        double sum = 0, ones = 0;
+        for (Size first = 0; first < columns; first += stretch) {
+            const Size end = min(first + stretch, columns);
+            Wide own_sum = 0, own_ones = 0;
+#pragma omp simd reduction(+ : own_sum, own_ones)
             for (Size at = first; at < end; ++at) {
-                const Wide power = exp(Wide(from[at]) - largest);
+                const Wide exponent = Wide(from[at]) - largest, power = exp(exponent);
                 if constexpr (stores_powers) to[at] = power;
-                own += power;
+                const Wide one = Log && exponent == 0 ? 1 : 0;
+                own_sum += power - one;
+                own_ones += one;
             }
-            sum += own;
+            sum += own_sum;
+            ones += own_ones;
         }
 
-        const Wide norm = Log ? log(Wide(sum)) : 1 / Wide(sum);
+        const Wide norm = Log ? log1p(sum + (ones - 1)) : 1 / sum;
 #pragma omp simd
         for (Size at = 0; at < columns; ++at) {
             if constexpr (stores_powers) to[at] *= norm;

@@ -62,6 +62,7 @@ fn launch(plan: &mut Planner, input: TensorRef, dim: i64, out: TensorRef, log: b
         (span < columns).then(|| plan.temporary(wide, &[input.dims()[0], columns.div_ceil(span), 2])).transpose()?;
     let mut launch = |parts: Option<TensorRef>, out: Option<TensorRef>, summaries: Option<TensorRef>| {
         let kernel = KERNEL.instantiate((dtype, wide, share.width, share.items, log));
+        let kernel = kernel.define("MAX_THREADS", share.max_threads());
         // SAFETY: both views have rows of `columns` neighbouring elements. They and `span` suit `share.width`, and
         // there are two values in `parts` or `summaries` for each part of each row.
         unsafe {

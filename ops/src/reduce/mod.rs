@@ -1,11 +1,12 @@
 //! Reductions over any dims.
 
+mod norms;
 mod stages;
 
-use oparg_core::{op_input, op_output};
+use oparg_core::op_output;
 use oparg_macros::op;
 use oparg_runtime::{Dim, Out, Planner, TensorType};
-use oparg_tensor::{DataType, Error, MAX_RANK, Result, Scalar, TensorRef};
+use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
 use self::stages::{Reducer, reduce};
@@ -75,28 +76,7 @@ pub fn vector_norm(
 ) -> Result<()> {
     let of_nothing = (0.0..f64::INFINITY).contains(&ord).then_some("y[0] = 0;");
     let Some(out) = target(plan, input, &dim, out, of_nothing)? else { return Ok(()) };
-
-    let wide = wide_float([Some(input), Some(out)]);
-    let reducer = |names| Reducer { names, wide, finds_index: false, divisor: 1.0, takes_root: ord == 2.0 };
-    // The rarer orders go through the workspace rather than have kernels of their own.
-    let (name, term) = match ord {
-        1.0 => return reduce(plan, &reducer(["AddMagnitudes", "Add"]), input, out),
-        2.0 => return reduce(plan, &reducer(["AddSquares", "Add"]), input, out),
-        f64::INFINITY => return reduce(plan, &reducer(["LargestMagnitude", "Largest"]), input, out),
-        f64::NEG_INFINITY => ("Smallest", "y[0] = fabs(x[0]);"),
-        0.0 => ("Add", "y[0] = x[0] != 0;"),
-        _ => ("Add", "y[0] = pow(fabs(x[0]), x[1]);"),
-    };
-    let terms = plan.temporary(wide, input.dims())?;
-    // SAFETY: the code is one assignment.
-    unsafe { elementwise(plan, term, wide, (op_input!(input, Scalar::from(ord)), op_output!(terms)))? };
-    if ord == 0.0 || ord.is_infinite() {
-        return reduce(plan, &reducer([name; 2]), terms, out);
-    }
-    let totals = plan.temporary(wide, out.dims())?;
-    reduce(plan, &reducer([name; 2]), terms, totals)?;
-    // SAFETY: as above.
-    unsafe { elementwise(plan, term, wide, (op_input!(totals, Scalar::from(1.0 / ord)), op_output!(out))) }
+    norms::vector_norm(plan, input, ord, out)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -135,7 +115,12 @@ impl Form {
         let Some(out) = target(plan, input, dim, out, of_nothing)? else { return Ok(()) };
 
         let divisor = if self == Self::Mean { (input.len() / out.len()) as f64 } else { 1.0 };
-        let wide = if dtype.is_float() { wide_float([Some(input), Some(out)]) } else { dtype };
+        let wide = match self {
+            _ if !dtype.is_float() => dtype,
+            // In f32, a partial product could underflow though the whole does not.
+            Self::Product => DataType::F64,
+            _ => wide_float([Some(input), Some(out)]),
+        };
         let reducer = Reducer { names: [name; 2], wide, finds_index, divisor, takes_root: false };
         if finds_index && out.len() == 1 {
             let flat = reshaped_input(plan, input, &[input.len()])?;

@@ -5,8 +5,7 @@
 
 #include "rows.h"
 
-using Size = unsigned long long;
-constexpr int last = 7, max_threads = 256;
+constexpr int last = 7;
 template <class T> using Strided = oparg::View<T, last + 1, Size>;
 
 template <class T> OPARG_INLINE T extreme(bool highest) {
@@ -18,17 +17,17 @@ template <class T> OPARG_INLINE T extreme(bool highest) {
 // A reducer makes a state of each element, and combines states in any order.
 template <class T> struct Plain {
     using State = T;
-    // Integers wrap.
-    using Ring = std::conditional_t<std::is_integral_v<T>, Size, T>;
+    // Unsigned integers wrap, where signed ones would be undefined.
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, Size, T>;
     static OPARG_INLINE T state(T value, Size) { return value; }
 };
 template <class T> struct Add : Plain<T> {
     static OPARG_INLINE T identity() { return 0; }
-    OPARG_INLINE T operator()(T a, T b) const { return typename Plain<T>::Ring(a) + b; }
+    OPARG_INLINE T operator()(T a, T b) const { return typename Plain<T>::Wrapping(a) + b; }
 };
 template <class T> struct Multiply : Plain<T> {
     static OPARG_INLINE T identity() { return 1; }
-    OPARG_INLINE T operator()(T a, T b) const { return typename Plain<T>::Ring(a) * b; }
+    OPARG_INLINE T operator()(T a, T b) const { return typename Plain<T>::Wrapping(a) * b; }
 };
 template <class T> struct Largest : Plain<T>, oparg::Max {
     static OPARG_INLINE T identity() { return extreme<T>(false); }
@@ -36,7 +35,7 @@ template <class T> struct Largest : Plain<T>, oparg::Max {
 template <class T> struct Smallest : Plain<T>, oparg::Min {
     static OPARG_INLINE T identity() { return extreme<T>(true); }
 };
-// These three are for the first stage alone, since the later ones must take its results as they are.
+// These four are for the first stage alone, since the later ones must take its results as they are.
 template <class T> struct AddMagnitudes : Add<T> {
     static OPARG_INLINE T state(T value, Size) { return fabs(value); }
 };
@@ -44,6 +43,9 @@ template <class T> struct AddSquares : Add<T> {
     static OPARG_INLINE T state(T value, Size) { return value * value; }
 };
 template <class T> struct LargestMagnitude : Largest<T> {
+    static OPARG_INLINE T state(T value, Size) { return fabs(value); }
+};
+template <class T> struct SmallestMagnitude : Smallest<T> {
     static OPARG_INLINE T state(T value, Size) { return fabs(value); }
 };
 template <class T> struct FirstLargest {
@@ -130,8 +132,8 @@ OPARG_INLINE void for_each_loaded(unsigned first, unsigned step, Size count, Loa
         decltype(load(0)) loaded[Batch];
 #pragma unroll
         for (int item = 0; item < Batch; ++item) {
-            // Past the end it loads the last again, so that no load waits for a branch. Were it the first, NVRTC would
-            // copy that one's result instead, and so wait for it.
+            // Past the end it loads the last element again, since a branch would delay the loads. Given the first
+            // element again, NVRTC would wait for that load and copy its result.
             loaded[item] = load(at + min(item * step, left - 1));
         }
 #pragma unroll
@@ -143,7 +145,7 @@ OPARG_INLINE void for_each_loaded(unsigned first, unsigned step, Size count, Loa
 
 // The threads along x share each part, whose elements are best if they are neighbours.
 template <template <class> class Reducer, class T, class Wide, class Out, int Width, int Batch>
-__global__ void __launch_bounds__(max_threads)
+__global__ void __launch_bounds__(MAX_THREADS)
 reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, Strided<Wide> partials, Size rows,
             Size span, double divisor, bool takes_root) {
     oparg::await_prior_kernels();
@@ -195,7 +197,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
 
 // Each thread along x takes Width neighbouring results. The threads along y, a power of two, share their parts.
 template <template <class> class Reducer, class T, class Wide, class Out, int Width, int Batch>
-__global__ void __launch_bounds__(max_threads)
+__global__ void __launch_bounds__(MAX_THREADS)
 reduce_columns(Strided<const T> input, const long long* origins, Strided<Out> out, Strided<Wide> partials,
                Size vectors, Size span, double divisor, bool takes_root) {
     oparg::await_prior_kernels();
@@ -219,7 +221,7 @@ reduce_columns(Strided<const T> input, const long long* origins, Strided<Out> ou
         for_each_loaded<Batch>(threadIdx.y, blockDim.y, active ? part.length : 0, load, add);
 
         if constexpr (oparg::warp_size > 1) {
-            __shared__ typename R::State shared[Width][max_threads];
+            __shared__ typename R::State shared[Width][MAX_THREADS];
             const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
             // Each round has its own cells, so it needs only one barrier.
             for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {

@@ -10,14 +10,13 @@ const SOURCE: &str = include_str!("reduce.hip");
 static ROWS_KERNEL: Kernel = Kernel::hip("reduce_rows", SOURCE).headers(HEADERS).launch_early();
 static COLUMNS_KERNEL: Kernel = Kernel::hip("reduce_columns", SOURCE).headers(HEADERS).launch_early();
 
-/// The most threads in a block, as in `reduce.hip`.
-const THREADS: usize = 256;
+const MAX_THREADS: usize = 256;
 /// So many blocks on each multiprocessor all run at once, and keep memory busy.
 const BLOCKS_EACH: usize = 4;
 /// A thread with no more loads than this is done sooner than another stage would be.
-const SHORT_RUN: usize = 32;
+const FEW_LOADS: usize = 32;
 /// The most values that are added one after another, which bounds the rounding error.
-const LONGEST_RUN: usize = 256;
+const MAX_STEPS: usize = 256;
 
 /// What to reduce with.
 pub(crate) struct Reducer {
@@ -46,7 +45,7 @@ pub(crate) fn reduce(plan: &mut Planner, reducer: &Reducer, input: TensorRef, ou
         let [input, out] = views;
         let is_reduced = |axis: &usize| out.strides()[*axis] == 0 || out.dims()[*axis] == 1;
         let reduced = || (0..input.rank()).filter(is_reduced);
-        // A long run of neighbours reads fastest. Failing that, the longest dim leaves the least to do.
+        // A long dim of neighbours reads fastest. Failing that, the longest dim leaves the least to do.
         let merit = |&axis: &usize| (input.strides()[axis] == 1 && input.dims()[axis] >= 64, input.dims()[axis]);
         let axis = reduced().max_by_key(merit).expect("one dim was added if none was reduced");
 
@@ -65,7 +64,8 @@ pub(crate) fn reduce(plan: &mut Planner, reducer: &Reducer, input: TensorRef, ou
         let arranged = |view: Option<TensorRef>| view.map(|view| move_to_end(view, axis)).transpose();
         let (to_results, to_partials) = (arranged(results)?, arranged(partials)?);
         let types = (input.dtype(), reducer.wide, out.dtype());
-        let kernel = share.kernel.instantiate((name, types, share.width, share.batch));
+        let kernel =
+            share.kernel.instantiate((name, types, share.width, share.batch)).define("MAX_THREADS", MAX_THREADS);
         let grid = Grid::xyz([share.blocks, parts, 1], share.threads);
         let attrs = op_attr!(share.count, span, reducer.divisor, reducer.takes_root);
         // SAFETY: the targets have the input's kept dims and one element for each part. `origins` is laid out as the
@@ -98,11 +98,11 @@ impl Share {
         let width = if info.warp_size == 1 { 16 } else { 16 / input.dtype().bytes(1) };
         let each = if stride == 1 { width } else { 1 };
         if info.warp_size == 1 {
-            let blocks = host_blocks(count, length.min(LONGEST_RUN * each));
+            let blocks = host_blocks(count, length.min(MAX_STEPS * each));
             return Self { kernel, width, batch: 1, count, blocks, threads: [1; 3], step: each };
         }
-        let across = length.div_ceil(each * batch).next_power_of_two().min(THREADS);
-        let down = count.next_power_of_two().clamp(info.warp_size.div_ceil(across), THREADS / across);
+        let across = length.div_ceil(each * batch).next_power_of_two().min(MAX_THREADS);
+        let down = count.next_power_of_two().clamp(info.warp_size.div_ceil(across), MAX_THREADS / across);
         let blocks = count.div_ceil(down).min(1 << 21);
         Self { kernel, width, batch, count, blocks, threads: [across, down, 1], step: across * each }
     }
@@ -114,13 +114,13 @@ impl Share {
         let (width, batch, neighbours) = if has_vectors { (widest, 4, 32) } else { (1, 16, 64) };
         let (kernel, count) = (&COLUMNS_KERNEL, input.len() / length / width);
         if info.warp_size == 1 {
-            let blocks = host_blocks(count, length.min(LONGEST_RUN) * width);
+            let blocks = host_blocks(count, length.min(MAX_STEPS) * width);
             return Self { kernel, width, batch: 1, count, blocks, threads: [1; 3], step: 1 };
         }
         let neighbours = (input.dims()[inner] / width).next_power_of_two().min(neighbours);
-        let to_fill_device = (info.multiprocessors * BLOCKS_EACH * THREADS).div_ceil(count);
-        let down = length.div_ceil(batch).min(to_fill_device).next_power_of_two().min(THREADS / neighbours);
-        let across = count.next_power_of_two().min(THREADS / down);
+        let to_fill_device = (info.multiprocessors * BLOCKS_EACH * MAX_THREADS).div_ceil(count);
+        let down = length.div_ceil(batch).min(to_fill_device).next_power_of_two().min(MAX_THREADS / neighbours);
+        let across = count.next_power_of_two().min(MAX_THREADS / down);
         let blocks = count.div_ceil(across).min(1 << 21);
         Self { kernel, width, batch, count, blocks, threads: [across, down, 1], step: down }
     }
@@ -128,10 +128,10 @@ impl Share {
     /// The length and the number of the parts to cut the reduced dim into.
     fn split(&self, info: &DeviceInfo, length: usize) -> (usize, usize) {
         let steps = length.div_ceil(self.step);
-        let fills = info.warp_size > 1 && steps > SHORT_RUN;
+        let fills = info.warp_size > 1 && steps > FEW_LOADS;
         let for_speed =
             if fills { (info.multiprocessors * BLOCKS_EACH / self.blocks).min(steps / self.batch) } else { 1 };
-        let parts = for_speed.max(steps.div_ceil(LONGEST_RUN)).min(info.max_grid[1]);
+        let parts = for_speed.max(steps.div_ceil(MAX_STEPS)).min(info.max_grid[1]);
         let span = steps.div_ceil(parts) * self.step;
         (span, length.div_ceil(span))
     }

@@ -1,12 +1,11 @@
-// Loads and stores of a few evenly spaced elements whose dtype is known only at run time. Ops of many operands use
+// Loads and stores of a few evenly spaced elements whose dtype is known only at vector time. Ops of many operands use
 // them, so that a new mix of dtypes compiles nothing. All threads take the same branch for the dtype.
 #pragma once
 
 using Size = unsigned long long;
 
-// As `RUN_LENGTH` in `any_dtype.rs`.
-constexpr int run_length = 8;
-template <class T> using Run = oparg::Vector<T, run_length>;
+// What a thread loads or stores at once.
+template <class T> using Vector = oparg::Vector<T, VECTOR_LENGTH>;
 
 // Dims and strides count elements, whatever their size.
 template <int Rank> using Source = oparg::View<const unsigned char, Rank, Size>;
@@ -14,7 +13,9 @@ template <int Rank> using Target = oparg::View<unsigned char, Rank, Size>;
 
 // An OCP float under a byte. It has no infinity and no NaN, so what is too large becomes its largest value.
 template <int Exponent, int Mantissa> struct TinyFloat {
-    static constexpr int sign = 1 << (Exponent + Mantissa), binades = (1 << Exponent) - 1;
+    static constexpr int sign = 1 << (Exponent + Mantissa);
+    // The ranges of evenly spaced values. The spacing doubles from each to the next.
+    static constexpr int binades = (1 << Exponent) - 1;
     // One over the smallest value.
     static constexpr int steps = 1 << ((1 << (Exponent - 1)) - 2 + Mantissa);
     unsigned char bits;
@@ -56,43 +57,43 @@ template <> struct Format<19> : PackedFormat<TinyFloat<3, 2>, 6> {};
 template <> struct Format<20> : PackedFormat<TinyFloat<2, 1>, 4> {};
 template <> struct Format<21> : PackedFormat<Int4, 4> {};
 
-template <class T> OPARG_INLINE bool is_one_vector(const T* first, Size stride, int count) {
-    return stride == 1 && count == run_length && uintptr_t(first) % alignof(Run<T>) == 0;
+template <class T> OPARG_INLINE bool is_one_access(const T* first, Size stride, int count) {
+    return stride == 1 && count == VECTOR_LENGTH && uintptr_t(first) % alignof(Vector<T>) == 0;
 }
 
-template <class T> OPARG_INLINE Run<T> load_whole(const T* first, Size stride, int count) {
-    if (is_one_vector(first, stride, count)) return oparg::load<run_length>(first);
-    Run<T> run;
+template <class T> OPARG_INLINE Vector<T> load_whole(const T* first, Size stride, int count) {
+    if (is_one_access(first, stride, count)) return oparg::load<VECTOR_LENGTH>(first);
+    Vector<T> vector;
 #pragma unroll
-    for (int lane = 0; lane < run_length; ++lane) {
-        run[lane] = lane == 0 || (lane < count && stride != 0) ? first[lane * stride] : run[0];
+    for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
+        vector[lane] = lane == 0 || (lane < count && stride != 0) ? first[lane * stride] : vector[0];
     }
-    return run;
+    return vector;
 }
 
 template <class T, int Bits>
-OPARG_INLINE Run<T> load_packed(const unsigned char* data, Size offset, Size stride, int count) {
-    Run<T> run;
-    if (Bits == 4 && stride == 1 && count == run_length && (uintptr_t(data) * 2 + offset) % run_length == 0) {
-        const auto bytes = oparg::load<run_length / 2>(data + offset / 2);
+OPARG_INLINE Vector<T> load_packed(const unsigned char* data, Size offset, Size stride, int count) {
+    Vector<T> vector;
+    if (Bits == 4 && stride == 1 && count == VECTOR_LENGTH && (uintptr_t(data) * 2 + offset) % VECTOR_LENGTH == 0) {
+        const auto bytes = oparg::load<VECTOR_LENGTH / 2>(data + offset / 2);
 #pragma unroll
-        for (int lane = 0; lane < run_length; ++lane) run[lane].bits = bytes[lane / 2] >> lane % 2 * 4 & 15;
-        return run;
+        for (int lane = 0; lane < VECTOR_LENGTH; ++lane) vector[lane].bits = bytes[lane / 2] >> lane % 2 * 4 & 15;
+        return vector;
     }
 #pragma unroll
-    for (int lane = 0; lane < run_length; ++lane) {
+    for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
         const Size bit = (offset + (lane < count ? lane : 0) * stride) * Bits;
         const unsigned bytes = data[bit / 8] | data[(bit + Bits - 1) / 8] << 8;
-        run[lane].bits = bytes >> bit % 8 & ((1 << Bits) - 1);
+        vector[lane].bits = bytes >> bit % 8 & ((1 << Bits) - 1);
     }
-    return run;
+    return vector;
 }
 
 // A CPU gains little from a copy of every dtype's code at each use, and would compile it for seconds.
 #if OPARG_HOST
-#define FOR_ANY_DTYPE __attribute__((noinline))
+#define INLINE_ON_GPU __attribute__((noinline))
 #else
-#define FOR_ANY_DTYPE OPARG_INLINE
+#define INLINE_ON_GPU OPARG_INLINE
 #endif
 
 // Access to tensors of any dtype from First to Last.
@@ -107,8 +108,8 @@ template <int First, int Last> struct Dtypes {
 
     // The `count` elements from `offset` on. There is at least one, and the lanes past them repeat the first.
     template <class Wide>
-    static FOR_ANY_DTYPE Run<Wide> load(int dtype, const unsigned char* data, Size offset, Size stride, int count) {
-        Run<Wide> values;
+    static INLINE_ON_GPU Vector<Wide> load(int dtype, const unsigned char* data, Size offset, Size stride, int count) {
+        Vector<Wide> values;
         dispatch(dtype, [&](auto format) {
             using T = typename decltype(format)::Type;
             constexpr int bits = decltype(format)::bits;
@@ -120,16 +121,16 @@ template <int First, int Last> struct Dtypes {
 
     // A dtype under a byte is stored with a byte for each element.
     template <class Wide>
-    static FOR_ANY_DTYPE void store(int dtype, unsigned char* data, Size offset, Size stride, int count,
-                                    const Run<Wide>& values) {
+    static INLINE_ON_GPU void store(int dtype, unsigned char* data, Size offset, Size stride, int count,
+                                    const Vector<Wide>& values) {
         dispatch(dtype, [&](auto format) {
             using T = typename decltype(format)::Type;
             T* first = reinterpret_cast<T*>(data) + offset;
-            const auto run = oparg::convert<T>(values);
-            if (is_one_vector(first, stride, count)) return oparg::store(first, run);
+            const auto vector = oparg::convert<T>(values);
+            if (is_one_access(first, stride, count)) return oparg::store(first, vector);
 #pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) {
-                if (lane < count) first[lane * stride] = run[lane];
+            for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
+                if (lane < count) first[lane * stride] = vector[lane];
             }
         });
     }

@@ -1,13 +1,18 @@
 //! Planning for kernels that take dtypes at run time. `any_dtype.h` is their side of it.
 
-use oparg_runtime::{Grid, Planner};
+use oparg_runtime::Instance;
 use oparg_tensor::{DataType, MAX_RANK, TensorRef};
 use smallvec::SmallVec;
 
 pub(crate) const HEADERS: &[(&str, &str)] = &[("any_dtype.h", include_str!("any_dtype.h"))];
 
 /// The most elements that a thread loads or stores at once.
-pub(crate) const RUN_LENGTH: usize = 8;
+pub(crate) const VECTOR_LENGTH: usize = 8;
+
+/// `kernel` with what the header needs defined.
+pub(crate) fn with_defines(kernel: Instance) -> Instance {
+    kernel.define("VECTOR_LENGTH", VECTOR_LENGTH)
+}
 
 /// The number by which a kernel knows the dtype of each tensor. That of an absent one is never used.
 pub(crate) fn dtype_numbers<const N: usize>(tensors: [Option<TensorRef>; N]) -> [i64; N] {
@@ -19,12 +24,4 @@ pub(crate) fn memory_order(tensor: TensorRef) -> SmallVec<[usize; MAX_RANK]> {
     let mut order: SmallVec<[_; MAX_RANK]> = (0..tensor.rank()).collect();
     order.sort_by_key(|&axis| (tensor.dims()[axis] > 1, std::cmp::Reverse(tensor.strides()[axis])));
     order
-}
-
-/// A grid for `oparg::indices(count)`, where each index stands for about `elements` elements.
-pub(crate) fn grid_for_runs(plan: &Planner, count: usize, elements: usize) -> Grid {
-    match plan.device().info().warp_size {
-        1 => Grid::new(crate::support::rows::host_blocks(count, elements), 1),
-        _ => plan.grid_for(count),
-    }
 }

@@ -1,36 +1,39 @@
-// Runs the statements in ELEMENT_CODE for each element. Each operand is a role times 256, plus a dtype.
+// Runs the statements in ELEMENT_CODE for each element. Each Operand is a role times 256, plus a dtype.
 #include "formulas.h"
+#include "role.h"
 
 using oparg::Vector;
 
-enum Role { input, broadcast, scalar, axis, output, shared };
+template <int Operand> constexpr Role role_of = Role(Operand / 256);
+template <int Operand> using Stored = oparg::TypeOf<Operand % 256>;
 
-template <int Operand, int Rank, class Index, int Role = Operand / 256>
-struct Parameter { using Type = oparg::View<const oparg::TypeOf<Operand % 256>, Rank, Index>; };
+template <int Operand, int Rank, class Index, Role = role_of<Operand>>
+struct Parameter { using Type = oparg::View<const Stored<Operand>, Rank, Index>; };
 template <int Operand, int Rank, class Index>
-struct Parameter<Operand, Rank, Index, scalar> { using Type = oparg::TypeOf<Operand % 256>; };
+struct Parameter<Operand, Rank, Index, Scalar> { using Type = Stored<Operand>; };
 template <int Operand, int Rank, class Index>
-struct Parameter<Operand, Rank, Index, axis> { using Type = oparg::Array<Index, Rank>; };
+struct Parameter<Operand, Rank, Index, Axis> { using Type = oparg::Array<Index, Rank>; };
 template <int Operand, int Rank, class Index>
-struct Parameter<Operand, Rank, Index, output> { using Type = oparg::View<oparg::TypeOf<Operand % 256>, Rank, Index>; };
+struct Parameter<Operand, Rank, Index, Output> { using Type = oparg::View<Stored<Operand>, Rank, Index>; };
 template <int Operand, int Rank, class Index>
-struct Parameter<Operand, Rank, Index, shared> : Parameter<Operand, Rank, Index, output> {};
+struct Parameter<Operand, Rank, Index, Shared> : Parameter<Operand, Rank, Index, Output> {};
 
 template <class T> OPARG_INLINE void compute(const T* x, T* y) { ELEMENT_CODE }
 
 template <int Operand, class T, int Width, class Given, int Rank, class Index>
 OPARG_INLINE void read(Vector<T, Width>& values, const Given& given, const oparg::Position<Rank, Index>& at) {
-    if constexpr (Operand / 256 == input) {
+    if constexpr (role_of<Operand> == Input) {
         values = oparg::convert<T>(oparg::load<Width>(&given[at]));
-    } else if constexpr (Operand / 256 == axis) {
+    } else if constexpr (role_of<Operand> == Axis) {
         Index first = 0;
 #pragma unroll
         for (int along = 0; along < Rank; ++along) first += at[along] * given[along];
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) values[lane] = oparg::cast<T>(first + lane * given[Rank - 1]);
-    } else if constexpr (Operand / 256 < output) {
+    } else if constexpr (role_of<Operand> < Output) {
         T value;
-        if constexpr (Operand / 256 == scalar) value = given; else value = oparg::cast<T>(given[at]);
+        if constexpr (role_of<Operand> == Scalar) value = given;
+        else value = oparg::cast<T>(given[at]);
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) values[lane] = value;
     }
@@ -38,21 +41,24 @@ OPARG_INLINE void read(Vector<T, Width>& values, const Given& given, const oparg
 
 template <int Operand, class T, int Width, class Given, int Rank, class Index>
 OPARG_INLINE void write(const Vector<T, Width>& values, const Given& given, const oparg::Position<Rank, Index>& at) {
-    using Stored = oparg::TypeOf<Operand % 256>;
-    if constexpr (Operand / 256 == shared) {
+    if constexpr (role_of<Operand> == Shared) {
 #pragma unroll
         for (int along = 0; along < Rank; ++along) {
             if (given.strides[along] == 0 && at[along] != 0) return;
         }
-        if (given.strides[Rank - 1] == 0) return void(given[at] = oparg::cast<Stored>(values[0]));
+        if (given.strides[Rank - 1] == 0) {
+            given[at] = oparg::cast<Stored<Operand>>(values[0]);
+            return;
+        }
     }
-    if constexpr (Operand / 256 >= output) oparg::store(&given[at], oparg::convert<Stored>(values));
+    if constexpr (role_of<Operand> >= Output) oparg::store(&given[at], oparg::convert<Stored<Operand>>(values));
 }
 
 // Does the vectors that start at each position. All are read before any is written.
 template <class T, int Width, int Items, int... Operands, class Position, class... Given>
 OPARG_INLINE void apply(const Position (&at)[Items], const bool (&wanted)[Items], const Given&... given) {
-    constexpr int count = sizeof...(Operands), inputs = ((Operands / 256 < output) + ...);
+    constexpr int count = sizeof...(Operands);
+    constexpr int inputs = ((role_of<Operands> < Output) + ...);
     Vector<T, Width> values[Items][count];
 #pragma unroll
     for (int item = 0; item < Items; ++item) {

@@ -7,21 +7,24 @@ use smallvec::SmallVec;
 
 pub(crate) const HEADERS: &[(&str, &str)] =
     &[("formulas.h", include_str!("formulas.h")), ("activations.h", include_str!("activations.h"))];
+const OWN_HEADERS: &[(&str, &str)] = &[HEADERS[0], HEADERS[1], ("role.h", ROLE_HEADER)];
 
-static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).headers(HEADERS).launch_early();
+static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).headers(OWN_HEADERS).launch_early();
 
-/// How the kernel reaches an operand. The numbers are those in `elementwise.hip`.
-#[derive(Clone, Copy)]
-enum Role {
-    Input,
-    /// An input with one value for each row.
-    Broadcast,
-    Scalar,
-    /// The index along an axis.
-    Axis,
-    Output,
-    /// An output whose elements each stand for several positions.
-    Shared,
+super::shared_enum! {
+    ROLE_HEADER =
+    /// How the kernel reaches an operand. Those that it reads come first.
+    enum Role {
+        Input,
+        /// An input with one value for each row.
+        Broadcast,
+        Scalar,
+        /// The index along an axis.
+        Axis,
+        Output,
+        /// An output whose elements each stand for several positions.
+        Shared,
+    }
 }
 
 /// With more operands than this, a thread has enough loads in flight from one item.
@@ -29,7 +32,7 @@ const FEW_OPERANDS: usize = 8;
 const MAX_HELD_ELEMENTS: usize = 96;
 
 fn operand(role: Role, dtype: DataType) -> u32 {
-    (role as u32) << 8 | dtype as u32
+    role as u32 * 256 + dtype as u32
 }
 
 /// Adds a launch that runs `code` for each element of the outputs.

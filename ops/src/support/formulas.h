@@ -1,6 +1,5 @@
 // What the built-in ops call in their elementwise code.
-#ifndef OPARG_OPS_FORMULAS_H
-#define OPARG_OPS_FORMULAS_H
+#pragma once
 
 #include <type_traits>
 
@@ -8,8 +7,8 @@
 
 // `x` in a type whose arithmetic wraps. A signed integer's is undefined on overflow, and narrow ones promote to int.
 template <class T> OPARG_INLINE auto wrapping(T x) {
-    using Word = std::conditional_t<(sizeof(T) > 4), unsigned long long, unsigned>;
-    if constexpr (std::is_integral_v<T>) return Word(x); else return x;
+    using Unsigned = std::conditional_t<(sizeof(T) > 4), unsigned long long, unsigned>;
+    if constexpr (std::is_integral_v<T>) return Unsigned(x); else return x;
 }
 
 // Unlike `fmax` and `fmin`, these give NaN if either is NaN.
@@ -84,7 +83,8 @@ template <class Real> OPARG_INLINE Real gelu_erf_slope(Real x) {
 }
 template <class Real> OPARG_INLINE Real gelu_tanh_slope(Real x) {
     constexpr double scale = 2 * 0.79788456080286535588;
-    const Real inner = x * (Real(scale) + Real(scale * 0.044715) * x * x), tail = sigmoid(-inner) * sigmoid(inner);
+    const Real inner = x * (Real(scale) + Real(scale * 0.044715) * x * x);
+    const Real tail = sigmoid(-inner) * sigmoid(inner);
     return sigmoid(inner) + (tail == 0 ? tail : tail * x * (Real(scale) + Real(3 * scale * 0.044715) * x * x));
 }
 
@@ -95,5 +95,3 @@ template <class Real> OPARG_INLINE Real uniform_power(Real base, Real exponent) 
     if (exponent == Real(0.5)) return sqrt(base);
     return pow(base, exponent);
 }
-
-#endif

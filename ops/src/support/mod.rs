@@ -7,4 +7,17 @@ pub(crate) mod elementwise;
 pub(crate) mod lists;
 pub(crate) mod rescale;
 pub(crate) mod rows;
+pub(crate) mod sums;
 pub(crate) mod views;
+
+/// Declares an enum, and a header with the same enum for kernels.
+macro_rules! shared_enum {
+    ($header:ident = $(#[$doc:meta])* $vis:vis enum $name:ident { $($(#[$own_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        $vis enum $name { $($(#[$own_doc])* $variant,)* }
+
+        const $header: &str = concat!("enum ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};");
+    };
+}
+use shared_enum;

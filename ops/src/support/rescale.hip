@@ -1,61 +1,60 @@
 // Block scaling, and casts to and from the dtypes under a byte.
 #include "any_dtype.h"
+#include "scaling.h"
 
 constexpr int rank = 8, last = rank - 1;
 // A block's size along each dim.
 using Block = oparg::Array<Size, rank>;
 
-// As in `rescale.rs`.
-enum Scaling { none, multiply, negative_exponent, divide, divide_and_round };
-
-// Takes the position along a dim of this size off a row-major index. Low ranks skip the divisions of their padding.
-OPARG_INLINE Size peel(Size& index, Size size) {
+// Splits the innermost position off a row-major index. A dim of size 1, which pads low ranks, costs no division.
+OPARG_INLINE Size take_position(Size& index, Size size) {
     if (size == 1) return 0;
     const Size at = index % size;
     index /= size;
     return at;
 }
 
-template <class Wide> OPARG_INLINE bool is_finite(Wide x) { return fabs(x) < Wide(INFINITY); }
-
-// Each row is cut into pieces, and each piece into runs. A piece is a block, or the whole row if each element has
+// Each row is cut into pieces, and each piece into vectors. A piece is a block, or the whole row if each element has
 // a scale of its own. `dtypes` are those of the three views.
 template <class Wide>
 __global__ void __launch_bounds__(256)
 rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<int, 3> dtypes, Block block,
-        Scaling scaling, Wide lowest, Wide largest, Size piece, Size pieces, Size runs) {
+        Scaling scaling, Wide lowest, Wide largest, Size piece, Size pieces, Size vectors) {
     oparg::await_prior_kernels();
-    for (Size index : oparg::indices(runs)) {
-        const Size within = peel(index, (piece + run_length - 1) / run_length) * run_length;
-        const Size own_piece = peel(index, pieces), column = own_piece * piece + within;
+    for (Size index : oparg::indices(vectors)) {
+        const Size within = take_position(index, (piece + VECTOR_LENGTH - 1) / VECTOR_LENGTH) * VECTOR_LENGTH;
+        const Size own_piece = take_position(index, pieces);
+        const Size column = own_piece * piece + within;
         if (column >= out.dims[last]) continue;
-        const int count = int(min(min(piece - within, out.dims[last] - column), Size(run_length)));
+        const int count = int(min(min(piece - within, out.dims[last] - column), Size(VECTOR_LENGTH)));
         Size from = column * input.strides[last], to = column * out.strides[last];
         Size by = (block[last] == 1 ? column : own_piece) * scale.strides[last];
 #pragma unroll
         for (int axis = last - 1; axis >= 0; --axis) {
             if (index == 0) break;
-            const Size at = peel(index, out.dims[axis]);
+            const Size at = take_position(index, out.dims[axis]);
             from += at * input.strides[axis];
             to += at * out.strides[axis];
             by += (block[axis] == 1 ? at : at / block[axis]) * scale.strides[axis];
         }
 
         auto values = AllDtypes::load<Wide>(dtypes[0], input.data, from, input.strides[last], count);
-        if (scaling != none) {
+        if (scaling != None) {
             const Size stride = block[last] == 1 ? scale.strides[last] : 0;
             const auto scales = AllDtypes::load<Wide>(dtypes[1], scale.data, by, stride, count);
 #pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) {
+            for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
                 Wide& value = values[lane];
-                if (scaling == multiply) {
+                if (scaling == Multiply) {
                     value *= scales[lane];
-                } else if (scaling == negative_exponent) {
-                    value *= exp2(-scales[lane]);
+                } else if (scaling == NegativeExponent) {
+                    // In two steps, since the power alone may be out of range where the result is not.
+                    const Wide first = fmin(fmax(scales[lane], Wide(-126)), Wide(126));
+                    value = value * exp2(first - scales[lane]) * exp2(-first);
                 } else {
-                    value = scales[lane] != 0 && is_finite(value) ? value / scales[lane] : 0;
+                    value = scales[lane] != 0 && isfinite(value) ? value / scales[lane] : 0;
                     value = value < lowest ? lowest : value > largest ? largest : value;
-                    if (scaling == divide_and_round) value = rint(value);
+                    if (scaling == DivideAndRound) value = rint(value);
                 }
             }
         }
@@ -88,7 +87,7 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
         Size from = 0, to = 0, length = 1, stride = 0;
 #pragma unroll
         for (int axis = last; axis >= 0; --axis) {
-            const Size at = peel(index, scale.dims[axis]), first = at * block[axis];
+            const Size at = take_position(index, scale.dims[axis]), first = at * block[axis];
             from += first * input.strides[axis];
             to += at * scale.strides[axis];
             if (block[axis] > 1) {
@@ -99,12 +98,12 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
 
         Wide peak = 0;
         long long not_finite = 0;
-        for (Size at = 0; at < length; at += run_length) {
-            const int count = int(min(length - at, Size(run_length)));
+        for (Size at = 0; at < length; at += VECTOR_LENGTH) {
+            const int count = int(min(length - at, Size(VECTOR_LENGTH)));
             const auto values = AllFloats::load<Wide>(dtypes[0], input.data, from + at * stride, stride, count);
 #pragma unroll
-            for (int lane = 0; lane < run_length; ++lane) {
-                if (is_finite(values[lane])) peak = fmax(peak, fabs(values[lane]));
+            for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
+                if (isfinite(values[lane])) peak = fmax(peak, fabs(values[lane]));
                 else not_finite += lane < count;
             }
         }

@@ -4,22 +4,20 @@ use oparg_core::{op_attr, op_input, op_output, op_workspace};
 use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, MAX_RANK, Result, TensorRef};
 
-use crate::support::any_dtype::{HEADERS, RUN_LENGTH, dtype_numbers, grid_for_runs, memory_order};
+use crate::support::any_dtype::{self, VECTOR_LENGTH, dtype_numbers, memory_order, with_defines};
 use crate::support::dtypes::{largest, wide_float};
+use crate::support::rows::grid_for;
 
 const SOURCE: &str = include_str!("rescale.hip");
+const HEADERS: &[(&str, &str)] = &[any_dtype::HEADERS[0], ("scaling.h", SCALING_HEADER)];
 static RESCALE_KERNEL: Kernel = Kernel::hip("rescale", SOURCE).headers(HEADERS).launch_early();
 static SCALES_KERNEL: Kernel = Kernel::hip("find_scales", SOURCE).headers(HEADERS).launch_early();
 static PACK_KERNEL: Kernel = Kernel::hip("pack", SOURCE).headers(HEADERS).launch_early();
 
-/// What is done with each element and its scale. The numbers are those in `rescale.hip`.
-#[derive(Clone, Copy)]
-pub(crate) enum Scaling {
-    None,
-    Multiply,
-    NegativeExponent,
-    Divide,
-    DivideAndRound,
+super::shared_enum! {
+    SCALING_HEADER =
+    /// What is done with each element and its scale.
+    pub(crate) enum Scaling { None, Multiply, NegativeExponent, Divide, DivideAndRound, }
 }
 
 /// A tensor with one scale for each block of another.
@@ -61,7 +59,7 @@ impl Destination {
         let arguments = (op_input!(codes), op_output!(packed), op_attr!(bits, groups, self.is_given));
         // SAFETY: an output does not overlap itself, so the kernel finds each element once. One thread writes each
         // byte, and only if an element has bits in it.
-        unsafe { plan.launch(&PACK_KERNEL, plan.grid_for(groups), arguments) }
+        unsafe { plan.launch(with_defines(PACK_KERNEL.instantiate(())), plan.grid_for(groups), arguments) }
     }
 }
 
@@ -89,10 +87,11 @@ pub(crate) fn rescale(
     let columns = input.dims().last().copied().unwrap_or(1);
     let piece = if block[MAX_RANK - 1] == 1 { columns } else { columns.min(block[MAX_RANK - 1]) };
     let pieces = columns.div_ceil(piece);
-    let runs = input.len() / columns * pieces * piece.div_ceil(RUN_LENGTH);
+    let vectors = input.len() / columns * pieces * piece.div_ceil(VECTOR_LENGTH);
 
     let tensors = [Some(input), scale, Some(out.tensor)];
-    let (kernel, dtypes) = (RESCALE_KERNEL.instantiate(wide_float(tensors)), dtype_numbers(tensors));
+    let kernel = with_defines(RESCALE_KERNEL.instantiate(wide_float(tensors)));
+    let (grid, dtypes) = (grid_for(plan, vectors, VECTOR_LENGTH), dtype_numbers(tensors));
     let highest = largest(dtype);
     let lowest = match dtype {
         DataType::F8E8M0 => 0.0,
@@ -101,15 +100,9 @@ pub(crate) fn rescale(
         _ => f64::NEG_INFINITY,
     };
     out.fill(plan, &order, |plan, out| {
-        let attrs = op_attr!(&dtypes[..], &block[..], scaling as i32, lowest, highest, piece, pieces, runs);
-        // SAFETY: the runs cover each row once, and `scale` has an element for each block.
-        unsafe {
-            plan.launch(
-                kernel,
-                grid_for_runs(plan, runs, RUN_LENGTH),
-                (op_input!(input, scale), op_output!(out), attrs),
-            )
-        }
+        let attrs = op_attr!(&dtypes[..], &block[..], scaling as i32, lowest, highest, piece, pieces, vectors);
+        // SAFETY: the vectors cover each row once, and `scale` has an element for each block.
+        unsafe { plan.launch(kernel, grid, (op_input!(input, scale), op_output!(out), attrs)) }
     })
 }
 
@@ -130,8 +123,8 @@ pub(crate) fn find_scales(
     let dtypes = dtype_numbers([Some(input), Some(scale.tensor)]);
     let (reach, largest_scale) = (largest(quantized), largest(scale.tensor.dtype()));
     scale.fill(plan, &order, |plan, scale| {
-        let kernel = SCALES_KERNEL.instantiate(wide_float([Some(input)]));
-        let grid = grid_for_runs(plan, scale.len(), input.len() / scale.len());
+        let kernel = with_defines(SCALES_KERNEL.instantiate(wide_float([Some(input)])));
+        let grid = grid_for(plan, scale.len(), input.len() / scale.len());
         let attrs = op_attr!(&dtypes[..], &block[..], reach, largest_scale);
         // SAFETY: `scale` has an element for each block, and the kernel cuts the last one short.
         unsafe { plan.launch(kernel, grid, (op_input!(input), op_output!(scale), op_workspace!(fault), attrs)) }

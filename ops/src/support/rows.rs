@@ -5,8 +5,10 @@ use oparg_tensor::{MAX_RANK, Result, TensorRef};
 
 pub(crate) const HEADERS: &[(&str, &str)] = &[("rows.h", include_str!("rows.h"))];
 
-/// The most threads on a row that is held in registers, as in `ROWS_BOUNDS`.
+/// The most threads on a row that is held in registers.
 const MAX_HOLDING_THREADS: usize = 512;
+/// The threads on a longer row.
+const READING_THREADS: usize = 1024;
 
 /// `tensor` as rows of `columns` neighbouring elements, if it can be viewed so. It is not empty.
 pub(crate) fn as_rows(tensor: TensorRef, columns: usize) -> Option<TensorRef> {
@@ -47,6 +49,11 @@ pub(crate) fn host_blocks(rows: usize, columns: usize) -> usize {
     rows.min(rows.saturating_mul(columns).div_ceil(1 << 13)).min(1 << 20)
 }
 
+/// A grid for `oparg::indices(count)`, where each index stands for about `steps` steps of work.
+pub(crate) fn grid_for(plan: &Planner, count: usize, steps: usize) -> Grid {
+    if plan.device().info().warp_size == 1 { Grid::new(host_blocks(count, steps), 1) } else { plan.grid_for(count) }
+}
+
 /// How threads share rows.
 pub(crate) struct RowShare {
     /// Elements in a vector.
@@ -62,9 +69,14 @@ impl RowShare {
         Self::in_parts(plan, views, views[0].dims()[1], false)
     }
 
+    /// The kernel's launch bound.
+    pub(crate) fn max_threads(&self) -> usize {
+        if self.items > 0 { MAX_HOLDING_THREADS } else { READING_THREADS }
+    }
+
     /// For rows that are cut into parts of `columns`, one for each `blockIdx.y`. A cut must not split a vector.
-    /// A kernel `is_light` if its registers have room for 32 elements that are loaded one by one.
-    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize, is_light: bool) -> Self {
+    /// With `has_spare_registers`, a thread may hold 32 elements that are loaded one by one.
+    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize, has_spare_registers: bool) -> Self {
         let (rows, parts) = (views[0].dims()[0], views[0].dims()[1].div_ceil(columns));
         let warp = plan.device().info().warp_size;
         let widest = 16 / views[0].dtype().bytes(1);
@@ -77,7 +89,7 @@ impl RowShare {
         let is_busy = rows * parts >= 2 * plan.device().info().multiprocessors;
         let items = match vectors {
             _ if vectors <= warp || !is_busy && vectors <= MAX_HOLDING_THREADS => 1,
-            _ if width == 1 && is_light && is_busy && vectors > 16 * warp => 32,
+            _ if width == 1 && has_spare_registers && is_busy && vectors > 16 * warp => 32,
             _ if width == 1 && vectors >= 8 * warp => 8,
             _ if vectors >= 8 * warp => 4,
             _ => 2,
@@ -85,7 +97,7 @@ impl RowShare {
         let (items, across) = match vectors.div_ceil(items) {
             threads if threads <= warp => (items, threads.next_power_of_two()),
             threads if threads <= MAX_HOLDING_THREADS => (items, threads.next_multiple_of(warp)),
-            _ => (0, 1024),
+            _ => (0, READING_THREADS),
         };
         let down = (128 / across).max(1);
         Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), parts, 1], [across, down, 1]) }

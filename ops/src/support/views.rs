@@ -1,10 +1,10 @@
-//! How kernels move elements: in vectors, or as words, which need one variant for each size rather than each dtype.
+//! How kernels move elements: in vectors, or as plain bits, which need one variant for each size rather than each dtype.
 
 use oparg_runtime::Planner;
 use oparg_tensor::{DataType, Layout, Result, TensorRef};
 
 /// The unsigned dtype of this many bytes, or else the widest.
-pub(crate) fn word(bytes: usize) -> DataType {
+pub(crate) fn unsigned_of(bytes: usize) -> DataType {
     match bytes {
         1 => DataType::U8,
         2 => DataType::U16,
@@ -13,14 +13,14 @@ pub(crate) fn word(bytes: usize) -> DataType {
     }
 }
 
-/// Turns views of one dtype into views of the widest word that suits the last dims of all.
-/// Returns how many words can be moved at once.
-pub(crate) fn widen_to_words(views: &mut [TensorRef]) -> Result<usize> {
+/// Turns views of one dtype into views of the widest unsigned dtype that suits the last dims of all.
+/// Returns how many of those elements can be moved at once.
+pub(crate) fn as_widest_bits(views: &mut [TensorRef]) -> Result<usize> {
     let size = views[0].dtype().bytes(1);
     let suits = |&bytes: &usize| bytes > size && views.iter().all(|view| view.is_vectorizable(bytes / size));
     let bytes = [16, 8, 4, 2].into_iter().find(suits).unwrap_or(size);
     for view in views {
-        *view = view.reinterpret(word(bytes))?;
+        *view = view.reinterpret(unsigned_of(bytes))?;
     }
     Ok(bytes.div_ceil(8))
 }

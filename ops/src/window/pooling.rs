@@ -6,10 +6,10 @@ use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::settings::{Settings, for_each_dim, spatial_rank};
-use super::sliding::{
-    DTYPES, Dims, HEADERS, Window, channel_width, channels, channels_last, grid_for, has_inner_channels,
-};
+use super::sliding::{DTYPES, Dims, HEADERS, Window, channel_width, channels, channels_last, has_inner_channels};
 use crate::support::dtypes::{compute_type, own_or_wide};
+use crate::support::rows::grid_for;
+use crate::support::sums::sum_type;
 use crate::support::views::suggested_layout;
 
 const SOURCE: &str = include_str!("pooling.hip");
@@ -80,7 +80,8 @@ pub fn avg_pool(
     let (dtype, input, out) = (input.dtype(), channels_last(input)?, channels_last(out)?);
 
     let (width, index) = (channel_width(&[input, out], channels(&out)), window.index_type(plan, &[input, out]));
-    let kernel = AVG_KERNEL.instantiate(((dtype, compute_type(dtype), out.dtype()), width, out.rank(), index));
+    let kernel =
+        AVG_KERNEL.instantiate(((dtype, sum_type(dtype, window.taps()), out.dtype()), width, out.rank(), index));
     let grid = grid_for(plan, out.len() / width, window.taps());
     let attrs =
         op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor_override.unwrap_or(0));

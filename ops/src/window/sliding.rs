@@ -5,12 +5,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use oparg_core::ByValue;
-use oparg_runtime::{Grid, Planner};
+use oparg_runtime::Planner;
 use oparg_tensor::{DataType, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
 use super::settings::Settings;
-use crate::support::rows::{host_blocks, move_to_end};
+use crate::support::rows::move_to_end;
 
 pub(crate) type Dims = SmallVec<[usize; MAX_RANK]>;
 
@@ -41,16 +41,11 @@ pub(crate) fn has_inner_channels(view: &TensorRef) -> bool {
     channels(view) > 1 && view.dims().iter().zip(view.strides()).all(|(&dim, &stride)| dim == 1 || stride >= own)
 }
 
-/// How many channels a thread takes at once: a number that divides `run`, and in which all `views` can be moved.
-pub(crate) fn channel_width(views: &[TensorRef], run: usize) -> usize {
+/// How many channels a thread takes at once: a number that divides `group`, and in which all `views` can be moved.
+pub(crate) fn channel_width(views: &[TensorRef], group: usize) -> usize {
     let widest = 16 / views[0].dtype().bytes(1);
-    let suits = |&width: &usize| run.is_multiple_of(width) && views.iter().all(|view| view.is_vectorizable(width));
+    let suits = |&width: &usize| group.is_multiple_of(width) && views.iter().all(|view| view.is_vectorizable(width));
     [widest, 4].into_iter().filter(|&width| width <= widest).find(suits).unwrap_or(1)
-}
-
-/// A grid for `count` items that each take `steps`.
-pub(crate) fn grid_for(plan: &Planner, count: usize, steps: usize) -> Grid {
-    if plan.device().info().warp_size == 1 { Grid::new(host_blocks(count, steps), 1) } else { plan.grid_for(count) }
 }
 
 /// Along one dim, tap `t` of output `o` reads the input at `offset + o * stride + t * dilation`.

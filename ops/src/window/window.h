@@ -21,6 +21,16 @@ template <class Index> struct Line { Index first, end, step, origin, scale; };
 template <int Rank, class Index> struct Box {
     Line<Index> lines[Rank - 1];
 
+    OPARG_INLINE bool reaches_padding(const Index (&dims)[Rank]) const {
+        bool reaches = false;
+#pragma unroll
+        for (int axis = 1; axis < Rank - 1; ++axis) {
+            const Line<Index>& line = lines[axis];
+            reaches |= line.origin >= dims[axis] || line.origin + line.scale * (line.end - 1) >= dims[axis];
+        }
+        return reaches;
+    }
+
     // Calls `visit(steps, at, inside)` in row-major order. `at` ends in `channel`, and `steps` in 0.
     template <class Visit> OPARG_INLINE void walk(const Index (&dims)[Rank], Index channel, Visit visit) const {
         Position<Rank, Index> at{};

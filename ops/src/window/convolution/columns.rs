@@ -8,9 +8,9 @@ use oparg_tensor::{DataType, Result, TensorRef};
 use super::correlation::Correlation;
 use super::slices::slices;
 use crate::support::dtypes::compute_type;
-use crate::support::rows::move_to_end;
-use crate::support::views::{reshaped_input, widen_to_words};
-use crate::window::sliding::{Dims, HEADERS, channels, grid_for, has_inner_channels};
+use crate::support::rows::{grid_for, move_to_end};
+use crate::support::views::{as_widest_bits, reshaped_input};
+use crate::window::sliding::{Dims, HEADERS, channels, has_inner_channels};
 use crate::{ADD, COPY, LINEAR, MATMUL, elementwise};
 
 static UNFOLD: Kernel = Kernel::hip("unfold", include_str!("unfold.hip")).headers(HEADERS).launch_early();
@@ -182,7 +182,7 @@ fn columns(plan: &mut Planner, part: &Correlation, images: usize) -> Result<Tens
         (rows, rows.reshape(&[groups, places, reads, taps])?.transpose(2, 3)?)
     };
     let mut views = [input, target];
-    let width = widen_to_words(&mut views)?;
+    let width = as_widest_bits(&mut views)?;
     let [input, target] = views;
     let kernel = UNFOLD.instantiate((input.dtype(), width, input.rank(), window.index_type(plan, &views)));
     let grid = grid_for(plan, target.len() / taps / width, taps);

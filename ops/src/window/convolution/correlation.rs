@@ -43,7 +43,19 @@ impl Correlation {
     }
 
     pub(super) fn write_output(&self, plan: &mut Planner, bias: Option<TensorRef>) -> Result<()> {
-        if self.is_direct() { direct::write_output(plan, self, bias) } else { columns::write_output(plan, self, bias) }
+        if self.is_direct() {
+            return direct::write_output(plan, self, bias);
+        }
+        columns::write_output(plan, self, bias)?;
+        if self.is_transposed && self.reaches_padding() { direct::mend_edges(plan, self) } else { Ok(()) }
+    }
+
+    fn reaches_padding(&self) -> bool {
+        self.window.0.iter().zip(self.input.dims()).any(|(slide, &size)| {
+            let extent = (slide.taps - 1) * slide.dilation;
+            let last_start = slide.offset + (slide.outputs - 1) * slide.stride;
+            slide.offset + extent.min(0) < 0 || last_start + extent.max(0) >= size as i64
+        })
     }
 
     /// Writes the filter's gradient to `filter`, given the output's in `output`. It is not transposed.

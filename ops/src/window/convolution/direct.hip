@@ -2,51 +2,85 @@
 // unless each group has one of both: those are then a vector too.
 #include "window.h"
 
+// Padding is multiplied like any zero, so that it makes NaN of an infinite factor, as a matrix product does.
 template <class Sum, int Width, class T>
-OPARG_INLINE Vector<Sum, Width> load_inputs(const T* first, bool is_depthwise) {
-    if (Width == 1 || is_depthwise) return oparg::convert<Sum>(oparg::load<Width>(first));
-    Vector<Sum, Width> values;
+OPARG_INLINE void add_products(Vector<Sum, Width>& sums, const T* inputs, bool inside, bool is_depthwise,
+                               const T* factors) {
+    Vector<Sum, Width> left{};
+    if (inside && (Width == 1 || is_depthwise)) {
+        left = oparg::convert<Sum>(oparg::load<Width>(inputs));
+    } else if (inside) {
 #pragma unroll
-    for (int lane = 0; lane < Width; ++lane) values[lane] = oparg::cast<Sum>(*first);
-    return values;
-}
-
-template <class Sum, int Width, class T>
-OPARG_INLINE void add_products(Vector<Sum, Width>& sums, const T* inputs, bool is_depthwise, const T* factors) {
-    const auto left = load_inputs<Sum, Width>(inputs, is_depthwise);
+        for (int lane = 0; lane < Width; ++lane) left[lane] = oparg::cast<Sum>(*inputs);
+    }
     const auto right = oparg::convert<Sum>(oparg::load<Width>(factors));
 #pragma unroll
     for (int lane = 0; lane < Width; ++lane) sums[lane] += left[lane] * right[lane];
 }
 
-// A group has `reads` input channels and `writes` output channels.
+// A site's sums. A group has `reads` input channels and `writes` output channels.
+template <class Sum, int Width, class T, int Rank, class Index>
+OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const View<const T, Rank, Index>& input,
+                                        const View<const T, Rank, Index>& filter, const Window& window, Index reads,
+                                        Index writes, bool is_transposed) {
+    constexpr int last = Rank - 1;
+    const Index channel = site.channel(), group = writes == 1 ? channel : channel / writes;
+    const Index row = is_transposed ? group * reads : channel;
+    const Index column = is_transposed ? channel - group * writes : 0;
+    const T* weights = filter.data + (row * filter.strides[0] + column * filter.strides[last]);
+    const Index weight_step = is_transposed ? filter.strides[0] : filter.strides[last];
+    Vector<Sum, Width> sums{};
+    site.taps(window).walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
+        // A transposed correlation reads a gradient, which has no padding: there is no such term.
+        if (!inside && is_transposed) return;
+        const T *value = &input[at], *weight = weights + (&filter[tap] - filter.data);
+        // With `inside` as a constant, both loads start at once.
+        if (inside) add_products(sums, value, true, writes == 1, weight);
+        else add_products(sums, value, false, false, weight);
+#pragma unroll 1
+        for (Index read = 1; read < reads; ++read) {
+            add_products(sums, value + read * input.strides[last], inside, false, weight + read * weight_step);
+        }
+    });
+    return sums;
+}
+
 template <class T, class Wide, class Out, int Width, int Rank, class Index>
 __global__ void correlate(View<const T, Rank, Index> input, View<const T, Rank, Index> filter,
                           View<const T, 1, Index> bias, View<Out, Rank, Index> output, Window window, Index reads,
                           Index writes, bool channels_inner, bool is_transposed) {
     oparg::await_prior_kernels();
-    constexpr int last = Rank - 1;
-    for_each_site<Width, Rank>(window, output.dims[last], channels_inner, [&](const Site<Rank, Index>& site) {
-        const Index channel = site.channel(), group = writes == 1 ? channel : channel / writes;
-        const Index row = is_transposed ? group * reads : channel;
-        const Index column = is_transposed ? channel - group * writes : 0;
-        const T* weights = filter.data + (row * filter.strides[0] + column * filter.strides[last]);
-        const Index weight_step = is_transposed ? filter.strides[0] : filter.strides[last];
-        Vector<Total<Wide>, Width> sums{};
-        site.taps(window).walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
-            if (!inside) return;
-            const T *value = &input[at], *weight = weights + (&filter[tap] - filter.data);
-            add_products(sums, value, writes == 1, weight);
-#pragma unroll 1
-            for (Index read = 1; read < reads; ++read) {
-                add_products(sums, value + read * input.strides[last], false, weight + read * weight_step);
-            }
-        });
+    for_each_site<Width, Rank>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
+        auto sums = sums_at<Total<Wide>, Width>(site, input, filter, window, reads, writes, is_transposed);
         if (bias.data) {
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) sums[lane] += oparg::cast<Total<Wide>>(bias(channel + lane));
+            for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + lane));
         }
         oparg::store(&output[site.at], oparg::convert<Out>(sums));
+    });
+}
+
+// Follows a transposed correlation that was done as a matrix product, in which the terms that do not exist were zeros.
+// An infinite weight makes NaN of those, so each NaN at an edge is worked out again. A thread takes Share channels.
+template <class T, class Wide, class Out, int Share, int Rank, class Index>
+__global__ void mend_edges(View<const T, Rank, Index> input, View<const T, Rank, Index> filter,
+                           View<Out, Rank, Index> output, Window window, Index reads, Index writes,
+                           bool channels_inner) {
+    oparg::await_prior_kernels();
+    const Index channels = output.dims[Rank - 1];
+    for_each_site<Share, Rank>(window, channels + Share - 1, channels_inner, [&](Site<Rank, Index> site) {
+        if (!site.taps(window).reaches_padding(input.dims)) return;
+        const Index count = min(channels - site.channel(), Index(Share));
+        bool has_nan = false;
+#pragma unroll
+        for (Index own = 0; own < Share; ++own) {
+            has_nan |= isnan(Wide((&output[site.at])[min(own, count - 1) * output.strides[Rank - 1]]));
+        }
+#pragma unroll 1
+        for (Index own = 0; has_nan && own < count; ++own, ++site.at[Rank - 1]) {
+            if (!isnan(Wide(output[site.at]))) continue;
+            output[site.at] = oparg::cast<Out>(sums_at<Wide, 1>(site, input, filter, window, reads, writes, true)[0]);
+        }
     });
 }
 
@@ -79,7 +113,7 @@ __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank,
         const Index read = channel / writes * sums.dims[last] + entry[last];
         places.walk(input.dims, read, [&](auto place, auto at, bool inside) {
             place[last] = channel;
-            if (inside) add_products(own, &input[at], writes == 1, &output[place]);
+            add_products(own, &input[at], inside, writes == 1, &output[place]);
         });
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) {

@@ -6,19 +6,22 @@ use oparg_tensor::{Result, TensorRef};
 
 use super::correlation::Correlation;
 use crate::support::dtypes::compute_type;
-use crate::window::sliding::{Dims, HEADERS, channel_width, grid_for, has_inner_channels};
+use crate::support::rows::grid_for;
+use crate::support::sums::{MAX_F32_TERMS, sum_type};
+use crate::window::sliding::{Dims, HEADERS, channel_width, has_inner_channels};
 use crate::{COPY, SUM};
 
 const SOURCE: &str = include_str!("direct.hip");
 static CORRELATE: Kernel = Kernel::hip("correlate", SOURCE).headers(HEADERS).launch_early();
+static MEND_EDGES: Kernel = Kernel::hip("mend_edges", SOURCE).headers(HEADERS).launch_early();
 static SUM_FILTER: Kernel = Kernel::hip("sum_filter", SOURCE).headers(HEADERS).launch_early();
 
 /// The partial sums that keep one multiprocessor busy.
 const SUMS_EACH: usize = 1 << 13;
 /// The fewest positions that repay a partial sum of their own.
-const SHORTEST_RUN: usize = 64;
-/// The most products that are added one after another, which bounds the rounding error.
-const LONGEST_RUN: usize = 4096;
+const FEWEST_POSITIONS: usize = 64;
+/// The channels that a thread of `mend_edges` looks at.
+const MENDED_CHANNELS: usize = 16;
 /// The most partial sums, which bounds the workspace.
 const MAX_SUMS: usize = 1 << 23;
 
@@ -45,7 +48,7 @@ pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: 
             filter = packed.transpose(axis, last)?;
         }
     }
-    let types = (input.dtype(), compute_type(input.dtype()), output.dtype());
+    let types = (input.dtype(), sum_type(input.dtype(), window.taps() * reads), output.dtype());
     let index = window.index_type(plan, &[input, filter, output, bias.unwrap_or(output)]);
     let kernel = CORRELATE.instantiate((types, width, input.rank(), index));
     let grid = grid_for(plan, output.len() / width, window.taps() * reads);
@@ -53,6 +56,19 @@ pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: 
     // SAFETY: the filter and the output have the window's dims, and vectors that are aligned and stay in a group. The
     // kernel checks each place that it reads.
     unsafe { plan.launch(kernel, grid, (op_input!(input, filter, bias), op_output!(output), attrs)) }
+}
+
+/// Corrects what a matrix product wrote for a transposed correlation, where its taps reach past the input.
+pub(super) fn mend_edges(plan: &mut Planner, correlation: &Correlation) -> Result<()> {
+    let Correlation { input, filter, output, ref window, .. } = *correlation;
+    let (reads, writes) = (correlation.reads(), correlation.writes());
+    let types = (input.dtype(), sum_type(input.dtype(), window.taps() * reads), output.dtype());
+    let index = window.index_type(plan, &[input, filter, output]);
+    let kernel = MEND_EDGES.instantiate((types, MENDED_CHANNELS, input.rank(), index));
+    let grid = grid_for(plan, output.len().div_ceil(MENDED_CHANNELS), MENDED_CHANNELS);
+    let attrs = op_attr!(window.argument(), reads, writes, has_inner_channels(&output));
+    // SAFETY: the filter and the output have the window's dims, and the kernel checks each place that it reads.
+    unsafe { plan.launch(kernel, grid, (op_input!(input, filter), op_output!(output), attrs)) }
 }
 
 pub(super) fn write_filter(plan: &mut Planner, correlation: &Correlation) -> Result<()> {
@@ -65,7 +81,8 @@ pub(super) fn write_filter(plan: &mut Planner, correlation: &Correlation) -> Res
     let sums = if count == 1 { filter } else { plan.temporary(wide, &dims)? };
 
     let index = window.index_type(plan, &[input, output, sums]);
-    let kernel = SUM_FILTER.instantiate(((input.dtype(), wide, sums.dtype()), width, input.rank(), index));
+    let types = (input.dtype(), sum_type(input.dtype(), window.places() / count), sums.dtype());
+    let kernel = SUM_FILTER.instantiate((types, width, input.rank(), index));
     let grid = grid_for(plan, sums.len() / width, window.places() / count);
     let attrs = op_attr!(window.argument(), &parts[..], correlation.writes(), channels_inner);
     // SAFETY: `output` has the window's dims and aligned vectors, `sums` has a filter for each part, and the kernel
@@ -82,7 +99,7 @@ pub(super) fn write_filter(plan: &mut Planner, correlation: &Correlation) -> Res
 fn parts(plan: &Planner, correlation: &Correlation, channels_inner: bool) -> Dims {
     let (Correlation { filter, output, window, .. }, info) = (correlation, plan.device().info());
     let busy = if info.warp_size == 1 { 1 } else { info.multiprocessors * SUMS_EACH / filter.len() };
-    let wanted = busy.min(window.places() / SHORTEST_RUN).max(window.places().div_ceil(LONGEST_RUN));
+    let wanted = busy.min(window.places() / FEWEST_POSITIONS).max(window.places().div_ceil(MAX_F32_TERMS));
     let mut left = wanted.min(MAX_SUMS / filter.len()).max(1);
     let mut parts = Dims::from_slice(&output.dims()[..output.rank() - 1]);
     let deal = |size: &mut usize| {

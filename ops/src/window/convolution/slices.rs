@@ -11,7 +11,7 @@ const HOST_BYTES: usize = 4 << 20;
 /// Slices grow rather than pass about this number, since each adds steps to the plan.
 const MAX_SLICES: usize = 4096;
 
-/// Boxes of output positions that need `bytes_each` of workspace. Each is a run in row-major order.
+/// Boxes of output positions that need `bytes_each` of workspace. In row-major order, each has no gaps.
 pub(super) fn slices(plan: &Planner, whole: &Correlation, bytes_each: usize) -> Result<Vec<Correlation>> {
     let budget = if plan.device().info().platform == Platform::Host { HOST_BYTES } else { GPU_BYTES };
     let mut inner = whole.window.places();
