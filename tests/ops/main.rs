@@ -8,6 +8,7 @@ mod sliding;
 #[macro_use]
 mod harness;
 
+mod accuracy;
 mod adamw;
 mod arithmetic;
 mod attention;

@@ -29,7 +29,7 @@ fn logistic(x: f64) -> f64 {
 }
 
 /// By the Maclaurin series of erf near zero, and by Laplace's continued fraction further out.
-fn erfc(x: f64) -> f64 {
+pub(crate) fn erfc(x: f64) -> f64 {
     if x < 0.0 {
         return 2.0 - erfc(-x);
     }
