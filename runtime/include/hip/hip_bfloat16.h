@@ -21,7 +21,7 @@ struct hip_bfloat16 {
     static OPARG_INLINE hip_bfloat16 round_to_bfloat16(float x) { return hip_bfloat16(x); }
     static OPARG_INLINE hip_bfloat16 round_to_bfloat16(float x, truncate_t) { return hip_bfloat16(x, truncate); }
 };
-OPARG_HALF_OPERATORS(hip_bfloat16)
+OPARG_HALF_OPERATORS(hip_bfloat16, oparg::encoding::Bfloat)
 #endif
 
 #endif

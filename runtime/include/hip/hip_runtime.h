@@ -5,7 +5,6 @@
 #include <oparg/dialect.h>
 
 #include <algorithm>
-#include <cassert>
 #include <climits>
 #include <cmath>
 #include <cstddef>
@@ -14,3 +13,6 @@
 #include <type_traits>
 
 #endif
+
+// Outside the guard, as it follows NDEBUG.
+#include <cassert>

@@ -4,11 +4,18 @@
 
 #include <oparg/base.h>
 
-// From ROCm 7 the `_sync` forms are built in, but refuse the 32-bit masks that most existing kernels pass.
+// From ROCm 7 the `_sync` forms are built in, but refuse the 32-bit masks that most existing kernels pass. New names keep
+// those from being chosen.
 #if HIP_VERSION_MAJOR >= 7 ? !defined(HIP_DISABLE_WARP_SYNC_BUILTINS) : defined(HIP_ENABLE_WARP_SYNC_BUILTINS)
-#define OPARG_LANE_MASK unsigned
+#define __shfl_sync oparg_shfl_sync
+#define __shfl_up_sync oparg_shfl_up_sync
+#define __shfl_down_sync oparg_shfl_down_sync
+#define __shfl_xor_sync oparg_shfl_xor_sync
+#define __ballot_sync oparg_ballot_sync
+#define __any_sync oparg_any_sync
+#define __all_sync oparg_all_sync
+#define __syncwarp oparg_syncwarp
 #else
-#define OPARG_LANE_MASK unsigned long long
 OPARG_INLINE unsigned long long __activemask() { return __ballot(1); }
 #endif
 
@@ -20,7 +27,7 @@ OPARG_INLINE unsigned long long __activemask() { return __ballot(1); }
         return bytes_as<Value>(name(bytes_as<word<Value>>(value), lane, width));                       \
     }                                                                                                  \
     template <class Value>                                                                             \
-    OPARG_INLINE Value name##_sync(OPARG_LANE_MASK, Value value, Lane lane, int width = OPARG_WARP_SIZE) { \
+    OPARG_INLINE Value name##_sync(unsigned long long, Value value, Lane lane, int width = OPARG_WARP_SIZE) { \
         return name(value, lane, width);                                                               \
     }
 OPARG_SHUFFLE(__shfl, int)
@@ -29,19 +36,17 @@ OPARG_SHUFFLE(__shfl_down, unsigned)
 OPARG_SHUFFLE(__shfl_xor, int)
 #undef OPARG_SHUFFLE
 
-OPARG_INLINE unsigned long long __ballot_sync(OPARG_LANE_MASK mask, int vote) {
+OPARG_INLINE unsigned long long __ballot_sync(unsigned long long mask, int vote) {
     return mask == 0xffffffffu ? __ballot(vote) : __ballot(vote) & mask;
 }
-OPARG_INLINE int __any_sync(OPARG_LANE_MASK mask, int vote) { return __ballot_sync(mask, vote) != 0; }
-OPARG_INLINE int __all_sync(OPARG_LANE_MASK mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
-#undef OPARG_LANE_MASK
+OPARG_INLINE int __any_sync(unsigned long long mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+OPARG_INLINE int __all_sync(unsigned long long mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
-// Templates, so that they give way where a newer hiprtc has its own.
-template <class = void> OPARG_INLINE void __syncwarp(unsigned long long = ~0ull) {
+OPARG_FALLBACK void __syncwarp(unsigned long long = ~0ull) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
     __builtin_amdgcn_wave_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-template <class = void> OPARG_INLINE void __trap() { __builtin_trap(); }
+OPARG_FALLBACK void __trap() { __builtin_trap(); }
 
 #endif

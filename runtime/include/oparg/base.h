@@ -21,6 +21,8 @@ typedef unsigned int uint;
 typedef unsigned long ulong;
 
 #define OPARG_INLINE __device__ __forceinline__
+// A template, so that it gives way where the compiler or the kernel has a function of its own.
+#define OPARG_FALLBACK template <class = void> OPARG_INLINE
 
 namespace oparg::traits {
 

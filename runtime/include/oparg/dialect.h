@@ -1,6 +1,4 @@
 // HIP's built-ins, on every target. Every kernel pays for this header, so it stays small.
-//
-// Template parameters in these headers have long names, because kernels often define `T` and `N` as macros.
 #ifndef OPARG_DIALECT_H
 #define OPARG_DIALECT_H
 
@@ -17,6 +15,26 @@
 #include <oparg/host/sync.h>
 #else
 #error "define one of OPARG_AMD, OPARG_NVIDIA and OPARG_HOST"
+#endif
+
+// A host device with warps takes the paths of the GPU that it stands for. The macros that promise a GPU's own
+// instructions, such as `__CUDA_ARCH__` and `__AMDGCN__`, stay undefined there.
+#ifndef OPARG_NO_PLATFORM_MACROS
+#if defined(OPARG_HOST) && OPARG_WARP_SIZE == 64
+#define __HIP_PLATFORM_AMD__ 1
+#define __HIPCC__ 1
+#elif defined(OPARG_HOST) && OPARG_WARP_SIZE == 32
+#define __HIP_PLATFORM_NVIDIA__ 1
+#define __CUDACC__ 1
+#elif defined(OPARG_NVIDIA) && !defined(__HIP_PLATFORM_NVIDIA__)
+#define __HIP_PLATFORM_NVIDIA__ 1
+#endif
+#if (defined(OPARG_AMD) || OPARG_WARP_SIZE == 64) && !defined(__AMDGCN_WAVEFRONT_SIZE)
+#define __AMDGCN_WAVEFRONT_SIZE OPARG_WARP_SIZE
+#endif
+#if (defined(OPARG_AMD) || OPARG_WARP_SIZE == 64) && !defined(__AMDGCN_WAVEFRONT_SIZE__)
+#define __AMDGCN_WAVEFRONT_SIZE__ OPARG_WARP_SIZE
+#endif
 #endif
 
 #ifndef hipThreadIdx_x
@@ -50,6 +68,10 @@
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 #endif
+#endif
+
+#ifdef OPARG_RARE_BUILT_INS
+#include <oparg/rare.h>
 #endif
 
 #endif

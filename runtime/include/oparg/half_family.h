@@ -1,36 +1,49 @@
-// What HIP's half and bfloat16 types have in common. Arithmetic is done in float and rounded back.
+// What HIP's half and bfloat16 types have in common.
 #ifndef OPARG_HALF_FAMILY_H
 #define OPARG_HALF_FAMILY_H
 
-#include <oparg/encodings.h>
+#include <oparg/half_arithmetic.h>
+
+#ifdef OPARG_RARE_BUILT_INS
+#include <oparg/rare/halves.h>
+#else
+#define OPARG_RARE_HALF_FUNCTIONS(Scalar, Pair, Encoding, format)
+#endif
 
 // The members of `Scalar`, which keeps its bits in `__x`.
 #define OPARG_HALF_MEMBERS(Scalar, Encoding)                                                   \
+    using Format = Encoding;                                                                   \
     unsigned short __x;                                                                        \
     Scalar() = default;                                                                        \
     OPARG_INLINE Scalar(float x) : __x(Encoding::encode(x)) {}                                 \
     template <class Number, oparg::traits::when<oparg::traits::number<Number>> = 0>            \
     OPARG_INLINE Scalar(Number x) : Scalar(oparg::encoding::to_odd_float(x)) {}                \
+    __device__ constexpr Scalar(Scalar##_raw raw) : __x(raw.x) {}                              \
+    OPARG_INLINE operator Scalar##_raw() const { return {__x}; }                               \
     OPARG_INLINE operator float() const { return Encoding::decode(__x); }
 
-#define OPARG_HALF_OPERATOR(Scalar, op)                                                        \
-    OPARG_INLINE Scalar operator op(Scalar a, Scalar b) { return Scalar(float(a) op float(b)); } \
-    OPARG_INLINE Scalar& operator op##=(Scalar& a, Scalar b) { return a = a op b; }
+#define OPARG_HALF_OPERATOR(Type, Encoding, op, operation)                                     \
+    OPARG_INLINE Type operator op(Type a, Type b) { return oparg::halves::operation<Encoding>(a, b); } \
+    OPARG_INLINE Type& operator op##=(Type& a, Type b) { return a = a op b; }
+
+// For a scalar or a pair.
+#define OPARG_HALF_ARITHMETIC(Type, Encoding)                                                  \
+    OPARG_HALF_OPERATOR(Type, Encoding, +, add)                                                \
+    OPARG_HALF_OPERATOR(Type, Encoding, -, subtract)                                           \
+    OPARG_HALF_OPERATOR(Type, Encoding, *, multiply)                                           \
+    OPARG_HALF_OPERATOR(Type, Encoding, /, divide)                                             \
+    OPARG_INLINE Type operator+(Type a) { return a; }                                          \
+    OPARG_INLINE Type operator-(Type a) { return oparg::halves::negate(a); }
 
 // Comparisons need none: they go through float.
-#define OPARG_HALF_OPERATORS(Scalar)                                                           \
-    OPARG_HALF_OPERATOR(Scalar, +) OPARG_HALF_OPERATOR(Scalar, -)                              \
-    OPARG_HALF_OPERATOR(Scalar, *) OPARG_HALF_OPERATOR(Scalar, /)                              \
-    OPARG_INLINE Scalar operator+(Scalar a) { return a; }                                      \
-    OPARG_INLINE Scalar operator-(Scalar a) { return Scalar(-float(a)); }                      \
+#define OPARG_HALF_OPERATORS(Scalar, Encoding)                                                 \
+    OPARG_HALF_ARITHMETIC(Scalar, Encoding)                                                    \
     OPARG_INLINE Scalar& operator++(Scalar& a) { return a += Scalar(1.0f); }                   \
     OPARG_INLINE Scalar& operator--(Scalar& a) { return a -= Scalar(1.0f); }                   \
     OPARG_INLINE Scalar operator++(Scalar& a, int) { const Scalar old = a; ++a; return old; }  \
     OPARG_INLINE Scalar operator--(Scalar& a, int) { const Scalar old = a; --a; return old; }
 
-#define OPARG_HALF_ARITHMETIC(Scalar, Pair, name, pair_name, op)                               \
-    OPARG_INLINE Pair operator op(Pair a, Pair b) { return {a.x op b.x, a.y op b.y}; }         \
-    OPARG_INLINE Pair& operator op##=(Pair& a, Pair b) { return a = a op b; }                  \
+#define OPARG_HALF_NAMED(Scalar, Pair, name, pair_name, op)                                    \
     OPARG_INLINE Scalar name(Scalar a, Scalar b) { return a op b; }                            \
     OPARG_INLINE Pair pair_name(Pair a, Pair b) { return a op b; }
 
@@ -45,11 +58,12 @@
 
 // The functions that have the same name for both formats.
 #define OPARG_HALF_FUNCTIONS(Scalar, Pair)                                                     \
-    OPARG_HALF_OPERATORS(Scalar)                                                               \
-    OPARG_HALF_ARITHMETIC(Scalar, Pair, __hadd, __hadd2, +)                                    \
-    OPARG_HALF_ARITHMETIC(Scalar, Pair, __hsub, __hsub2, -)                                    \
-    OPARG_HALF_ARITHMETIC(Scalar, Pair, __hmul, __hmul2, *)                                    \
-    OPARG_HALF_ARITHMETIC(Scalar, Pair, __hdiv, __h2div, /)                                    \
+    OPARG_HALF_OPERATORS(Scalar, Scalar::Format)                                               \
+    OPARG_HALF_ARITHMETIC(Pair, Scalar::Format)                                                \
+    OPARG_HALF_NAMED(Scalar, Pair, __hadd, __hadd2, +)                                         \
+    OPARG_HALF_NAMED(Scalar, Pair, __hsub, __hsub2, -)                                         \
+    OPARG_HALF_NAMED(Scalar, Pair, __hmul, __hmul2, *)                                         \
+    OPARG_HALF_NAMED(Scalar, Pair, __hdiv, __h2div, /)                                         \
     OPARG_HALF_COMPARISON(Scalar, Pair, eq, a == b)                                            \
     OPARG_HALF_COMPARISON(Scalar, Pair, ne, a < b || a > b)                                    \
     OPARG_HALF_COMPARISON(Scalar, Pair, lt, a < b)                                             \
@@ -65,17 +79,16 @@
     OPARG_HALF_MATH(Scalar, Pair, exp10) OPARG_HALF_MATH(Scalar, Pair, log10)                  \
     OPARG_INLINE Scalar hrcp(Scalar a) { return 1 / float(a); }                                \
     OPARG_INLINE Scalar __hneg(Scalar a) { return -a; }                                        \
-    OPARG_INLINE Scalar __habs(Scalar a) { return fabsf(a); }                                  \
-    OPARG_INLINE Scalar __hmax(Scalar a, Scalar b) { return fmaxf(a, b); }                     \
-    OPARG_INLINE Scalar __hmin(Scalar a, Scalar b) { return fminf(a, b); }                     \
-    OPARG_INLINE Scalar __hfma(Scalar a, Scalar b, Scalar c) { return fmaf(a, b, c); }         \
+    OPARG_INLINE Scalar __habs(Scalar a) { return oparg::halves::magnitude(a); }               \
+    OPARG_INLINE Scalar __hmax(Scalar a, Scalar b) { return oparg::halves::larger<Scalar::Format>(a, b); } \
+    OPARG_INLINE Scalar __hmin(Scalar a, Scalar b) { return oparg::halves::smaller<Scalar::Format>(a, b); } \
+    OPARG_INLINE Scalar __hfma(Scalar a, Scalar b, Scalar c) { return oparg::halves::fused<Scalar::Format>(a, b, c); } \
     OPARG_INLINE bool __hisnan(Scalar a) { return a != a; }                                    \
     OPARG_INLINE int __hisinf(Scalar a) { return (float(a) == INFINITY) - (float(a) == -INFINITY); } \
     OPARG_INLINE Pair h2rcp(Pair a) { return {hrcp(a.x), hrcp(a.y)}; }                         \
-    OPARG_INLINE Pair operator-(Pair a) { return {-a.x, -a.y}; }                               \
     OPARG_INLINE Pair __hneg2(Pair a) { return -a; }                                           \
-    OPARG_INLINE Pair __habs2(Pair a) { return {__habs(a.x), __habs(a.y)}; }                   \
-    OPARG_INLINE Pair __hfma2(Pair a, Pair b, Pair c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
+    OPARG_INLINE Pair __habs2(Pair a) { return oparg::halves::magnitude(a); }                  \
+    OPARG_INLINE Pair __hfma2(Pair a, Pair b, Pair c) { return oparg::halves::fused<Scalar::Format>(a, b, c); } \
     OPARG_INLINE bool operator==(Pair a, Pair b) { return __hbeq2(a, b); }                     \
     OPARG_INLINE float __low2float(Pair a) { return a.x; }                                     \
     OPARG_INLINE float __high2float(Pair a) { return a.y; }                                    \
@@ -119,11 +132,15 @@
 
 // A 16-bit float type, its pair, and all their functions.
 #define OPARG_HALF_FAMILY(Scalar, Pair, Encoding, format)                                      \
+    struct alignas(2) Scalar##_raw { unsigned short x; };                                      \
+    struct alignas(4) Pair##_raw { unsigned short x, y; };                                     \
     struct Scalar { OPARG_HALF_MEMBERS(Scalar, Encoding) };                                    \
     struct alignas(4) Pair {                                                                   \
         Scalar x, y;                                                                           \
         Pair() = default;                                                                      \
         OPARG_INLINE Pair(Scalar x, Scalar y) : x(x), y(y) {}                                  \
+        OPARG_INLINE Pair(Pair##_raw raw) : x(Scalar##_raw{raw.x}), y(Scalar##_raw{raw.y}) {}  \
+        OPARG_INLINE operator Pair##_raw() const { return {x.__x, y.__x}; }                    \
     };                                                                                         \
     OPARG_HALF_FUNCTIONS(Scalar, Pair)                                                         \
     OPARG_HALF_CONVERSIONS(Scalar, Pair, Encoding, format)

@@ -35,7 +35,7 @@ template <class Vector, class Other> OPARG_INLINE Vector splat(Other other) {
 
 }  // namespace oparg::traits
 
-#define OPARG_OPERATOR(op)                                                                         \
+#define OPARG_VECTOR_OPERATOR(op)                                                                  \
     template <class Vector, class Other>                                                           \
     OPARG_INLINE oparg::traits::vector_with<Vector, Other>& operator op##=(Vector& a, Other other) { \
         const Vector b = oparg::traits::splat<Vector>(other);                                      \
@@ -53,8 +53,7 @@ template <class Vector, class Other> OPARG_INLINE Vector splat(Other other) {
     OPARG_INLINE oparg::traits::vector_with<Vector, Other> operator op(Other a, Vector b) {        \
         return oparg::traits::splat<Vector>(a) op b;                                               \
     }
-OPARG_OPERATOR(+) OPARG_OPERATOR(-) OPARG_OPERATOR(*) OPARG_OPERATOR(/)
-#undef OPARG_OPERATOR
+OPARG_VECTOR_OPERATOR(+) OPARG_VECTOR_OPERATOR(-) OPARG_VECTOR_OPERATOR(*) OPARG_VECTOR_OPERATOR(/)
 
 template <class Vector> OPARG_INLINE oparg::traits::vector_with<Vector, Vector> operator-(Vector a) { return a *= -1; }
 

@@ -48,6 +48,8 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
     return unsigned((uint64_t(high) << 32 | low) >> (shift & 31));
 }
 
+// Not with the rare built-ins: without it, the arguments would convert to halves.
+OPARG_FALLBACK int __hadd(int a, int b) { return int((int64_t(a) + b) >> 1); }
 inline int __mulhi(int a, int b) { return int(int64_t(a) * b >> 32); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return unsigned(uint64_t(a) * b >> 32); }
 inline int64_t __mul64hi(int64_t a, int64_t b) { return int64_t(__int128(a) * b >> 64); }
