@@ -83,8 +83,9 @@ static void run_work(const void* params, const Launch* launch, const Work* work)
 #define OPARG_EXPORT extern "C" __attribute__((visibility("default"), externally_visible))
 #endif
 
+// How many threads can vote and shuffle together: see `oparg/lanes.h`.
 extern "C" {
-__attribute__((used, visibility("default"))) unsigned oparg_warp_size = OPARG_WARP_SIZE;
+__attribute__((used, visibility("default"))) unsigned oparg_warp_size = OPARG_WARP_SIZE < 32 ? 32 : OPARG_WARP_SIZE;
 }
 
 // Runs every thread of each block to its end, one after another.

@@ -8,7 +8,7 @@ use oparg_tensor::DataType;
 use smallvec::SmallVec;
 
 use super::owned_kernel::Definition;
-use crate::Platform;
+use crate::{DeviceInfo, Platform};
 
 /// A `__global__` function. Declare it as a `static`; it is compiled when a plan first needs it.
 pub struct Kernel {
@@ -16,19 +16,36 @@ pub struct Kernel {
     pub(crate) code: Code,
     pub(crate) headers: &'static [(&'static str, &'static str)],
     pub(crate) flags: &'static [(Platform, &'static str)],
+    pub(crate) include_folders: &'static [&'static str],
     pub(crate) prelude: bool,
     pub(crate) early: bool,
 }
 
 pub(crate) enum Code {
     Source(&'static str),
+    /// The path of a toolkit kernel's file.
+    File(&'static str),
     Ready(&'static [(&'static str, &'static [u8])]),
 }
 
 impl Kernel {
     /// The function `name` in HIP C++ `source`. The name may have namespaces.
     pub const fn hip(name: &'static str, source: &'static str) -> Self {
-        Self { name, code: Code::Source(source), headers: &[], flags: &[], prelude: true, early: false }
+        Self {
+            name,
+            code: Code::Source(source),
+            headers: &[],
+            flags: &[],
+            include_folders: &[],
+            prelude: true,
+            early: false,
+        }
+    }
+
+    /// The function `name` in the file at `path`, which hipcc or nvcc builds whole, with its host code and the vendor's
+    /// own headers. It runs only on a GPU, and has no prelude. A relative path starts at the working folder.
+    pub const fn toolkit(name: &'static str, path: &'static str) -> Self {
+        Self { code: Code::File(path), prelude: false, ..Self::hip(name, "") }
     }
 
     /// The function with the symbol `name` in a ready code object or cubin for each architecture,
@@ -41,6 +58,12 @@ impl Kernel {
     #[must_use]
     pub const fn headers(self, headers: &'static [(&'static str, &'static str)]) -> Self {
         Self { headers, ..self }
+    }
+
+    /// Folders on disk that includes are looked for in, on every platform.
+    #[must_use]
+    pub const fn include_folders(self, include_folders: &'static [&'static str]) -> Self {
+        Self { include_folders, ..self }
     }
 
     /// Extra compiler flags, each for one platform.
@@ -66,6 +89,10 @@ impl Kernel {
     #[inline]
     pub fn instantiate(&'static self, arguments: impl TemplateArgs) -> Instance {
         Instance::new(self, None, arguments)
+    }
+
+    pub(super) fn flags_for(&self, device: &DeviceInfo) -> Vec<&'static str> {
+        self.flags.iter().filter(|(platform, _)| *platform == device.platform).map(|&(_, flag)| flag).collect()
     }
 }
 
@@ -164,49 +191,6 @@ impl hashbrown::Equivalent<InstanceKey> for InstanceProbe<'_> {
         (self.kernel, self.compiler) == (key.kernel, key.compiler)
             && *self.arguments == key.arguments
             && *self.defines == key.defines
-    }
-}
-
-/// The C++ expression that names the function, such as `axpy<float, 4>`.
-impl fmt::Display for Instance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.kernel.name)?;
-        for (index, argument) in self.arguments.iter().enumerate() {
-            f.write_str(if index == 0 { "<" } else { ", " })?;
-            match *argument {
-                TemplateArg::Type(DataType::F16) if !self.kernel.prelude => f.write_str("__half"),
-                TemplateArg::Type(DataType::BF16) if !self.kernel.prelude => f.write_str("hip_bfloat16"),
-                TemplateArg::Type(dtype) => f.write_str(cpp_type(dtype)),
-                TemplateArg::Integer(value) => write!(f, "{value}"),
-                TemplateArg::Bool(value) => write!(f, "{value}"),
-                TemplateArg::Code(ref code) => f.write_str(code),
-            }?;
-        }
-        if self.arguments.is_empty() { Ok(()) } else { f.write_str(">") }
-    }
-}
-
-fn cpp_type(dtype: DataType) -> &'static str {
-    match dtype {
-        DataType::Bool => "bool",
-        DataType::I8 => "signed char",
-        DataType::I16 => "short",
-        DataType::I32 => "int",
-        DataType::I64 => "long long",
-        DataType::U16 => "unsigned short",
-        DataType::U32 => "unsigned",
-        DataType::U64 => "unsigned long long",
-        DataType::F16 => "oparg::f16",
-        DataType::BF16 => "oparg::bf16",
-        DataType::F32 => "float",
-        DataType::F64 => "double",
-        DataType::F8E4M3 => "oparg::f8e4m3",
-        DataType::F8E5M2 => "oparg::f8e5m2",
-        DataType::F8E4M3Fnuz => "oparg::f8e4m3fnuz",
-        DataType::F8E5M2Fnuz => "oparg::f8e5m2fnuz",
-        DataType::F8E8M0 => "oparg::f8e8m0",
-        // Types under a byte are handled as the bytes that they are packed in.
-        _ => "unsigned char",
     }
 }
 

@@ -3,11 +3,21 @@
 pub(crate) mod bundle;
 mod code_object;
 mod cxx;
+mod dialect;
+mod disassembly;
 pub(crate) mod disk_cache;
+mod expression;
+mod flags;
+mod headers;
+mod includes;
 pub(crate) mod kernel;
 pub(crate) mod owned_kernel;
+mod program;
 mod rtc;
+mod scan;
 pub(crate) mod signature;
+mod toolchain;
+mod toolkit;
 mod trust;
 mod unit;
 
@@ -20,6 +30,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use self::bundle::{Compiled, Identity, installed};
 use self::kernel::{Code, InstanceKey, InstanceProbe};
 use self::signature::Parameter;
+use self::toolchain::{Toolchain, compile_cached};
 use self::unit::Unit;
 use crate::driver::{Binary, Driver, Loaded, Room, Target, elf};
 use crate::{DeviceInfo, Instance, Platform, lock, trace};
@@ -54,33 +65,17 @@ pub(crate) trait Destination: Room + Sync {
     fn unload_when_idle(&'static self, kernel: Loaded);
 }
 
-pub(crate) trait Toolchain: Send + Sync {
-    /// Text that changes whenever the output might: the version, the target and the fixed flags.
-    fn identity(&self) -> &str;
-    /// Its name with its version, and its file.
-    fn describe(&self) -> (String, String);
-    fn compile(&self, unit: &Unit) -> Result<Binary>;
-}
-
 /// A device's compiler and the kernels that it has loaded.
 pub(crate) struct Compiler {
     target: Target,
     warp_size: usize,
-    toolchain: OnceLock<Box<dyn Toolchain>>,
+    /// Each is found on first use, so that bundles and ready binaries need no compiler.
+    portable: OnceLock<Box<dyn Toolchain>>,
+    toolkit: OnceLock<Box<dyn Toolchain>>,
     /// Those of static kernels. An owned kernel holds its own.
     functions: Functions,
     /// What it has compiled, if that is for a bundle.
     collected: Option<Mutex<Vec<(Identity, Compiled)>>>,
-}
-
-impl Target {
-    pub(crate) fn find_toolchain(&self) -> Result<Box<dyn Toolchain>> {
-        Ok(match self {
-            Self::Host => Box::new(cxx::Cxx::find()?),
-            Self::Amd(target) => Box::new(rtc::Rtc::hiprtc(target)?),
-            Self::Nvidia { architecture, cuda_major } => Box::new(rtc::Rtc::nvrtc(architecture, *cuda_major)?),
-        })
-    }
 }
 
 /// The end of the last parameter.
@@ -114,7 +109,8 @@ fn load_checked(
 
 impl Compiler {
     pub(crate) fn new(target: Target, warp_size: usize) -> Self {
-        Self { target, warp_size, toolchain: OnceLock::new(), functions: RwLock::default(), collected: None }
+        let (portable, toolkit) = Default::default();
+        Self { target, warp_size, portable, toolkit, functions: RwLock::default(), collected: None }
     }
 
     /// One that keeps what it compiles, and takes nothing from a bundle.
@@ -151,7 +147,7 @@ impl Compiler {
         let _span = tracing::info_span!(target: "oparg", "compile", kernel = %instance).entered();
         let _phase = trace::current().map(|trace| trace.phase("compile", instance.to_string()));
         let (loaded, parameters) = match instance.kernel.code {
-            Code::Source(source) => self.load_source(instance, source, device)?,
+            Code::Source(_) | Code::File(_) => self.load_source(instance, device)?,
             Code::Ready(binaries) => {
                 let target = if let Target::Amd(target) = &self.target { target } else { &device.info().architecture };
                 let binary = code_object::choose(instance, binaries, target)?;
@@ -172,30 +168,27 @@ impl Compiler {
     }
 
     /// From a bundle if one has it, or else from the compiler.
-    fn load_source(
-        &self,
-        instance: &Instance,
-        source: &'static str,
-        device: &impl Destination,
-    ) -> Result<(Loaded, Vec<Parameter>)> {
+    fn load_source(&self, instance: &Instance, device: &impl Destination) -> Result<(Loaded, Vec<Parameter>)> {
         let info = device.info();
-        let unit = Unit::new(instance, source, info.platform, self.warp_size)?;
+        let flags = instance.kernel.flags_for(info);
+        let unit = Unit::new(instance, info.platform, self.warp_size, &flags)?;
         if info.platform == Platform::Host {
             return load_typed(&self.compile(&unit)?, device);
         }
-        let identity = unit::identity(instance, source, info);
+        let identity = Identity::of(instance, &unit, &info.architecture, &flags);
         if let Some(collected) = &self.collected {
-            let (binary, (compiler, _)) = (self.compile(&unit)?, self.toolchain()?.describe());
+            let (binary, (compiler, _)) = (self.compile(&unit)?, self.toolchain(&unit)?.describe());
             let loaded = load_typed(&binary, device)?;
             lock(collected).push((identity, Compiled { compiler, binary }));
             return Ok(loaded);
         }
-        match installed::find(&identity)? {
+        let has_source = unit.toolkit_file.as_ref().is_none_or(|file| file.exists());
+        match installed::find(&identity, has_source)? {
             Ok(Compiled { compiler, binary }) => code_object::check_whole(&binary.image)
                 .and_then(|()| load_typed(&binary, device))
                 .map_err(|error| error.context(format_args!("in the bundle, as {compiler} compiled it"))),
             Err(miss) => {
-                self.toolchain().map_err(|error| error.context(miss.explain(&identity)))?;
+                self.toolchain(&unit).map_err(|error| error.context(miss.explain(&identity)))?;
                 if miss.is_stale() {
                     static WARNING: Once = Once::new();
                     let reason = miss.explain(&identity);
@@ -207,22 +200,16 @@ impl Compiler {
     }
 
     fn compile(&self, unit: &Unit) -> Result<Binary> {
-        let toolchain = self.toolchain()?;
-        let key = unit.digest(toolchain.identity());
-        if let Some(binary) = disk_cache::read(&key) {
-            return Ok(binary);
-        }
-        let binary = toolchain.compile(unit)?;
-        disk_cache::write(&key, &binary);
-        Ok(binary)
+        compile_cached(self.toolchain(unit)?, unit)
     }
 
-    /// Found on first use, so that bundles and ready binaries need no compiler.
-    fn toolchain(&self) -> Result<&dyn Toolchain> {
-        if let Some(toolchain) = self.toolchain.get() {
+    fn toolchain(&self, unit: &Unit) -> Result<&dyn Toolchain> {
+        let is_toolkit = unit.toolkit_file.is_some();
+        let found = if is_toolkit { &self.toolkit } else { &self.portable };
+        if let Some(toolchain) = found.get() {
             return Ok(toolchain.as_ref());
         }
-        let toolchain = self.target.find_toolchain()?;
-        Ok(self.toolchain.get_or_init(|| toolchain).as_ref())
+        let toolchain = if is_toolkit { self.target.find_toolkit() } else { self.target.find_toolchain() }?;
+        Ok(found.get_or_init(|| toolchain).as_ref())
     }
 }

@@ -22,7 +22,10 @@ pub struct OwnedKernel {
 #[derive(Clone)]
 struct Text {
     name: String,
+    /// The text, or else the path, as `declare` takes it.
     source: String,
+    declare: fn(&'static str, &'static str) -> Kernel,
+    include_folders: Vec<String>,
     headers: Vec<(String, String)>,
     flags: Vec<(Platform, String)>,
     /// What is applied to the kernel besides.
@@ -60,7 +63,8 @@ impl Definition {
             let text: &Text = lenders.lend(text.clone());
             let headers: Vec<_> = text.headers.iter().map(|(name, contents)| (&**name, &**contents)).collect();
             let flags: Vec<_> = text.flags.iter().map(|(platform, flag)| (*platform, &**flag)).collect();
-            let kernel = Kernel::hip(&text.name, &text.source);
+            let folders: Vec<_> = text.include_folders.iter().map(String::as_str).collect();
+            let kernel = (text.declare)(&text.name, &text.source).include_folders(lenders.lend::<Vec<_>>(folders));
             kernel.headers(lenders.lend::<Vec<_>>(headers)).flags(lenders.lend::<Vec<_>>(flags))
         };
         let kernel = text.options.iter().fold(kernel, |kernel, option| option(kernel));
@@ -72,8 +76,27 @@ impl OwnedKernel {
     /// See [`Kernel::hip`].
     pub fn hip(name: impl Into<String>, source: impl Into<String>) -> Self {
         let (name, source) = (name.into(), source.into());
-        let text = Text { name, source, headers: Vec::new(), flags: Vec::new(), options: Vec::new() };
+        let text = Text {
+            name,
+            source,
+            declare: Kernel::hip,
+            include_folders: Vec::new(),
+            headers: Vec::new(),
+            flags: Vec::new(),
+            options: Vec::new(),
+        };
         Self { text: Arc::new(text), definition: Arc::default() }
+    }
+
+    /// See [`Kernel::toolkit`].
+    pub fn toolkit(name: impl Into<String>, path: impl Into<String>) -> Self {
+        Self::hip(name, path).edited(|text| text.declare = Kernel::toolkit)
+    }
+
+    /// Adds a folder on disk that includes are looked for in.
+    #[must_use]
+    pub fn include_folder(self, folder: impl Into<String>) -> Self {
+        self.edited(|text| text.include_folders.push(folder.into()))
     }
 
     /// Adds a header that the source may include.

@@ -6,8 +6,11 @@ use std::ptr::null;
 
 use oparg_tensor::{Error, ErrorKind, Result};
 
+use super::dialect::Dialect;
+use super::toolchain::{Output, Toolchain};
 use super::unit::{MAIN_FILE, Unit};
-use super::{Binary, Toolchain};
+use super::{Binary, disassembly};
+use crate::Platform;
 use crate::driver::Handle;
 use crate::driver::library::{self, Search, function_table};
 
@@ -26,6 +29,9 @@ function_table! {
         log ["hiprtcGetProgramLog", "nvrtcGetProgramLog"] (Handle, *mut u8) -> c_int;
         code_size ["hiprtcGetCodeSize", "nvrtcGetCUBINSize"] (Handle, *mut usize) -> c_int;
         code ["hiprtcGetCode", "nvrtcGetCUBIN"] (Handle, *mut u8) -> c_int;
+        // hiprtc makes no assembly. Its nearest functions fill the column.
+        assembly_size ["hiprtcGetCodeSize", "nvrtcGetPTXSize"] (Handle, *mut usize) -> c_int;
+        assembly ["hiprtcGetCode", "nvrtcGetPTX"] (Handle, *mut u8) -> c_int;
         lowered_name ["hiprtcGetLoweredName", "nvrtcGetLoweredName"] (Handle, Text, *mut Text) -> c_int;
     }
 }
@@ -94,6 +100,32 @@ impl Rtc {
         Ok(Self { calls, architecture: architecture.into(), flags, identity, name, path })
     }
 
+    fn build(&self, unit: &Unit, dialect: &Dialect) -> Result<Program<'_>> {
+        let names = Texts::new(unit.headers().map(|(name, _)| name))?;
+        // hiprtc refuses an empty file.
+        let contents = Texts::new(unit.headers().map(|(_, text)| if text.is_empty() { "\n" } else { text }))?;
+        let folders: Vec<_> = unit.folder_flags().collect();
+        let flags = Texts::new(self.flags.iter().chain(&folders).map(String::as_str).chain(unit.flags(dialect)))?;
+        let texts = Texts::new([&unit.main(dialect), MAIN_FILE, &unit.expression])?;
+        let (main, file, expression) = (texts.1[0], texts.1[1], texts.1[2]);
+
+        let mut handle = Handle(0);
+        // SAFETY: all strings end in NUL, and both arrays have the stated length.
+        self.check(unsafe {
+            (self.calls.create)(&mut handle, main, file, names.1.len() as c_int, contents.1.as_ptr(), names.1.as_ptr())
+        })?;
+        let program = Program(self, handle);
+        // SAFETY: the program is live, and the array has the stated length.
+        let compiled = unsafe {
+            self.check((self.calls.add_name)(handle, expression))?;
+            self.check((self.calls.compile)(handle, flags.1.len() as c_int, flags.1.as_ptr()))
+        };
+        match compiled {
+            Ok(()) => Ok(program),
+            Err(error) => Err(Error::new(ErrorKind::Compile, format!("{error}:\n{}", program.log()))),
+        }
+    }
+
     fn check(&self, status: c_int) -> Result<()> {
         if status == 0 {
             return Ok(());
@@ -124,6 +156,14 @@ impl Program<'_> {
         bytes.truncate(len);
         Ok(bytes)
     }
+
+    fn log(&self) -> String {
+        text(&self.fetch(self.0.calls.log_size, self.0.calls.log).unwrap_or_default())
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches(['\0', '\n']).into()
 }
 
 impl Drop for Program<'_> {
@@ -154,36 +194,22 @@ impl Toolchain for Rtc {
         (self.name.clone(), self.path.display().to_string())
     }
 
-    fn compile(&self, unit: &Unit) -> Result<Binary> {
-        let names = Texts::new(unit.headers().map(|(name, _)| name))?;
-        // hiprtc refuses an empty file.
-        let contents = Texts::new(unit.headers().map(|(_, text)| if text.is_empty() { "\n" } else { text }))?;
-        let flags = Texts::new(self.flags.iter().chain(&unit.flags).map(String::as_str))?;
-        let texts = Texts::new([&unit.main, MAIN_FILE, &unit.expression])?;
-        let (main, file, expression) = (texts.1[0], texts.1[1], texts.1[2]);
-
-        let mut handle = Handle(0);
-        // SAFETY: all strings end in NUL, and both arrays have the stated length.
-        self.check(unsafe {
-            (self.calls.create)(&mut handle, main, file, names.1.len() as c_int, contents.1.as_ptr(), names.1.as_ptr())
-        })?;
-        let program = Program(self, handle);
-        // SAFETY: the program is live, and the array has the stated length.
-        let compiled = unsafe {
-            self.check((self.calls.add_name)(handle, expression))?;
-            self.check((self.calls.compile)(handle, flags.1.len() as c_int, flags.1.as_ptr()))
-        };
-        if let Err(error) = compiled {
-            let log = program.fetch(self.calls.log_size, self.calls.log).unwrap_or_default();
-            let log = String::from_utf8_lossy(&log);
-            return Err(Error::new(ErrorKind::Compile, format!("{error}:\n{}", log.trim_end_matches(['\0', '\n']))));
-        }
+    fn compile(&self, unit: &Unit, dialect: &Dialect) -> Result<Output> {
+        let (program, expression) = (self.build(unit, dialect)?, Texts::new([unit.expression.as_str()])?);
         let mut symbol = null();
         // SAFETY: the expression was added before compiling, and the name lives as long as the program.
         let symbol = unsafe {
-            self.check((self.calls.lowered_name)(handle, expression, &mut symbol))?;
+            self.check((self.calls.lowered_name)(program.1, expression.1[0], &mut symbol))?;
             CStr::from_ptr(symbol).to_string_lossy().into_owned()
         };
-        Ok(Binary { symbol, image: program.fetch(self.calls.code_size, self.calls.code)? })
+        let image = program.fetch(self.calls.code_size, self.calls.code)?;
+        Ok(Output { binary: Binary { symbol, image }, log: program.log(), inputs: Vec::new() })
+    }
+
+    fn assembly(&self, unit: &Unit, dialect: &Dialect, binary: &Binary) -> Result<String> {
+        if unit.platform == Platform::Amd {
+            return disassembly::disassemble(binary, &self.architecture, &self.path);
+        }
+        Ok(text(&self.build(unit, dialect)?.fetch(self.calls.assembly_size, self.calls.assembly)?))
     }
 }

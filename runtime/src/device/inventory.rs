@@ -16,11 +16,13 @@ use crate::{Device, lock};
 pub type Probe = fn() -> Result<(String, String)>;
 
 /// The tools that devices need, by name. Looking for one loads it.
-pub const TOOLS: [(&str, Probe); 5] = [
+pub const TOOLS: [(&str, Probe); 7] = [
     ("HIP runtime", || runtime(&HIP_RUNTIME, "hipRuntimeGetVersion", [10_000_000, 100_000])),
     ("hiprtc", || compiler(&Target::Amd(String::new()))),
+    ("hipcc", || Ok(Target::Amd(String::new()).find_toolkit()?.describe())),
     ("CUDA driver", || runtime(&CUDA_DRIVER, "cuDriverGetVersion", [1000, 10])),
     ("NVRTC", || compiler(&Target::Nvidia { architecture: String::new(), cuda_major: u32::MAX })),
+    ("nvcc", || Ok(Target::Nvidia { architecture: String::new(), cuda_major: u32::MAX }.find_toolkit()?.describe())),
     ("C++ compiler", || compiler(&Target::Host)),
 ];
 

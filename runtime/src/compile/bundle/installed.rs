@@ -59,7 +59,9 @@ pub(super) fn add(bundle: Bundle) {
 }
 
 /// It fails for as long as a file that the environment names does not read.
-pub(crate) fn find(wanted: &Identity) -> Result<Result<Compiled, Miss>> {
+///
+/// A toolkit kernel's file may be absent. It then takes the entry of its name, if there is only one.
+pub(crate) fn find(wanted: &Identity, has_source: bool) -> Result<Result<Compiled, Miss>> {
     let mut installed = lock(&INSTALLED);
     if !installed.has_read_variable {
         for path in named_bundles() {
@@ -68,6 +70,11 @@ pub(crate) fn find(wanted: &Identity) -> Result<Result<Compiled, Miss>> {
         installed.has_read_variable = true;
     }
     let entries = &installed.all.entries;
+    let is_namesake =
+        |other: &Identity| (&other.architecture, &other.variant) == (&wanted.architecture, &wanted.variant);
+    if !has_source && let [(_, only)] = entries.iter().filter(|(other, _)| is_namesake(other)).collect::<Vec<_>>()[..] {
+        return Ok(Ok(only.clone()));
+    }
     Ok(entries.get(wanted).cloned().ok_or_else(|| {
         let nearness = |other: &Identity| match other {
             _ if other.architecture != wanted.architecture => Miss::NoArchitecture,

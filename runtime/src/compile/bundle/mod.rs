@@ -1,6 +1,7 @@
 //! Bundles: compiled kernels for machines that have no compiler. See `docs/shipping.md`.
 
 mod format;
+mod identity;
 pub(crate) mod installed;
 
 use std::collections::BTreeMap;

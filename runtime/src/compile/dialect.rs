@@ -1,0 +1,137 @@
+//! How much of the portable dialect a kernel is compiled with.
+//!
+//! Most kernels need only its common part, which is quick to compile. One that does not compile with that is tried with
+//! more. So an addition to the dialect costs the others no time, and cannot clash with a name of theirs.
+
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::toolchain::{Output, Toolchain};
+use super::unit::Unit;
+use super::{headers, scan};
+use crate::Platform;
+
+/// What `oparg/dialect.h` defines so that a device passes for a vendor's GPU.
+const PLATFORM_MACROS: [&str; 5] =
+    ["__HIP_PLATFORM_AMD__", "__HIP_PLATFORM_NVIDIA__", "__HIPCC__", "__CUDACC__", "__AMDGCN_WAVEFRONT_SIZE"];
+
+const VECTOR_ELEMENTS: [&str; 12] =
+    ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "longlong", "ulonglong", "float", "double"];
+
+/// Attributes that change a type's size, and that some compilers ignore with only a warning.
+const TYPE_ATTRIBUTES: [&str; 3] = ["ext_vector_type", "vector_size", "matrix_type"];
+
+#[derive(Clone, Default)]
+pub(crate) struct Dialect {
+    has_rare_built_ins: bool,
+    /// The vector types that get HIP's constructors. With them a type is no aggregate.
+    constructible: Vec<String>,
+    /// Whether hiprtc takes a function with no `__device__` as device code, as the other compilers do.
+    is_device_by_default: bool,
+    /// For a kernel whose path for a vendor's GPU has what only that GPU can run.
+    hides_platform: bool,
+}
+
+impl Dialect {
+    pub(super) fn flags<'f>(&self, platform: Platform) -> impl Iterator<Item = &'f str> + use<'f> {
+        let flags = [
+            (self.has_rare_built_ins, "-DOPARG_RARE_BUILT_INS"),
+            (self.has_rare_built_ins && platform == Platform::Nvidia, "--device-int128"),
+            (self.hides_platform, "-DOPARG_NO_PLATFORM_MACROS"),
+        ];
+        flags.into_iter().filter_map(|(is_wanted, flag)| is_wanted.then_some(flag))
+    }
+
+    /// The lines that include the author's source, with what this dialect puts around them.
+    pub(super) fn around(&self, source: &str) -> String {
+        if self.is_device_by_default {
+            return format!(
+                "#pragma clang force_cuda_host_device begin\n{source}#pragma clang force_cuda_host_device end\n"
+            );
+        }
+        let replace = |name| {
+            format!(
+                "using oparg_{name} = oparg::Constructible<{name}>;\n\
+                 #define {name} oparg_{name}\n#define make_{name} oparg_{name}\n"
+            )
+        };
+        self.constructible.iter().map(replace).collect::<String>() + source
+    }
+
+    /// The next one to try, after this one failed with `log`.
+    fn next(&self, unit: &Unit, log: &str) -> Option<Self> {
+        if !self.has_rare_built_ins {
+            return Some(Self { has_rare_built_ins: true, ..self.clone() });
+        }
+        if unit.platform == Platform::Amd {
+            if !self.is_device_by_default && log.contains("__host__ function") {
+                return Some(Self { is_device_by_default: true, ..self.clone() });
+            }
+        } else if self.constructible.is_empty() {
+            let constructible = vector_types(unit);
+            if !constructible.is_empty() {
+                return Some(Self { constructible, ..self.clone() });
+            }
+        }
+        let asks_for_platform = unit.texts().any(|text| PLATFORM_MACROS.iter().any(|name| text.contains(name)));
+        (asks_for_platform && !self.hides_platform).then(|| Self { hides_platform: true, ..Self::default() })
+    }
+}
+
+fn vector_types(unit: &Unit) -> Vec<String> {
+    let is_vector =
+        |word: &&str| word.strip_suffix(['1', '2', '3', '4']).is_some_and(|it| VECTOR_ELEMENTS.contains(&it));
+    let mut names: Vec<_> = unit.texts().flat_map(scan::words).filter(is_vector).map(String::from).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn ignored_attribute(log: &str) -> Option<Error> {
+    let is_ignored = |name: &&&str| {
+        let says_so = |line: &str| line.contains("attribute directive ignored") || line.contains("unknown attribute");
+        log.lines().any(|line| says_so(line) && line.contains(**name))
+    };
+    let name = TYPE_ATTRIBUTES.iter().find(is_ignored)?;
+    let message = format!(
+        "this device's compiler would ignore the attribute `{name}`, and take the type as one element: \
+         use `float4` and its like or `oparg::Vector`, or keep the type under `#ifdef OPARG_AMD`\n{log}"
+    );
+    Some(Error::new(ErrorKind::Compile, message))
+}
+
+/// Says so if the kernel failed for what only a vendor's toolkit has.
+fn point_to_toolkit(unit: &Unit, error: Error) -> Error {
+    const ADVICE: &str = "if it needs a vendor's toolkit, declare it with `Kernel::toolkit`, or give `--toolkit`";
+    let log = error.to_string();
+    // hiprtc finds the system's headers, and then fails inside them.
+    let is_blamed = |name: &str| {
+        let says_missing = ["No such file", "not found", "open source file"];
+        log.contains(&format!("/{name}:"))
+            || log.lines().any(|line| line.contains(name) && says_missing.iter().any(|words| line.contains(words)))
+    };
+    let is_offered = |name: &str| headers::contents(name).is_some() || unit.headers().any(|(own, _)| own == name);
+    match unit.on_disk.unresolved.iter().find(|name| !is_offered(name) && is_blamed(name)) {
+        Some(name) => {
+            error.context(format_args!("`{name}` is neither a portable header nor the kernel's own; {ADVICE}"))
+        }
+        None if log.contains("<<<") => error.context(format_args!("a portable kernel has no host code; {ADVICE}")),
+        None => error,
+    }
+}
+
+/// Compiles a portable kernel with the least of the dialect that it takes.
+pub(super) fn compile(toolchain: &dyn Toolchain, unit: &Unit) -> Result<(Output, Dialect)> {
+    let mut dialect = Dialect::default();
+    loop {
+        let outcome = toolchain.compile(unit, &dialect);
+        let log = outcome.as_ref().map_or_else(ToString::to_string, |output| output.log.clone());
+        let error = match (ignored_attribute(&log), outcome) {
+            (None, Ok(output)) => return Ok((output, dialect)),
+            (Some(error), _) | (None, Err(error)) => error,
+        };
+        match dialect.next(unit, &log) {
+            Some(next) => dialect = next,
+            None => return Err(point_to_toolkit(unit, error)),
+        }
+    }
+}
