@@ -23,7 +23,7 @@ const TYPE_ATTRIBUTES: [&str; 3] = ["ext_vector_type", "vector_size", "matrix_ty
 #[derive(Clone, Default)]
 pub(crate) struct Dialect {
     has_rare_built_ins: bool,
-    /// The vector types that get HIP's constructors. With them a type is no aggregate.
+    /// The vector types that get constructors. With them a type is no aggregate.
     constructible: Vec<String>,
     /// Whether hiprtc takes a function with no `__device__` as device code, as the other compilers do.
     is_device_by_default: bool,
@@ -43,18 +43,15 @@ impl Dialect {
 
     /// The lines that include the author's source, with what this dialect puts around them.
     pub(super) fn around(&self, source: &str) -> String {
-        if self.is_device_by_default {
-            return format!(
-                "#pragma clang force_cuda_host_device begin\n{source}#pragma clang force_cuda_host_device end\n"
-            );
-        }
         let replace = |name| {
             format!(
                 "using oparg_{name} = oparg::Constructible<{name}>;\n\
                  #define {name} oparg_{name}\n#define make_{name} oparg_{name}\n"
             )
         };
-        self.constructible.iter().map(replace).collect::<String>() + source
+        let vectors: String = self.constructible.iter().map(replace).collect();
+        let pragma = |end| format!("#pragma clang force_cuda_host_device {end}\n");
+        if self.is_device_by_default { vectors + &pragma("begin") + source + &pragma("end") } else { vectors + source }
     }
 
     /// The next one to try, after this one failed with `log`.
@@ -62,15 +59,12 @@ impl Dialect {
         if !self.has_rare_built_ins {
             return Some(Self { has_rare_built_ins: true, ..self.clone() });
         }
-        if unit.platform == Platform::Amd {
-            if !self.is_device_by_default && log.contains("__host__ function") {
-                return Some(Self { is_device_by_default: true, ..self.clone() });
-            }
-        } else if self.constructible.is_empty() {
-            let constructible = vector_types(unit);
-            if !constructible.is_empty() {
-                return Some(Self { constructible, ..self.clone() });
-            }
+        if !self.is_device_by_default && unit.platform == Platform::Amd && log.contains("__host__ function") {
+            return Some(Self { is_device_by_default: true, ..self.clone() });
+        }
+        let constructible = vector_types(unit);
+        if constructible != self.constructible {
+            return Some(Self { constructible, ..self.clone() });
         }
         let asks_for_platform = unit.texts().any(|text| PLATFORM_MACROS.iter().any(|name| text.contains(name)));
         (asks_for_platform && !self.hides_platform).then(|| Self { hides_platform: true, ..Self::default() })

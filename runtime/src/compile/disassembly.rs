@@ -22,7 +22,7 @@ function_table! {
 }
 
 /// Addresses count from the kernel's start.
-struct Listing<'c> {
+pub(crate) struct Listing<'c> {
     code: &'c [u8],
     text: String,
 }

@@ -28,6 +28,8 @@ OPARG_MIXED(min) OPARG_MIXED(max)
 OPARG_UNARY_MATH(OPARG_AS_FLOAT)
 OPARG_AS_FLOAT(abs) OPARG_AS_FLOAT(rsqrt) OPARG_AS_FLOAT(isnan) OPARG_AS_FLOAT(isinf) OPARG_AS_FLOAT(isfinite)
 #undef OPARG_AS_FLOAT
+// hiprtc's `min` and `max` look a type up here, and the lookup itself fails for `__half`.
+template <> struct __hip::__numeric_type<__half> { static constexpr bool value = false; };
 OPARG_FALLBACK __half min(__half a, __half b) { return __hmin(a, b); }
 OPARG_FALLBACK __half max(__half a, __half b) { return __hmax(a, b); }
 

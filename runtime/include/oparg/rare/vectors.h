@@ -1,9 +1,11 @@
-// HIP's comparisons, integer operators and constructors for `int4` and its like. hiprtc has them built in.
+// More operators for `int4` and its like, and both vendors' ways to make one.
 #ifndef OPARG_RARE_VECTORS_H
 #define OPARG_RARE_VECTORS_H
 
-#ifndef OPARG_AMD
 #include <initializer_list>
+
+// hiprtc has these built in.
+#ifndef OPARG_AMD
 #include <oparg/vector_operators.h>
 
 OPARG_VECTOR_OPERATOR(%) OPARG_VECTOR_OPERATOR(&) OPARG_VECTOR_OPERATOR(|) OPARG_VECTOR_OPERATOR(^)
@@ -21,35 +23,36 @@ OPARG_INLINE bool operator==(Vector a, Vector b) {
 }
 template <class Vector, class = oparg::traits::vector_with<Vector, Vector>>
 OPARG_INLINE bool operator!=(Vector a, Vector b) { return !(a == b); }
+#endif
 
 namespace oparg {
 
-// NVRTC's vectors are plain structs, to which nothing can be added. For a kernel that writes `float2(x, y)`, the runtime
-// makes `float2` a macro for this type.
+// NVRTC's vectors have no constructors, and hiprtc's take no short list in braces. For a kernel that needs what is
+// missing, the runtime makes `float2` and its like macros for this type.
 template <class Plain> struct Constructible : Plain {
     using Element = decltype(Plain::x);
+    static constexpr size_t lanes = sizeof(Plain) / sizeof(Element);
 
     Constructible() = default;
     __device__ constexpr Constructible(const Plain& plain) : Plain(plain) {}
     explicit __device__ constexpr Constructible(Element all) : Constructible{all, all, all, all} {}
-    template <class... Numbers, traits::when<sizeof...(Numbers) == traits::lanes<Plain> && (sizeof...(Numbers) > 1)> = 0>
+    template <class... Numbers, traits::when<sizeof...(Numbers) == lanes && (lanes > 1)> = 0>
     __device__ constexpr Constructible(Numbers... numbers) : Plain{Element(numbers)...} {}
 
-    // Braces mean what they do for the plain struct: missing elements are zero.
+    // Braces mean what they do for a plain struct: missing elements are zero.
     __device__ constexpr Constructible(std::initializer_list<Element> elements) : Plain{} {
         const Element* given = elements.begin();
-        if (elements.size() > 0) this->x = given[0];
-        if constexpr (traits::lanes<Plain> > 1) this->y = elements.size() > 1 ? given[1] : 0;
-        if constexpr (traits::lanes<Plain> > 2) this->z = elements.size() > 2 ? given[2] : 0;
-        if constexpr (traits::lanes<Plain> > 3) this->w = elements.size() > 3 ? given[3] : 0;
+        this->x = elements.size() > 0 ? given[0] : 0;
+        if constexpr (lanes > 1) this->y = elements.size() > 1 ? given[1] : 0;
+        if constexpr (lanes > 2) this->z = elements.size() > 2 ? given[2] : 0;
+        if constexpr (lanes > 3) this->w = elements.size() > 3 ? given[3] : 0;
     }
 };
 
-namespace traits {
-template <class Plain> inline constexpr int lanes<Constructible<Plain>> = lanes<Plain>;
-}
+#ifndef OPARG_AMD
+template <class Plain> inline constexpr int traits::lanes<Constructible<Plain>> = traits::lanes<Plain>;
+#endif
 
 }  // namespace oparg
-#endif
 
 #endif

@@ -1,0 +1,136 @@
+//! What real kernels do that the dialect must take, or refuse clearly.
+
+use oparg::{Device, Grid, OwnedKernel, OwnedOp, Platform};
+
+use crate::common::{assert_refused, devices};
+use crate::support::{assert_compiles_for_gpus, compile, counting, first_device_and_gpus, op_of, run};
+
+fn op(source: &str) -> OwnedOp {
+    op_of(&OwnedKernel::hip("k", source).without_prelude(), Grid::new(1, 64), 64)
+}
+
+#[track_caller]
+pub(crate) fn assert_doubles_everywhere(op: &OwnedOp) {
+    let doubled: Vec<_> = counting().iter().map(|x| 2.0 * x).collect();
+    for device in first_device_and_gpus() {
+        assert_eq!(run(op, device, &counting()).unwrap_or_else(|error| panic!("{error}")), doubled, "on {device}");
+    }
+    assert_compiles_for_gpus(op, &counting());
+}
+
+fn host() -> Device {
+    Device::new("host").unwrap()
+}
+
+#[test]
+fn no_macro_of_an_author_breaks_our_headers() {
+    let names = "N P T Rank Index Value Type Size Mask Format Kernel Table Code Rows a b y value lane size count \
+                 first bits index launch work block grid params type rows members";
+    let defines: String = names.split_whitespace().map(|name| format!("#define {name} 3 + 4\n")).collect();
+    let includes = ["hip/hip_runtime.h", "cuda_bf16.h", "cuda_fp8.h", "cooperative_groups.h", "array"];
+    let includes = includes.map(|name| format!("#include <{name}>\n")).concat();
+    let source = format!(
+        "{defines}{includes}__global__ void k(const float* in, float* out) {{
+            out[threadIdx.x] = Width * __ldcs(in + threadIdx.x) + (N) - Element;
+        }}"
+    );
+    let kernel = [Platform::Host, Platform::Amd, Platform::Nvidia]
+        .into_iter()
+        .fold(OwnedKernel::hip("k", source), |kernel, platform| kernel.flag(platform, "-DWidth=2"));
+    assert_doubles_everywhere(&op_of(kernel.instantiate(()).define("Element", 7), Grid::new(1, 64), 64));
+}
+
+#[test]
+fn ndebug_counts_though_our_headers_were_read_early() {
+    let source = "#define N 2\n#define NDEBUG\n#include <hip/hip_runtime.h>\n#define Value 0
+        __global__ void k(const float* x, float* out) { assert(Value); out[threadIdx.x] = N * x[threadIdx.x]; }";
+    assert_eq!(run(&op(source), &host(), &counting()).unwrap()[5], 10.0);
+}
+
+#[test]
+fn the_gpus_take_what_the_host_takes() {
+    assert_doubles_everywhere(&op("#include <hip/hip_fp16.h>
+        float undecorated(float x) { return x; }
+        __global__ void k(const float* x, float* out) {
+            __shared__ float lanes[warpSize];
+            const __half one = __float2half(1);
+            float sum = undecorated(x[threadIdx.x]) * sizeof lanes / (4 * warpSize);
+            sum *= max(one, one);
+            if (one > 0 && isfinite(one)) out[threadIdx.x] = sum + min(x[threadIdx.x], 100);
+        }"));
+    let source = "__global__ void k(const float* x, float* out) { float part[int(x[3])]; out[0] = part[0] = 1; }";
+    assert_refused(run(&op(source), &host(), &counting()), &["variable length array"]);
+}
+
+#[test]
+fn a_kernel_may_bring_its_own_form_of_a_rare_built_in() {
+    assert_doubles_everywhere(&op("#ifndef OPARG_NVIDIA
+        __device__ float __ldcs(const float* address) { return *address; }
+        #endif
+        __global__ void k(const float* x, float* out) { __stcs(out + threadIdx.x, 2 * __ldcs(x + threadIdx.x)); }"));
+}
+
+#[test]
+fn a_vector_attribute_works_or_is_an_error() {
+    let copy = |attribute| {
+        op(&format!(
+            "typedef float Four __attribute__(({attribute}));
+            __global__ void k(const float* x, float* out) {{
+                if (threadIdx.x < 16) ((Four*)out)[threadIdx.x] = ((const Four*)x)[threadIdx.x];
+            }}"
+        ))
+    };
+    for (attribute, name) in [("ext_vector_type(4)", "`ext_vector_type`"), ("vector_size(16)", "`vector_size`")] {
+        for device in first_device_and_gpus() {
+            match run(&copy(attribute), device, &counting()) {
+                Ok(out) => assert_eq!(out, counting(), "{attribute} on {device}"),
+                refused => assert_refused(refused, &[name, "would ignore", "float4"]),
+            }
+        }
+        compile(&copy(attribute), "gfx942", &counting()).transpose().unwrap();
+        if let Some(outcome) = compile(&copy(attribute), "sm_90", &counting()) {
+            assert_refused(outcome, &[name, "would ignore"]);
+        }
+    }
+}
+
+#[test]
+fn what_only_a_toolkit_has_is_an_error_that_says_so() {
+    let kernel = "__global__ void k(const float* x, float* out) {}";
+    let cases = [
+        (format!("#include <mma.h>\n{kernel}"), "`mma.h`"),
+        (format!("#include <vector>\n{kernel}"), "`vector`"),
+        (format!("{kernel}\nvoid launch(float* x) {{ k<<<1, 1>>>(x, x, x); }}"), "host code"),
+    ];
+    for (source, cause) in cases {
+        let on_gpus = ["gfx942", "sm_90"].into_iter().filter_map(|name| compile(&op(&source), name, &counting()));
+        for outcome in on_gpus.chain([run(&op(&source), &host(), &counting()).map(drop)]) {
+            assert_refused(outcome, &[cause, "Kernel::toolkit"]);
+        }
+    }
+}
+
+#[test]
+fn a_host_device_with_warps_takes_its_vendors_path() {
+    let chooses = op("__global__ void k(const float* x, float* out) {
+        #if defined(__HIP_PLATFORM_AMD__)
+            out[0] = __AMDGCN_WAVEFRONT_SIZE;
+        #elif defined(__HIP_PLATFORM_NVIDIA__) && defined(__CUDACC__)
+            out[0] = 32;
+        #else
+            out[0] = 1;
+        #endif
+        }");
+    // The host cannot compile this one's path for a GPU, so it takes the other.
+    let has_instructions = op("__global__ void k(const float* x, float* out) {
+        #if defined(__HIP_PLATFORM_AMD__)
+            out[0] = __builtin_amdgcn_readfirstlane(7);
+        #else
+            out[0] = 7;
+        #endif
+        }");
+    for device in devices() {
+        assert_eq!(run(&chooses, device, &counting()).unwrap()[0], device.info().warp_size as f32, "on {device}");
+        assert_eq!(run(&has_instructions, device, &counting()).unwrap()[0], 7.0, "on {device}");
+    }
+}
