@@ -2,6 +2,7 @@
 
 mod bench;
 mod bundle;
+mod compile;
 mod devices;
 mod doctor;
 mod graphs;
@@ -17,7 +18,7 @@ use clap::Parser;
 
 use crate::job::{InputOptions, JobOptions};
 
-/// Lists devices, and checks, converts and runs hipDNN graphs.
+/// Lists devices, compiles kernels, and checks, converts and runs hipDNN graphs.
 #[derive(Parser)]
 #[command(name = "oparg", version, after_help = "Exits with 0 for success, 1 for bad input and 2 for bad usage.")]
 enum Command {
@@ -64,6 +65,8 @@ enum Command {
     },
     /// Compiles the kernels of graphs into a file, for machines that have no compiler
     Bundle(bundle::Arguments),
+    /// Compiles one kernel with no GPU, and prints its warnings, parameters, registers, spills and shared memory
+    Compile(compile::Arguments),
     /// Reports on libraries, compilers and devices, and tests each device
     Doctor(doctor::Arguments),
     #[command(subcommand, hide = true)]
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
         Command::Explain { job } => run::explain(&job),
         Command::Bench { job, inputs, runs } => bench::bench(&job, &inputs, runs),
         Command::Bundle(arguments) => bundle::run(arguments),
+        Command::Compile(arguments) => compile::run(&arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::DoctorStep(step) => return doctor::perform(step),
         Command::Header { library } => {

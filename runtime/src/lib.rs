@@ -43,9 +43,11 @@ pub use planner::{Grid, Op, PlanArgs, Planner};
 /// What the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::call::offline::compile_report;
     pub use crate::call::outline;
     pub use crate::call::owned_op::with_closure;
     pub use crate::call::replay::is_planned_for;
+    pub use crate::compile::report::Report;
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
     pub use crate::driver::library::load_failure;

@@ -8,7 +8,7 @@ pub(crate) mod executor;
 mod forms;
 mod key;
 mod keyed_plan;
-mod offline;
+pub(crate) mod offline;
 pub(crate) mod one_call;
 pub(crate) mod owned_op;
 mod pooled;

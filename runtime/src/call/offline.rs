@@ -6,8 +6,10 @@ use oparg_core::{OpArgContext, op_input};
 use oparg_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::KeyedPlan;
+use crate::Instance;
 use crate::call::key::Key;
 use crate::compile::Compiler;
+use crate::compile::report::Report;
 use crate::driver::{Opened, null};
 use crate::planner::COPY;
 use crate::{Bundle, Device, DeviceInfo, OwnedOp, Platform};
@@ -42,11 +44,18 @@ impl Bundle {
     }
 }
 
+/// Compiles one kernel for an architecture, with no GPU.
+pub fn compile_report(instance: &Instance, architecture: &str, with_assembly: bool) -> Result<Report> {
+    let device = open(architecture)?;
+    let report = device.0.compiler.report(instance, device.info(), with_assembly);
+    report.map_err(|error| error.context(format_args!("kernel `{instance}`")))
+}
+
 /// A new device each time, so that no plan cache has seen it.
 fn open(architecture: &str) -> Result<Device> {
     let &(_, most, shared) = ARCHITECTURES.iter().find(|(name, ..)| *name == architecture).ok_or_else(|| {
         let names: Vec<_> = ARCHITECTURES.iter().map(|&(name, ..)| name).collect();
-        Error::invalid(format!("a bundle's architecture must be one of {}, found {architecture:?}", names.join(", ")))
+        Error::invalid(format!("the architecture must be one of {}, found {architecture:?}", names.join(", ")))
     })?;
     let (mut info, target) = null::describe(Some(architecture));
     info.max_shared_memory = shared << 10;

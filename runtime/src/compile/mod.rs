@@ -13,6 +13,7 @@ mod includes;
 pub(crate) mod kernel;
 pub(crate) mod owned_kernel;
 mod program;
+pub(crate) mod report;
 mod rtc;
 mod scan;
 pub(crate) mod signature;

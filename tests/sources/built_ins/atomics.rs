@@ -61,7 +61,9 @@ pub(super) fn table() -> Table {
     }
     add("atomicAddNoRet", "float", OPERATIONS[0]);
     add("unsafeAtomicAdd", "__half", OPERATIONS[0]);
-    for step in ["__floats2half2_rn(1, 2)", "__floats2bfloat162_rn(1, 2)", "make_float2(1, 2)", "make_float4(1, 2, 3, 4)"] {
+    for step in
+        ["__floats2half2_rn(1, 2)", "__floats2bfloat162_rn(1, 2)", "make_float2(1, 2)", "make_float4(1, 2, 3, 4)"]
+    {
         table.add(format!("add_in_global({step})"), |_| 2 * THREADS);
     }
     table

@@ -126,7 +126,8 @@ pub(super) fn table(family: &Family) -> Table {
     table.add(format!("__{name}22float2(q).y"), |row| held(row)[2]);
     table.add(format!("__low2{name}(r)"), |row| held(row)[2]);
     table.add(format!("__high2{name}(r)"), |row| held(row)[0]);
-    table.add(format!("__{name}_as_ushort({scalar}(1.0f)) + __{name}_as_short({scalar}(1.0f))"), |_| 2 * u32::from(one));
+    table
+        .add(format!("__{name}_as_ushort({scalar}(1.0f)) + __{name}_as_short({scalar}(1.0f))"), |_| 2 * u32::from(one));
     table.add(format!("__ushort_as_{name}({one}) + __short_as_{name}({one})"), |_| 2);
     table.add(format!("{scalar}_raw({scalar}(1.0f)).x"), |_| one);
 
@@ -167,7 +168,8 @@ fn arithmetic(table: &mut Table, format: Format) {
 }
 
 fn comparisons(table: &mut Table, format: Format) {
-    let mut add = |code: String, truth: &dyn Fn(Row) -> u32| table.add(code, |row| truth(row.map(|value| format.nearest(value))));
+    let mut add =
+        |code: String, truth: &dyn Fn(Row) -> u32| table.add(code, |row| truth(row.map(|value| format.nearest(value))));
     for (name, is_true) in COMPARISONS {
         for suffix in ["", "u"] {
             let test = |x: f64, y: f64| u32::from(is_true(x, y) || suffix == "u" && (x.is_nan() || y.is_nan()));

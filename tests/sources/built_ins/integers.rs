@@ -64,7 +64,8 @@ pub(super) fn table() -> Table {
     let variables = "const unsigned u = a, v = b, w = c;
         const int i = u, j = v;
         const unsigned long long wide = (unsigned long long)u << 32 | v;";
-    let mut table = Table::new("#include <hip/hip_fp16.h>\n#include <cstdlib>", variables, rows.map(|row| row.map(f64::from)));
+    let mut table =
+        Table::new("#include <hip/hip_fp16.h>\n#include <cstdlib>", variables, rows.map(|row| row.map(f64::from)));
     for (code, reference) in CASES {
         table.add(*code, |[u, v, w]| reference(u as u32, v as u32, w as u32) as f64);
     }

@@ -31,9 +31,10 @@ const CASES: &[(&str, fn(Row) -> f64)] = &[
         f64::from(b == c) + 2.0
     }),
     ("sum({a, b, c})", |[a, b, c]| a + b + c),
-    ("[&] { std::array<double, 3> all{a, b, c}; auto [x, y, z] = all; return all.back() + y * all.size(); }()", |[_, b, c]| {
-        c + 3.0 * b
-    }),
+    (
+        "[&] { std::array<double, 3> all{a, b, c}; auto [x, y, z] = all; return all.back() + y * all.size(); }()",
+        |[_, b, c]| c + 3.0 * b,
+    ),
     ("[&] { std::array all{a, b}; all.fill(c); return all == std::array<double, 2>{c, c}; }()", |_| 1.0),
     ("[&] { const auto [whole, part] = split(a); return whole - part; }()", |[a, ..]| a.trunc() - a.fract()),
     ("[&] { int whole; std::tie(whole, std::ignore) = split(b); return whole; }()", |[_, b, _]| b.trunc()),
@@ -51,13 +52,18 @@ pub(super) fn table() -> Table {
         // `__ldg` is for what the kernel does not write.
         for (store, load) in [("wb", "ca"), ("cg", "cg"), ("cs", "cs"), ("wt", "cv"), ("wb", "lu")] {
             let cell = format!("own_cell<{ty}>()");
-            let code = format!("memset({cell}, 0, sizeof({ty})), __st{store}({cell}, {value}), __threadfence(), __ld{load}({cell}){part}");
+            let code = format!(
+                "memset({cell}, 0, sizeof({ty})), __st{store}({cell}, {value}), __threadfence(), __ld{load}({cell}){part}"
+            );
             table.add(code, |[.., c]| c);
         }
     }
     table.add("__ldg(rows + 3 * threadIdx.x) + __ldg((const Odd*)rows).x", |[a, ..]| a);
     let cell = "own_cell<float>()";
-    table.add(format!("__builtin_nontemporal_store(float(b), {cell}), __builtin_nontemporal_load({cell})"), |[_, b, _]| b);
+    table.add(
+        format!("__builtin_nontemporal_store(float(b), {cell}), __builtin_nontemporal_load({cell})"),
+        |[_, b, _]| b,
+    );
     table
 }
 

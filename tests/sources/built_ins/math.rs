@@ -23,7 +23,8 @@ fn inverse_erf(value: f64) -> f64 {
 /// By Stirling's series, from far enough up.
 fn log_gamma(x: f64) -> f64 {
     let far = x + 100.0;
-    let series = (far - 0.5) * far.ln() - far + (2.0 * PI).ln() / 2.0 + 1.0 / (12.0 * far) - 1.0 / (360.0 * far.powi(3));
+    let series =
+        (far - 0.5) * far.ln() - far + (2.0 * PI).ln() / 2.0 + 1.0 / (12.0 * far) - 1.0 / (360.0 * far.powi(3));
     series - (0..100).map(|step| (x + f64::from(step)).ln()).sum::<f64>()
 }
 
@@ -103,7 +104,9 @@ const OTHERS: &[(&str, fn(Row) -> f64)] = &[
     ("sincospi#(B, Real_parts, Real_parts + 1), Real_parts[0] + 2 * Real_parts[1]", |[_, b, _]| {
         (PI * b).sin() + 2.0 * (PI * b).cos()
     }),
-    ("isnan(A) + 2 * !!isfinite(A) + 4 * !!isinf(A / (B - B)) + 8 * !!signbit(B)", |[_, b, _]| 6.0 + 8.0 * f64::from(b < 0.0)),
+    ("isnan(A) + 2 * !!isfinite(A) + 4 * !!isinf(A / (B - B)) + 8 * !!signbit(B)", |[_, b, _]| {
+        6.0 + 8.0 * f64::from(b < 0.0)
+    }),
 ];
 
 const FAST: &[(&str, fn(Row) -> f64)] = &[
@@ -116,7 +119,9 @@ const FAST: &[(&str, fn(Row) -> f64)] = &[
     ("__cosf(x)", |[a, ..]| a.cos()),
     ("__tanf(x)", |[a, ..]| a.tan()),
     ("__tanhf(x)", |[a, ..]| a.tanh()),
-    ("__sincosf(x, float_parts, float_parts + 1), float_parts[0] + 2 * float_parts[1]", |[a, ..]| a.sin() + 2.0 * a.cos()),
+    ("__sincosf(x, float_parts, float_parts + 1), float_parts[0] + 2 * float_parts[1]", |[a, ..]| {
+        a.sin() + 2.0 * a.cos()
+    }),
     ("__powf(x, y)", |[a, b, _]| a.powf(b)),
     ("__fdividef(y, z) + fdividef(y, z)", |[_, b, c]| 2.0 * b / c),
     ("__saturatef(y)", |[_, b, _]| b.clamp(0.0, 1.0)),
@@ -128,7 +133,9 @@ pub(super) fn functions() -> Table {
     let rows = [[0.0625, -2.5, 1.75], [0.3125, 0.5, -0.75], [0.625, 3.5, 4.25], [0.96875, -0.375, -1.125]];
     let variables = format!("{FLOATS} int whole; float float_parts[2]; double double_parts[2];");
     let mut table = Table::new("", &variables, rows);
-    for (real, suffix, [a, b, c], tolerance) in [("float", "f", ["x", "y", "z"], 4e-6), ("double", "", ["a", "b", "c"], 1e-11)] {
+    for (real, suffix, [a, b, c], tolerance) in
+        [("float", "f", ["x", "y", "z"], 4e-6), ("double", "", ["a", "b", "c"], 1e-11)]
+    {
         table.tolerance = tolerance;
         for (name, reference) in UNARY {
             table.add(format!("{name}{suffix}({a})"), |[a, ..]| reference(a));
@@ -151,8 +158,10 @@ pub(super) fn conversions() -> Table {
         for (name, integer, lowest, highest) in &INTEGERS[..4] {
             table.add(format!("__float2{name}_{mode}(x)"), |[a, ..]| round(a).clamp(*lowest, *highest));
             table.add(format!("__double2{name}_{mode}(a)"), |[a, ..]| round(a).clamp(*lowest, *highest));
-            let (sign, signed) = if *lowest < 0.0 { ("", f64::from as fn(f64) -> f64) } else { ("fabs", f64::abs as _) };
-            table.add(format!("__{name}2float_{mode}(({integer}){sign}(b))"), |[_, b, _]| FLOAT.round(signed(b), round));
+            let (sign, signed) =
+                if *lowest < 0.0 { ("", f64::from as fn(f64) -> f64) } else { ("fabs", f64::abs as _) };
+            table
+                .add(format!("__{name}2float_{mode}(({integer}){sign}(b))"), |[_, b, _]| FLOAT.round(signed(b), round));
         }
         table.add(format!("__double2float_{mode}(c)"), |[.., c]| FLOAT.round(c, round));
         // From 2^53 up, the doubles are the even numbers.

@@ -28,7 +28,8 @@ fn tables() -> Vec<Table> {
 
 /// The names that a pattern such as `__shfl{,_up}{,_sync}` stands for.
 fn expand(pattern: &str) -> Vec<String> {
-    let Some((start, (choices, end))) = pattern.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)))
+    let Some((start, (choices, end))) =
+        pattern.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)))
     else {
         return vec![pattern.into()];
     };

@@ -106,8 +106,13 @@ pub(super) fn groups(warp: u32) -> Table {
     add("TILE.match_all(t / 24, same)", &|t| if t / 16 == 1 { 0 } else { 0xffff });
     // Tiles may go their own ways.
     add("t / 16 % 2 ? cg::reduce(TILE, t, cg::plus<int>()) : 0", &|t| t / 16 % 2 * tile(t).sum::<u32>());
-    let combiners: [(&str, fn(u32, u32) -> u32); 5] =
-        [("less", u32::min), ("greater", u32::max), ("bit_and", |a, b| a & b), ("bit_or", |a, b| a | b), ("bit_xor", |a, b| a ^ b)];
+    let combiners: [(&str, fn(u32, u32) -> u32); 5] = [
+        ("less", u32::min),
+        ("greater", u32::max),
+        ("bit_and", |a, b| a & b),
+        ("bit_or", |a, b| a | b),
+        ("bit_xor", |a, b| a ^ b),
+    ];
     for (name, combine) in combiners {
         add(&format!("cg::reduce(TILE, v + t, cg::{name}<int>())"), &|t| {
             tile(t).map(|other| value(other) + other).reduce(combine).unwrap()

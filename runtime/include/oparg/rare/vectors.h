@@ -49,7 +49,16 @@ template <class Plain> struct Constructible : Plain {
     }
 };
 
-#ifndef OPARG_AMD
+#ifdef OPARG_AMD
+// hiprtc's operators take a vector and anything else in either order, so for two of these both orders fit.
+#define OPARG_FORWARD(op)                                                                          \
+    template <class Plain> OPARG_INLINE auto operator op(Constructible<Plain> a, Constructible<Plain> b) { \
+        return static_cast<Plain&>(a) op static_cast<Plain&>(b);                                   \
+    }
+OPARG_FORWARD(+) OPARG_FORWARD(-) OPARG_FORWARD(*) OPARG_FORWARD(/) OPARG_FORWARD(%) OPARG_FORWARD(==) OPARG_FORWARD(!=)
+OPARG_FORWARD(&) OPARG_FORWARD(|) OPARG_FORWARD(^) OPARG_FORWARD(<<) OPARG_FORWARD(>>)
+#undef OPARG_FORWARD
+#else
 template <class Plain> inline constexpr int traits::lanes<Constructible<Plain>> = traits::lanes<Plain>;
 #endif
 
