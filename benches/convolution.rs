@@ -31,9 +31,13 @@ fn time(bench: &Bench, &(_, dtype, layout, sizes): &Layer, pass: &str) -> Result
         _ => bench.random(dtype, &[outer, channels, side, side]),
     };
     let elements = dims.iter().map(|[outer, channels, side]| outer * channels * side * side).sum();
-    let (device, stride, padding) = (&bench.device, &[stride], &[taps / 2]);
+    let device = &bench.device;
+    let stride = &[stride];
+    let padding = &[taps / 2];
     bench.time_call(dtype.bytes(elements), || {
-        let (x, w, y) = (&random(dims[0])?, &random(dims[1])?, &random(dims[2])?);
+        let x = &random(dims[0])?;
+        let w = &random(dims[1])?;
+        let y = &random(dims[2])?;
         match pass {
             "forward" => {
                 ops::convolution_get_workspace_size(device, x, w, None, stride, padding, &[], groups, false, y)

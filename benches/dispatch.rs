@@ -9,8 +9,11 @@ use common::{contender, median, packing};
 use oparg::PlanCache;
 
 fn main() {
-    let (mut criterion, calls) = (common::criterion(), Calls::new());
-    let (one, lists, values) = (calls.tensors(0), calls.lists(), packing::Values::default());
+    let mut criterion = common::criterion();
+    let calls = Calls::new();
+    let one = calls.tensors(0);
+    let lists = calls.lists();
+    let values = packing::Values::default();
     let many: Vec<_> = (0..10_000).map(|variant| calls.tensors(variant)).collect();
     let mut turns = many.iter().cycle();
     many.iter().for_each(|tensors| calls.call(tensors));

@@ -77,7 +77,8 @@ fn main() -> Result<()> {
     for (name, mode) in [("matmul_gelu", GeluFwd), ("matmul_gelu_tanh", GeluApproxTanhFwd)] {
         let op = graph_op(F32, |graph| {
             let [a, b] = ["a", "b"].map(|name| graph.input(name, &[SIDE as i64; 2]));
-            let (bias, product) = (graph.input("bias", &[SIDE as i64]), graph.matmul(a, b)?);
+            let bias = graph.input("bias", &[SIDE as i64]);
+            let product = graph.matmul(a, b)?;
             let biased = graph.pointwise(Add, &[product, bias])?;
             graph.pointwise(mode, &[biased])
         })?;

@@ -44,11 +44,16 @@ fn main() -> Result<()> {
     let stream = device.stream()?;
 
     let values = |len: usize, step: f32| (0..len).map(|i| 2.0 * (i as f32 * step).sin()).collect::<Vec<_>>();
-    let (a, b) = (values(ROWS * COLUMNS, 0.7), values(ROWS * COLUMNS, 1.3));
-    let (weight, bias) = (values(COLUMNS, 0.3), values(COLUMNS, 1.1));
-    let (x, y) = (device.tensor(&[ROWS, COLUMNS], &a)?, device.tensor(&[ROWS, COLUMNS], &b)?);
-    let (factors, shifts) = (device.tensor(&[COLUMNS], &weight)?, device.tensor(&[COLUMNS], &bias)?);
-    let (out, mut plain_out) = (device.zeros(DataType::F32, &[ROWS, COLUMNS])?, vec![0.0; ROWS * COLUMNS]);
+    let a = values(ROWS * COLUMNS, 0.7);
+    let b = values(ROWS * COLUMNS, 1.3);
+    let weight = values(COLUMNS, 0.3);
+    let bias = values(COLUMNS, 1.1);
+    let x = device.tensor(&[ROWS, COLUMNS], &a)?;
+    let y = device.tensor(&[ROWS, COLUMNS], &b)?;
+    let factors = device.tensor(&[COLUMNS], &weight)?;
+    let shifts = device.tensor(&[COLUMNS], &bias)?;
+    let out = device.zeros(DataType::F32, &[ROWS, COLUMNS])?;
+    let mut plain_out = vec![0.0; ROWS * COLUMNS];
 
     let mut criterion = criterion();
     let mut race = |name: &str, plain: &dyn Fn(&mut [f32]), plan: &dyn Fn() -> Result<Executor>| -> Result<()> {

@@ -24,7 +24,9 @@ fn main() {
     let [name, repeats] = &arguments[..] else {
         return println!("this benchmark is run by scripts/count-instructions");
     };
-    let (repeats, values, calls) = (repeats.parse().unwrap(), packing::Values::default(), Calls::new());
+    let repeats = repeats.parse().unwrap();
+    let values = packing::Values::default();
+    let calls = Calls::new();
     match name.as_str() {
         "pack6" => count(repeats, || packing::pack6(black_box(&values))),
         "pack18" => count(repeats, || packing::pack18(black_box(&values))),

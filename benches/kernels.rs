@@ -22,14 +22,16 @@ const ROWS: &[Row] = &[
         ops::copy_get_workspace_size(&m.device, &m.full()?.transpose(0, 1)?, &m.random(&[m.columns, m.rows])?)
     }),
     ("cat", 2, |m| {
-        let (left, right) = (m.random(&[m.rows, m.columns / 2])?, m.random(&[m.rows, m.columns - m.columns / 2])?);
+        let left = m.random(&[m.rows, m.columns / 2])?;
+        let right = m.random(&[m.rows, m.columns - m.columns / 2])?;
         ops::cat_get_workspace_size(&m.device, &[&left, &right], -1, &m.full()?)
     }),
     ("sum_last", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[1], false, &m.random(&[m.rows])?)),
     ("sum_first", 1, |m| ops::sum_get_workspace_size(&m.device, &m.full()?, &[0], false, &m.row()?)),
     ("softmax", 2, |m| ops::softmax_get_workspace_size(&m.device, &m.full()?, -1, &m.full()?)),
     ("layer_norm", 2, |m| {
-        let (weight, bias) = (m.row()?, m.row()?);
+        let weight = m.row()?;
+        let bias = m.row()?;
         ops::layer_norm_get_workspace_size(
             &m.device,
             &m.full()?,
@@ -44,7 +46,12 @@ const ROWS: &[Row] = &[
         ops::rms_norm_get_workspace_size(&m.device, &m.full()?, &[m.columns], Some(&m.row()?), 1e-5, &m.full()?)
     }),
     ("add_layer_norm", 4, |m| {
-        let (x, residual, weight, bias, out, sum) = (m.full()?, m.full()?, m.row()?, m.row()?, m.full()?, m.full()?);
+        let x = m.full()?;
+        let residual = m.full()?;
+        let weight = m.row()?;
+        let bias = m.row()?;
+        let out = m.full()?;
+        let sum = m.full()?;
         ops::add_layer_norm_get_workspace_size(
             &m.device,
             &x,
@@ -58,7 +65,11 @@ const ROWS: &[Row] = &[
         )
     }),
     ("add_rms_norm", 4, |m| {
-        let (x, residual, weight, out, sum) = (m.full()?, m.full()?, m.row()?, m.full()?, m.full()?);
+        let x = m.full()?;
+        let residual = m.full()?;
+        let weight = m.row()?;
+        let out = m.full()?;
+        let sum = m.full()?;
         ops::add_rms_norm_get_workspace_size(
             &m.device,
             &x,
@@ -71,12 +82,17 @@ const ROWS: &[Row] = &[
         )
     }),
     ("batch_norm", 2, |m| {
-        let (x, weight, bias, out) = (m.full()?, m.row()?, m.row()?, m.full()?);
-        let (weight, bias) = (Some(&weight), Some(&bias));
+        let x = m.full()?;
+        let weight = m.row()?;
+        let bias = m.row()?;
+        let out = m.full()?;
+        let weight = Some(&weight);
+        let bias = Some(&bias);
         ops::batch_norm_get_workspace_size(&m.device, &x, None, weight, bias, true, 0.1, 1e-5, &out, None, None)
     }),
     ("layer_norm_backward", 3, |m| {
-        let ([mean, rstd], weight) = ([m.random(&[m.rows, 1])?, m.random(&[m.rows, 1])?], m.row()?);
+        let [mean, rstd] = [m.random(&[m.rows, 1])?, m.random(&[m.rows, 1])?];
+        let weight = m.row()?;
         ops::layer_norm_backward_get_workspace_size(
             &m.device,
             &m.full()?,
@@ -131,11 +147,13 @@ impl Maker<'_> {
 
 fn main() -> Result<ExitCode> {
     let bench = Bench::from_env()?;
-    let (device, mut status) = (bench.device, ExitCode::SUCCESS);
+    let device = bench.device;
+    let mut status = ExitCode::SUCCESS;
     println!("{device}: {}", device.info().model);
     println!("{:<20} {:>14} {:>10} {:>7} {:>8}", "op", "shape", "µs", "TB/s", "of copy");
     for [rows, columns] in SHAPES {
-        let (maker, shape) = (Maker { bench: &bench, device, rows, columns }, format!("{rows}x{columns}"));
+        let maker = Maker { bench: &bench, device, rows, columns };
+        let shape = format!("{rows}x{columns}");
         let copy = maker.time_copy()?;
         let print = |name: &str, tensors: usize, seconds: f64| {
             let rate = maker.bytes(tensors) as f64 / seconds;

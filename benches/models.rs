@@ -50,7 +50,8 @@ fn adamw(bench: &Bench) -> Result<f64> {
     bench.time_call(F32.bytes(7 * count), || {
         let lists = [random()?, random()?, zeros()?, zeros()?];
         let [params, grads, means, squares] = lists.each_ref().map(|list| list.iter().collect::<Vec<_>>());
-        let (lr, step) = (1e-3.into(), 1.into());
+        let lr = 1e-3.into();
+        let step = 1.into();
         ops::adamw_get_workspace_size(
             &bench.device,
             &params,
@@ -81,15 +82,22 @@ fn within(window: Window) -> AttentionOptions<'static> {
 fn attention(bench: &Bench, dims: [usize; 4], key_heads: usize, window: Window) -> Result<f64> {
     let heads = |count| bench.random(BF16, &[dims[0], count, dims[2], dims[3]]);
     bench.time_call(BF16.bytes(4 * dims.iter().product::<usize>()), || {
-        let (query, key, value, out) = (heads(dims[1])?, heads(key_heads)?, heads(key_heads)?, heads(dims[1])?);
+        let query = heads(dims[1])?;
+        let key = heads(key_heads)?;
+        let value = heads(key_heads)?;
+        let out = heads(dims[1])?;
         ops::attention_get_workspace_size(&bench.device, &query, &key, &value, &within(window), &out, None, None)
     })
 }
 
 fn attention_backward(bench: &Bench, dtype: DataType) -> Result<f64> {
-    let (heads, options) = (|| bench.random(dtype, &LARGE_HEADS), within(CAUSAL));
+    let heads = || bench.random(dtype, &LARGE_HEADS);
+    let options = within(CAUSAL);
     bench.time_call(dtype.bytes(8 * LARGE_HEADS.iter().product::<usize>()), || {
-        let (grad_out, query, key, value) = (heads()?, heads()?, heads()?, heads()?);
+        let grad_out = heads()?;
+        let query = heads()?;
+        let key = heads()?;
+        let value = heads()?;
         let (out, logsumexp) = ops::attention(&bench.stream, &query, &key, &value, &options)?;
         let grads = [&heads()?, &heads()?, &heads()?];
         ops::attention_backward_get_workspace_size(
@@ -110,7 +118,8 @@ fn attention_backward(bench: &Bench, dtype: DataType) -> Result<f64> {
 }
 
 fn main() -> Result<ExitCode> {
-    let (bench, mut status) = (Bench::from_env()?, ExitCode::SUCCESS);
+    let bench = Bench::from_env()?;
+    let mut status = ExitCode::SUCCESS;
     for (name, time) in ROWS.iter().filter(|row| is_wanted(row.0)) {
         match time(&bench) {
             Ok(seconds) => println!("{name} {:.2}", seconds * 1e6),

@@ -9,7 +9,8 @@ use common::packing::{self, Values};
 type Pack = fn(&Values);
 
 fn main() {
-    let (mut criterion, values) = (common::criterion(), &Values::default());
+    let mut criterion = common::criterion();
+    let values = &Values::default();
     let sizes: [(_, [Pack; 3]); 2] = [
         ("pack6", [packing::stack6, packing::pack6, packing::vec6]),
         ("pack18", [packing::stack18, packing::pack18, packing::vec18]),

@@ -32,7 +32,9 @@ fn plan_fused(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
 
 fn plan_fused_each(args: &PlanArgs, plan: &mut Planner) -> Result<()> {
     let [a, b, c] = [0, 1, 2].map(|index| args.input::<Vec<TensorRef>>(index));
-    let (a, b, c) = (a?, b?, c?);
+    let a = a?;
+    let b = b?;
+    let c = c?;
     let out = plan.output_list(0, a.iter().map(|tensor| (tensor.dims(), tensor.dtype())))?;
     for (((a, b), c), out) in a.chunks(100).zip(b.chunks(100)).zip(c.chunks(100)).zip(out.chunks(100)) {
         // SAFETY: `Calls` passes equally long lists with no empty tensor.

@@ -33,7 +33,8 @@ impl Bench {
 
     /// Random values in -2..2, which repeat after a large prime number of them.
     pub fn random(&self, dtype: DataType, dims: &[usize]) -> Result<Tensor> {
-        let (len, period) = (dims.iter().product::<usize>(), self.noise.len());
+        let len = dims.iter().product::<usize>();
+        let period = self.noise.len();
         let repeated = ops::copy(&self.stream, &self.noise.broadcast_to(&[len.div_ceil(period), period])?, dtype)?;
         repeated.reshape(&[repeated.len()])?.narrow(0, 0, len)?.reshape(dims)
     }
@@ -45,7 +46,8 @@ impl Bench {
 
     /// The median seconds that the device takes for one of the `calls` that `queue` makes.
     pub fn time(&self, calls: usize, mut queue: impl FnMut() -> Result<()>) -> Result<f64> {
-        let (mut times, began) = (Vec::new(), Instant::now());
+        let mut times = Vec::new();
+        let began = Instant::now();
         while times.len() < 3 || times.len() < 15 && began.elapsed() < PATIENCE {
             // The first round keeps the device busy while the timed ones are queued.
             queue()?;

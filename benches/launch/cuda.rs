@@ -29,8 +29,10 @@ impl RawLaunch {
     /// The tensors that `execute` uses must outlive the result.
     pub(crate) fn of(stream: &Stream, execute: impl FnOnce()) -> Self {
         let stream = stream.raw().cast();
-        let (graph, mut node, mut count, mut parameters) =
-            (capture(stream, execute), null_mut(), 1, MaybeUninit::zeroed());
+        let graph = capture(stream, execute);
+        let mut node = null_mut();
+        let mut count = 1;
+        let mut parameters = MaybeUninit::zeroed();
         // SAFETY: the graph has one kernel node. It is never destroyed, so the parameters stay valid.
         unsafe {
             sys::cuGraphGetNodes(graph, &mut node, &mut count).result().unwrap();
@@ -62,7 +64,9 @@ impl RawLaunch {
 
     /// A graph of one launch, as a function that gives it the parameters of another and replays it.
     pub(crate) fn patched_graph(&self) -> impl Fn(&Self) {
-        let (graph, mut node, mut executable) = (capture(self.stream, || self.launch()), null_mut(), null_mut());
+        let graph = capture(self.stream, || self.launch());
+        let mut node = null_mut();
+        let mut executable = null_mut();
         // SAFETY: the graph was just made, and has one node.
         unsafe {
             sys::cuGraphGetNodes(graph, &mut node, &mut 1).result().unwrap();

@@ -113,7 +113,8 @@ impl Bench {
             let bindings: Bindings = ["a", "b", "out"].into_iter().zip(&self.sets[0]).collect();
             op.get_workspace_size(&self.device, &bindings).unwrap()
         };
-        let (planned, execute) = (plan(), |executor: &Executor| executor.execute(&Default::default(), &self.stream));
+        let planned = plan();
+        let execute = |executor: &Executor| executor.execute(&Default::default(), &self.stream);
         Ok([
             self.queued("oparg: a planned graph of one node", move || execute(&planned).unwrap()),
             self.queued("oparg: that graph, both phases", move || execute(&plan()).unwrap()),
@@ -135,10 +136,12 @@ impl Bench {
 }
 
 fn main() {
-    let (mut criterion, device) = (common::criterion(), Device::from_env().unwrap());
+    let mut criterion = common::criterion();
+    let device = Device::from_env().unwrap();
     let sets = (0..16).map(|_| [(); 3].map(|()| device.zeros(DataType::F32, &[LEN]).unwrap())).collect();
     let bench = &Bench { device, stream: device.stream().unwrap(), sets, alpha: 2f32.into() };
-    let (stream, first) = (&bench.stream, &bench.sets[0]);
+    let stream = &bench.stream;
+    let first = &bench.sets[0];
     println!("{device}: {}", device.info().model);
     bench.add(first, stream);
     let raw = (device.info().platform == Platform::Nvidia).then(|| RawLaunch::of(stream, || bench.add(first, stream)));
@@ -150,7 +153,8 @@ fn main() {
     one.extend(bench.graph().unwrap());
     one.extend(raw.map(|raw| {
         let others: Vec<_> = bench.sets.iter().map(|set| RawLaunch::of(stream, || bench.add(set, stream))).collect();
-        let (replay, mut turns) = (raw.patched_graph(), (0..others.len()).cycle());
+        let replay = raw.patched_graph();
+        let mut turns = (0..others.len()).cycle();
         bench.queued("hand-made graph, new addresses each call", move || replay(&others[turns.next().unwrap()]))
     }));
     for (name, tracks_events) in

@@ -14,11 +14,14 @@ const MAX_RUNS: u32 = 1000;
 
 pub(crate) fn bench(options: &JobOptions, inputs: &InputOptions, runs: Option<u32>) -> Result<()> {
     let job = Job::open(options)?;
-    let (Loaded { executor, workspace, .. }, stream) = (job.load(inputs, false)?, job.device.stream()?);
+    let Loaded { executor, workspace, .. } = job.load(inputs, false)?;
+    let stream = job.device.stream()?;
     // The first run pays for first touches of memory, and for libraries setting themselves up.
     let steps = executor.profile(&workspace, &stream)?;
 
-    let (mut times, start, mut count) = (vec![Vec::new(); steps.len()], Instant::now(), 0);
+    let mut times = vec![Vec::new(); steps.len()];
+    let start = Instant::now();
+    let mut count = 0;
     while runs.map_or_else(|| count == 0 || count < MAX_RUNS && start.elapsed() < BUDGET, |runs| count < runs) {
         times.iter_mut().zip(executor.profile(&workspace, &stream)?).for_each(|(times, step)| times.push(step.time));
         count += 1;
@@ -28,7 +31,8 @@ pub(crate) fn bench(options: &JobOptions, inputs: &InputOptions, runs: Option<u3
     let whole = stream.event()?.elapsed_since(&start)? / count;
     stream.synchronize()?;
 
-    let (device, model) = (job.device, &job.device.info().model);
+    let device = job.device;
+    let model = &job.device.info().model;
     let mut text = format!("on {device} ({model}), runs: {count}\n");
     text += &format!("{:>5}  {:>12}  {:>10}  {:>12}  kernel\n", "step", "time", "moves", "rate");
     for (index, (step, times)) in steps.iter().zip(&mut times).enumerate() {

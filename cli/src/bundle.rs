@@ -34,7 +34,8 @@ pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, list }: 
         let op = Graph::from_file(path)?.validate().and_then(|graph| GraphOp::new(graph, &options));
         op.map_err(|error| error.context(path.display()))
     };
-    let (ops, mut bundle) = (graphs.iter().map(open).collect::<Result<Vec<_>>>()?, Bundle::new());
+    let ops = graphs.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let mut bundle = Bundle::new();
     for architecture in &architectures {
         bundle.add(architecture, |device| {
             let stream = device.stream()?;

@@ -71,7 +71,8 @@ impl Job {
 
         let inputs = match &options.inputs {
             Some(path) => {
-                let (file, path) = (TensorFile::from_file(path)?, path.display());
+                let file = TensorFile::from_file(path)?;
+                let path = path.display();
                 let known: HashSet<_> = self.op.inputs().iter().map(|port| port.key.as_str()).collect();
                 let unused: Vec<_> = file.keys().filter(|key| !known.contains(key)).collect();
                 if !unused.is_empty() {

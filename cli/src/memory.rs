@@ -51,7 +51,8 @@ impl<'o> Demand<'o> {
             Some(port) => format!("its largest tensor, {:?} ({}), takes {}", port.key, port.geometry, size(span(port))),
             None => format!("its workspace takes {}", size(workspace as u128)),
         };
-        let (needed, available) = (size(needed), size(available));
+        let needed = size(needed);
+        let available = size(available);
         let message = format!("the graph is too large: it needs {needed} of memory on {place}, which has {available}");
         Err(Error::new(ErrorKind::OutOfMemory, format!("{message}; {culprit}")))
     }

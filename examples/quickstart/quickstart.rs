@@ -34,7 +34,11 @@ fn run() -> Result<(), Box<dyn Error>> {
     let stream = device.stream()?;
     let [x, residual, weight, bias, expected] =
         ["x", "residual", "weight", "bias", "expected"].map(|name| upload(&device, &file, name));
-    let (x, residual, weight, bias, expected) = (x?, residual?, weight?, bias?, expected?);
+    let x = x?;
+    let residual = residual?;
+    let weight = weight?;
+    let bias = bias?;
+    let expected = expected?;
     let out = device.zeros(x.dtype(), x.dims())?;
 
     // Phase one checks the arguments and plans; the first call also compiles the kernel.

@@ -48,7 +48,8 @@ fn main() -> ExitCode {
 fn soak(duration: Duration, threads: u64, seed: u64) -> Result<()> {
     let device = Device::from_env()?;
     println!("{threads} threads for {duration:?} on {device} ({})", device.info().model);
-    let (shared, mut gauges) = (Shared::default(), Gauges::new(device)?);
+    let shared = Shared::default();
+    let mut gauges = Gauges::new(device)?;
     Worker::new(device, &shared, seed)?.work(FIRST_JOBS)?;
 
     thread::scope(|scope| {

@@ -59,7 +59,8 @@ fn driver_gauge(device: Device, file: &str, function: &'static str) -> Result<im
     Ok(move || {
         // SAFETY: both vendors' functions have this type.
         let query = unsafe { library.get::<extern "C" fn(&mut usize, &mut usize) -> c_int>(function) }?;
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         let MemoryStats { in_use, cached, .. } = device.memory_stats();
         match device.enter(|| Ok(query(&mut free, &mut total)))? {
             0 => Ok((total - free).saturating_sub(in_use + cached)),

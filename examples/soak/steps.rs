@@ -55,7 +55,8 @@ pub(crate) fn random_step(device: &Device, random: &mut Random, dims: &mut [usiz
     let [rows, columns] = *dims;
     Ok(match random.below(7) {
         0 => {
-            let ((other, array), alpha) = (upload(device, random, dims, 9)?, random.below(7) as f64 - 3.0);
+            let (other, array) = upload(device, random, dims, 9)?;
+            let alpha = random.below(7) as f64 - 3.0;
             step(
                 "add",
                 move |stream, x| limited(stream, &ops::add(stream, x, &other, alpha.into())?),
@@ -75,13 +76,15 @@ pub(crate) fn random_step(device: &Device, random: &mut Random, dims: &mut [usiz
         }
         2 => {
             dims[1] = random_dim(random);
-            let ((weight, array), dims) = (upload(device, random, &[dims[1], columns], 1)?, *dims);
+            let (weight, array) = upload(device, random, &[dims[1], columns], 1)?;
+            let dims = *dims;
             let dot = |left: &[f64], right: &[f64]| left.iter().zip(right).map(|(a, b)| a * b).sum();
             step(
                 "matmul",
                 move |stream, x| {
                     // In two phases, so that an executor and a workspace are dropped too.
-                    let (device, out) = (stream.device(), stream.device().zeros(DataType::F32, &dims)?);
+                    let device = stream.device();
+                    let out = stream.device().zeros(DataType::F32, &dims)?;
                     let executor = ops::matmul_get_workspace_size(device, x, &weight.transpose(0, 1)?, &out)?;
                     executor.execute(&device.alloc(executor.workspace_size())?, stream)?;
                     limited(stream, &out)

@@ -41,7 +41,8 @@ impl Shared {
         }
         let is_close = |at: &usize| (f64::from(found[*at]) - expected.values[*at]).abs() <= 1e-5;
         if let Some(at) = (0..found.len()).find(|at| !is_close(at)) {
-            let (got, want) = (found[at], expected.values[at]);
+            let got = found[at];
+            let want = expected.values[at];
             return Err(format!("{history}: element {at} of {:?} is {got}, but should be {want}", tensor.dims()).into());
         }
         self.checked.fetch_add(1, Relaxed);
@@ -113,7 +114,7 @@ impl<'s> Worker<'s> {
         match self.random.below(64) {
             0..4 => self.streams[0] = self.device.stream()?,
             4 => PlanCache::clear(),
-            // Later this would hide a cache that grows.
+            // Only while warming up: releasing the cache later would hide its growth.
             5 if !self.shared.is_warm.load(Relaxed) => self.device.release_cached_memory(),
             _ => {}
         }
@@ -150,7 +151,8 @@ impl<'s> Worker<'s> {
         let output = run(&steps, &self.streams[0], &input.tensor)?;
         let promise = input.then(&steps, output);
         if ending == 1 {
-            let (event, mut handed_over) = (self.streams[0].event()?, self.shared.handed_over.lock().unwrap());
+            let event = self.streams[0].event()?;
+            let mut handed_over = self.shared.handed_over.lock().unwrap();
             handed_over.push_back((promise, event));
             let surplus = handed_over.len().saturating_sub(MAX_HANDED_OVER);
             self.unchecked.extend(handed_over.drain(..surplus).map(|(promise, _)| promise));
@@ -163,13 +165,16 @@ impl<'s> Worker<'s> {
     /// Records steps, and replays them with other tensors, on either stream.
     fn record(&mut self) -> Result<()> {
         let dims = self.random_dims();
-        let (steps, mut input) = (self.random_steps(dims)?, self.fresh(&dims, "a recording")?.tensor);
+        let steps = self.random_steps(dims)?;
+        let mut input = self.fresh(&dims, "a recording")?.tensor;
         let mut output = input.clone();
         let mut recording = self.streams[0].record(|stream| run(&steps, stream, &input).map(|last| output = last))?;
         for _ in 0..=self.random.below(3) {
-            let (source, target) = (self.fresh(&dims, "a recording")?, self.device.uninitialized(*output.geometry())?);
+            let source = self.fresh(&dims, "a recording")?;
+            let target = self.device.uninitialized(*output.geometry())?;
             recording.rebind(&[(&input, &source.tensor), (&output, &target)])?;
-            (input, output) = (source.tensor.clone(), target.clone());
+            input = source.tensor.clone();
+            output = target.clone();
             // Replays share their temporaries, so each must follow the last.
             let last = self.streams[0].event()?;
             self.streams.swap(0, self.random.below(2));
@@ -190,7 +195,8 @@ impl<'s> Worker<'s> {
         let mut add = executor.into_repeatable()?;
         let workspace = self.device.alloc(add.workspace_size())?;
         for _ in 0..=self.random.below(4) {
-            let (other, alpha) = (self.fresh(&dims, "a repeatable add")?, self.random.below(9) as f64);
+            let other = self.fresh(&dims, "a repeatable add")?;
+            let alpha = self.random.below(9) as f64;
             let tensor = self.device.uninitialized(*first.geometry())?;
             add.set(Group::Input, 1, &other.tensor)?;
             add.set(Group::Input, 2, &Scalar::from(alpha))?;

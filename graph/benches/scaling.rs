@@ -53,7 +53,8 @@ static ALLOCATOR: Counting = Counting;
 fn build(nodes: usize) -> Result<Graph> {
     let mut builder =
         GraphBuilder::new(GraphAttributes::new().with_io_dtype(DataType::F16).with_intermediate_dtype(DataType::F32));
-    let (mut x, weight) = (builder.input("x", &[64, 64]), builder.input("weight", &[64, 64]));
+    let mut x = builder.input("x", &[64, 64]);
+    let weight = builder.input("weight", &[64, 64]);
     for _ in 0..nodes / 2 {
         let product = builder.matmul(x, weight)?;
         x = builder.pointwise(PointwiseMode::ReluFwd, &[product])?;

@@ -70,7 +70,8 @@ impl GraphBuilder {
 
     /// As [`add`](Self::add), for a node with a name or a compute dtype of its own.
     pub fn add_node(&mut self, mut node: Node) -> Result<&Node> {
-        let (position, tensor_count) = (self.graph.nodes.len(), self.graph.tensors.len());
+        let position = self.graph.nodes.len();
+        let tensor_count = self.graph.tensors.len();
         let given = node.operation.outputs().filter_map(|(_, uid)| self.positions.get(uid));
         let saved: Vec<_> = given.map(|at| (at, self.graph.tensors[at].clone())).collect();
         if let Err(error) = self.infer(&mut node) {
@@ -141,7 +142,8 @@ impl GraphBuilder {
             }
         }
         self.check_dims(node)?;
-        let (tensors, positions) = (&mut self.graph.tensors[..], &self.positions);
+        let tensors = &mut self.graph.tensors[..];
+        let positions = &self.positions;
         let given = node.clone();
         node.operation.rules_mut().complete(&Operands { node: &given, tensors, positions });
         node.operation.rules().check(&mut Operands { node, tensors, positions })?;

@@ -180,7 +180,8 @@ impl TensorAttributes {
     }
 
     pub(crate) fn geometry_as(&self, dtype: DataType) -> Result<Geometry> {
-        let (dims, strides) = (&self.dims, &self.strides);
+        let dims = &self.dims;
+        let strides = &self.strides;
         let refuse = |message| Err(Error::invalid(message));
         if !(1..=MAX_RANK).contains(&dims.len()) {
             return refuse(format!("its rank must be from 1 to {MAX_RANK}, but is {}", dims.len()));

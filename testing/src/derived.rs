@@ -77,7 +77,8 @@ impl Derived<'_> {
 
     pub(crate) fn call(&self, trial: &mut Trial) -> Result<()> {
         let inputs: Vec<_> = params(self.op, Group::Input).map(|param| (param, self.input(trial, param))).collect();
-        let (mut context, mut arrays) = (OpArgContext::default(), Vec::new());
+        let mut context = OpArgContext::default();
+        let mut arrays = Vec::new();
         for (param, input) in &inputs {
             let (arg, array) = match input {
                 Input::Tensor(data) => (tensor_arg(param, data), &data.array),

@@ -30,7 +30,7 @@ pub(crate) struct Guard {
 impl Guard {
     fn fill(self, dtype: DataType, bytes: usize) -> Vec<u8> {
         let mut element = vec![self.poison; dtype.bytes(1)];
-        // These keep a NaN quiet in each float type, and are far from the small integers of inputs.
+        // With a low byte from 0xC1 on, a NaN stays quiet in each float type, and an integer is unlike any input.
         element[0] = 0xC1 + (self.tensor % 32) as u8;
         if dtype.bits() < 8 {
             element[0] %= 1 << dtype.bits();
@@ -99,7 +99,8 @@ impl Placed {
             return Ok(None);
         }
         let at = bytes.iter().zip(&self.initial).take_while(|(now, before)| now == before).count() / size;
-        let (name, offset) = (&self.name, at as isize - self.tensor.storage_offset() as isize);
+        let name = &self.name;
+        let offset = at as isize - self.tensor.storage_offset() as isize;
         Ok(Some(match self.places.contains(&(at * size)) {
             true => format!("a write changed the input `{name}`, at offset {offset}"),
             false => format!("a write missed the elements of `{name}`, at offset {offset}"),

@@ -66,9 +66,23 @@ pub fn executes_kernels(trial: &Trial) -> bool {
 impl Trial {
     pub(crate) fn new(choice: Choice, pass: Pass) -> Result<Self> {
         let Choice { device, dtype, layout, shape, turn } = choice;
-        let (random, stream) = (Random::new(turn as u64), device.stream()?);
-        let (executions, placed, notes, found, fault) = Default::default();
-        Ok(Self { device, dtype, layout, shape, turn, random, stream, pass, executions, placed, notes, found, fault })
+        let random = Random::new(turn as u64);
+        let stream = device.stream()?;
+        Ok(Self {
+            device,
+            dtype,
+            layout,
+            shape,
+            turn,
+            random,
+            stream,
+            pass,
+            executions: 0,
+            placed: Vec::new(),
+            notes: Vec::new(),
+            found: Vec::new(),
+            fault: None,
+        })
     }
 
     /// An input of random values in the trial's dtype: floats in -2..2, and small integers.
@@ -144,7 +158,8 @@ impl Trial {
         if !executes_kernels(self) {
             return Ok(executor);
         }
-        let (size, poison) = (executor.workspace_size(), self.pass.poison());
+        let size = executor.workspace_size();
+        let poison = self.pass.poison();
         let initial = vec![poison; GUARD_BEFORE + size + GUARD_AFTER];
         let buffer = self.device.tensor(&[initial.len()], &initial)?;
         executor.execute(&Workspace::from_tensor(&buffer.narrow(0, GUARD_BEFORE, size)?)?, &self.stream)?;
@@ -183,7 +198,8 @@ impl Trial {
         if !has_results {
             return;
         }
-        let (found, wanted) = (placed.values().unwrap(), &expected.values);
+        let found = placed.values().unwrap();
+        let wanted = &expected.values;
         let finite = || wanted.iter().filter(|value| value.is_finite());
         let rms = (finite().map(|value| value * value).sum::<f64>() / finite().count().max(1) as f64).sqrt();
         let is_right = |got: f64, want: f64| {
@@ -193,8 +209,10 @@ impl Trial {
         let mut wrong = (0..found.len()).filter(|&flat| !is_right(found[flat], wanted[flat]));
         if let Some(flat) = wrong.next() {
             let [got, want] = [found[flat], wanted[flat]].map(|value| number(output.dtype(), value));
-            let (index, count) = (indices(output.dims()).nth(flat).unwrap_or_default(), 1 + wrong.count());
-            let (name, len) = (&placed.name, found.len());
+            let index = indices(output.dims()).nth(flat).unwrap_or_default();
+            let count = 1 + wrong.count();
+            let name = &placed.name;
+            let len = found.len();
             let text = format!("`{name}` at {index:?} is {got}, but should be {want} ({count} of {len} wrong)");
             self.fail(Fault::Value(text));
         }

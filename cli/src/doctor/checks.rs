@@ -57,7 +57,8 @@ fn transfers(stream: &Stream) -> Result<String> {
 }
 
 fn elementwise(stream: &Stream) -> Result<String> {
-    let ((a, left), (b, right)) = (sample(stream.device(), &[LENGTH], 1)?, sample(stream.device(), &[LENGTH], 2)?);
+    let (a, left) = sample(stream.device(), &[LENGTH], 1)?;
+    let (b, right) = sample(stream.device(), &[LENGTH], 2)?;
     expect(&ops::add(stream, &a, &b, 3.0.into())?, |index| left[index] + 3.0 * right[index])
 }
 
@@ -67,8 +68,10 @@ fn reduction(stream: &Stream) -> Result<String> {
 }
 
 fn matmul(stream: &Stream) -> Result<String> {
-    let (device, [m, n, k]) = (stream.device(), [72, 40, 56]);
-    let ((a, left), (b, right)) = (sample(device, &[m, k], 1)?, sample(device, &[k, n], 2)?);
+    let device = stream.device();
+    let [m, n, k] = [72, 40, 56];
+    let (a, left) = sample(device, &[m, k], 1)?;
+    let (b, right) = sample(device, &[k, n], 2)?;
     let out = device.zeros(DataType::F32, &[m, n])?;
     let executor = ops::matmul_get_workspace_size(device, &a, &b, &out)?;
     executor.execute(&device.alloc(executor.workspace_size())?, stream)?;
@@ -81,7 +84,8 @@ fn matmul(stream: &Stream) -> Result<String> {
 
 fn repeatable(stream: &Stream) -> Result<String> {
     let device = stream.device();
-    let ((a, left), (b, right)) = (sample(device, &[LENGTH], 1)?, sample(device, &[LENGTH], 2)?);
+    let (a, left) = sample(device, &[LENGTH], 1)?;
+    let (b, right) = sample(device, &[LENGTH], 2)?;
     let out = device.zeros(DataType::F32, &[LENGTH])?;
     let mut add = ops::add_get_workspace_size(device, &a, &a, 1.0.into(), &out)?.into_repeatable()?;
     let workspace = device.alloc(add.workspace_size())?;
@@ -95,7 +99,8 @@ fn repeatable(stream: &Stream) -> Result<String> {
 
 fn recording(stream: &Stream) -> Result<String> {
     let device = stream.device();
-    let ((a, left), (b, right)) = (sample(device, &[LENGTH], 1)?, sample(device, &[LENGTH], 2)?);
+    let (a, left) = sample(device, &[LENGTH], 1)?;
+    let (b, right) = sample(device, &[LENGTH], 2)?;
     let mut outputs = Vec::new();
     let mut recording = stream.record(|stream| {
         let doubled = ops::add(stream, &a, &a, 1.0.into())?;

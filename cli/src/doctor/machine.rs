@@ -51,7 +51,7 @@ fn cache() -> String {
     format!("{}, {state}{warning}", folder.display())
 }
 
-pub(super) fn facts() -> [(&'static str, String); 6] {
+pub(super) fn summary() -> [(&'static str, String); 6] {
     [
         ("system", line("/etc/os-release", "PRETTY_NAME=")),
         ("kernel", format!("{} on {}", line("/proc/sys/kernel/osrelease", ""), env::consts::ARCH)),
@@ -74,7 +74,8 @@ pub(super) fn anonymous(text: &str) -> String {
 
 /// Replaces `old` where it is not part of a longer word.
 fn replace_whole(text: &str, old: &str, new: &str) -> String {
-    let (mut replaced, mut copied) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut copied = 0;
     for (start, _) in text.match_indices(old).filter(|_| !old.is_empty()) {
         let end = start + old.len();
         if !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric) {

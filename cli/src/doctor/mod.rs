@@ -35,7 +35,7 @@ struct Doctor {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let mut doctor = Doctor { timeout: Duration::from_secs(arguments.timeout), passes: 0, failures: Vec::new() };
     say(&format!("oparg {} doctor\n\nMachine\n", env!("CARGO_PKG_VERSION")))?;
-    machine::facts().iter().try_for_each(|(name, value)| row(name, value))?;
+    machine::summary().iter().try_for_each(|(name, value)| row(name, value))?;
     say("\nEnvironment\n")?;
     machine::variables().iter().try_for_each(|variable| say(&format!("  {variable}\n")))?;
     say("\nTools\n")?;
@@ -58,8 +58,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 impl Doctor {
-    fn step(&self, words: &[&str], environment: &[(&str, &str)]) -> Outcome {
-        step::run(words, environment, self.timeout)
+    fn step(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Outcome {
+        step::run(arguments, environment, self.timeout)
     }
 
     fn fail(&mut self, place: &str, name: &str, outcome: &Outcome) -> Result<()> {

@@ -64,17 +64,19 @@ impl fmt::Display for Outcome {
     }
 }
 
-pub(super) fn run(words: &[&str], environment: &[(&str, &str)], timeout: Duration) -> Outcome {
-    attempt(words, environment, timeout).unwrap_or_else(|error| Outcome::Failed(format!("could not run it: {error}")))
+pub(super) fn run(arguments: &[&str], environment: &[(&str, &str)], timeout: Duration) -> Outcome {
+    attempt(arguments, environment, timeout)
+        .unwrap_or_else(|error| Outcome::Failed(format!("could not run it: {error}")))
 }
 
-fn attempt(words: &[&str], environment: &[(&str, &str)], timeout: Duration) -> io::Result<Outcome> {
+fn attempt(arguments: &[&str], environment: &[(&str, &str)], timeout: Duration) -> io::Result<Outcome> {
     // Files, since a pipe would stay open for as long as a hung compiler lives.
     let mut files = [tempfile::tempfile()?, tempfile::tempfile()?];
     let mut command = Command::new(env::current_exe()?);
-    command.args(["doctor-step", words[0], "--"]).args(&words[1..]).envs(environment.iter().copied());
+    command.args(["doctor-step", arguments[0], "--"]).args(&arguments[1..]).envs(environment.iter().copied());
     let mut child = command.stdin(Stdio::null()).stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
-    let (start, mut status) = (Instant::now(), None);
+    let start = Instant::now();
+    let mut status = None;
     while status.is_none() && start.elapsed() < timeout {
         thread::sleep(Duration::from_millis(10));
         status = child.try_wait()?;

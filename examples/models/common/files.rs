@@ -50,7 +50,9 @@ fn download(owner: &str, model: &str, name: &str) -> HFResult<PathBuf> {
     request().local_files_only(true).send().or_else(|_| request().progress(progress).send())
 }
 
-/// Prints a line for each tenth of a download.
+const LARGE_FILE_BYTES: u64 = 10_000_000;
+
+/// Prints a line for each download, or for each tenth of a large one.
 struct Progress {
     name: String,
     tenths_shown: AtomicU64,
@@ -68,7 +70,8 @@ impl ProgressHandler for Progress {
             _ => return,
         };
         let tenths = (10 * done).checked_div(total).unwrap_or(0);
-        if self.tenths_shown.fetch_max(tenths, Ordering::Relaxed) < tenths {
+        let is_worth_showing = total > LARGE_FILE_BYTES || done == total;
+        if is_worth_showing && self.tenths_shown.fetch_max(tenths, Ordering::Relaxed) < tenths {
             eprintln!("{}: {:.1} of {:.1} MB", self.name, done as f64 / 1e6, total as f64 / 1e6);
         }
     }

@@ -11,7 +11,8 @@ use crate::weights::{Config, Weights};
 const CACHED_POSITIONS: usize = 128;
 
 pub(crate) fn time_decode_step(device: &Device, dtype: DataType) -> Result<()> {
-    let (weights, stream) = (Weights::random(device, dtype, Config::GPT2)?, device.stream()?);
+    let weights = Weights::random(device, dtype, Config::GPT2)?;
+    let stream = device.stream()?;
     let sequence = Sequence::start(&weights, &stream, &Vec::from_iter(0..CACHED_POSITIONS as i64))?;
     let mut recording = stream.record(|stream| sequence.step(stream))?;
 

@@ -49,10 +49,12 @@ fn expect_equal<T: PartialEq + Debug>(what: &str, found: T, expected: T) -> Resu
 /// Compares the tokens and winning logits of the real model with those in a file.
 pub(crate) fn match_file(device: &Device, dtype: DataType, files: &Files, path: &Path) -> Result<()> {
     let reference = parse_file(path, Reference::parse)?;
-    let (config, tokenizer) = (files.parse("config.json", Config::parse)?, Tokenizer::load(files)?);
+    let config = files.parse("config.json", Config::parse)?;
+    let tokenizer = Tokenizer::load(files)?;
     expect_equal("the prompt's tokens", &tokenizer.encode(&reference.prompt)?, &reference.prompt_ids)?;
     config.check_room(reference.prompt_ids.len(), reference.new_ids.len())?;
-    let (weights, stream) = (Weights::load(device, dtype, config, files)?, device.stream()?);
+    let weights = Weights::load(device, dtype, config, files)?;
+    let stream = device.stream()?;
     let sequence = Sequence::start(&weights, &stream, &reference.prompt_ids)?;
     let mut step = stream.record(|stream| sequence.step(stream))?;
 
@@ -86,8 +88,10 @@ pub(crate) fn match_host(device: &Device, dtype: DataType) -> Result<()> {
     };
     let prompt: Vec<_> = (1..=19).map(|at| at * 7919 % config.vocabulary as i64).collect();
     let host = Device::new("host")?;
-    let (weights, host_weights) = (Weights::random(device, dtype, config)?, Weights::random(&host, dtype, config)?);
-    let (stream, host_stream) = (device.stream()?, host.stream()?);
+    let weights = Weights::random(device, dtype, config)?;
+    let host_weights = Weights::random(&host, dtype, config)?;
+    let stream = device.stream()?;
+    let host_stream = host.stream()?;
     let sequence = Sequence::start(&weights, &stream, &prompt)?;
     let on_host = Sequence::start(&host_weights, &host_stream, &prompt)?;
     let mut recording = stream.record(|stream| sequence.step(stream))?;

@@ -39,14 +39,20 @@ struct Activations {
 
 impl Activations {
     fn new(device: &Device, weights: &Weights, tokens: Tensor, positions: Tensor) -> Result<Self> {
-        let (count, width, heads) = (tokens.len(), weights.config.width, weights.config.heads);
+        let count = tokens.len();
+        let width = weights.config.width;
+        let heads = weights.config.heads;
         let rows = |columns| device.zeros(weights.dtype(), &[count, columns]);
-        let (projected, attended) = (rows(3 * width)?, rows(width)?);
+        let projected = rows(3 * width)?;
+        let attended = rows(width)?;
         let split = |rows: &Tensor, part: usize| {
             rows.narrow(1, part * width, width)?.reshape(&[1, count, heads, width / heads])?.transpose(1, 2)
         };
         let by_head = [split(&projected, 0)?, split(&projected, 1)?, split(&projected, 2)?, split(&attended, 0)?];
-        let (hidden, update, normed, expanded) = (rows(width)?, rows(width)?, rows(width)?, rows(4 * width)?);
+        let hidden = rows(width)?;
+        let update = rows(width)?;
+        let normed = rows(width)?;
+        let expanded = rows(4 * width)?;
         Ok(Self { tokens, positions, hidden, update, normed, projected, attended, expanded, by_head })
     }
 }
@@ -61,9 +67,12 @@ enum Pass {
 impl<'w> Sequence<'w> {
     /// Runs the prompt, which chooses the first new token.
     pub(crate) fn start(weights: &'w Weights, stream: &Stream, prompt: &[i64]) -> Result<Self> {
-        let (device, config, dtype) = (stream.device(), weights.config, weights.dtype());
+        let device = stream.device();
+        let config = weights.config;
+        let dtype = weights.dtype();
         let cache = || device.zeros(dtype, &[1, config.heads, config.positions, config.width / config.heads]);
-        let (token, length) = (device.zeros(DataType::I64, &[1])?, device.zeros(DataType::I64, &[1])?);
+        let token = device.zeros(DataType::I64, &[1])?;
+        let length = device.zeros(DataType::I64, &[1])?;
         let mut sequence = Self {
             weights,
             caches: weights.layers.iter().map(|_| Ok([cache()?, cache()?])).collect::<Result<_>>()?,
@@ -74,7 +83,8 @@ impl<'w> Sequence<'w> {
             one: device.tensor(&[1], &[1i64])?,
             workspace: device.alloc(0)?,
         };
-        let (dims, positions) = ([prompt.len()], Vec::from_iter(0..prompt.len() as i64));
+        let dims = [prompt.len()];
+        let positions = Vec::from_iter(0..prompt.len() as i64);
         let prefill =
             Activations::new(device, weights, device.tensor(&dims, prompt)?, device.tensor(&dims, &positions)?)?;
 
@@ -106,10 +116,13 @@ impl<'w> Sequence<'w> {
     ) -> Result<()> {
         let Activations { tokens, positions, hidden, update, normed, projected, attended, expanded, by_head } =
             activations;
-        let (weights, [query, key, value, attended_by_head], count) = (self.weights, by_head, tokens.len());
+        let weights = self.weights;
+        let [query, key, value, attended_by_head] = by_head;
+        let count = tokens.len();
         // normed = norm(hidden += update)
         let add_and_norm = |Affine { weight, bias }: &Affine| {
-            let (shape, eps) = (weight.dims(), weights.config.eps);
+            let shape = weight.dims();
+            let eps = weights.config.eps;
             ops::add_layer_norm_get_workspace_size(
                 device,
                 update,

@@ -28,7 +28,8 @@ impl Config {
             let size = json[name].as_u64().filter(|size| (1..1 << 31).contains(size));
             size.map(|size| size as usize).ok_or_else(|| format!("`{name}` must be a size, but is {}", json[name]))
         };
-        let (heads, width) = (size("n_head")?, size("n_embd")?);
+        let heads = size("n_head")?;
+        let width = size("n_embd")?;
         if !width.is_multiple_of(heads) {
             return Err(format!("`n_embd` must be a multiple of `n_head`, but they are {width} and {heads}").into());
         }
@@ -126,7 +127,8 @@ impl Weights {
         config: Config,
         mut stored: impl FnMut(&str, &[usize]) -> Result<Tensor>,
     ) -> Result<Self> {
-        let (stream, width) = (device.stream()?, config.width);
+        let stream = device.stream()?;
+        let width = config.width;
         let tokens = ops::copy(&stream, &stored("wte.weight", &[config.vocabulary, width])?, dtype)?;
         let positions = ops::copy(&stream, &stored("wpe.weight", &[config.positions, width])?, dtype)?;
         let mut affine = |name: &str, dims: &[usize]| -> Result<Affine> {

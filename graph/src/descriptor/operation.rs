@@ -45,8 +45,14 @@ impl GraphOperation {
     }
 
     pub(super) fn custom() -> Self {
-        let (name, id, inputs, outputs, data, compute_dtype) = Default::default();
-        Self { name, id, inputs, outputs, data, compute_dtype }
+        Self {
+            name: String::new(),
+            id: String::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            data: Vec::new(),
+            compute_dtype: None,
+        }
     }
 
     pub(super) fn set(&mut self, attribute: Attribute, given: Given<'_>) -> Result<()> {
@@ -92,8 +98,11 @@ impl GraphOperation {
 impl fmt::Display for GraphOperation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let numbers = |tensors| uids(tensors).iter().map(|uid| uid.0).collect::<Vec<_>>();
-        let (id, inputs, outputs) = (quoted(&self.id), numbers(&self.inputs), numbers(&self.outputs));
-        let (bytes, dtype) = (self.data.len(), self.compute_dtype.map_or("unset", DataType::name));
+        let id = quoted(&self.id);
+        let inputs = numbers(&self.inputs);
+        let outputs = numbers(&self.outputs);
+        let bytes = self.data.len();
+        let dtype = self.compute_dtype.map_or("unset", DataType::name);
         write!(f, "CustomOp {id}: inputs {inputs:?}, outputs {outputs:?}, {bytes} bytes of data, in {dtype}")
     }
 }
@@ -126,7 +135,8 @@ impl Graph {
                     None => graph.tensors.push(tensor.attributes.clone()),
                     Some(other) if Arc::ptr_eq(other, tensor) || other.attributes == tensor.attributes => {}
                     Some(other) => {
-                        let (first, second) = (&other.attributes, &tensor.attributes);
+                        let first = &other.attributes;
+                        let second = &tensor.attributes;
                         return refuse(Status::BadParam, format!("two tensors have one uid: ({first}) and ({second})"));
                     }
                 }

@@ -98,7 +98,8 @@ impl Scores {
         operands.computes_in(Class::Float)?;
         operands.dtype([q, k, v, o], Class::Float)?;
         let queries = operands.with_rank(q, 4..=4)?;
-        let (keys, values) = (operands.with_rank(k, 4..=4)?, operands.with_rank(v, 4..=4)?);
+        let keys = operands.with_rank(k, 4..=4)?;
+        let values = operands.with_rank(v, 4..=4)?;
         for (uid, dims) in [(k, &keys), (v, &values)] {
             if !paged && dims[0] != queries[0] {
                 return Err(operands.clash(q, uid, "the batch dims (dim 0) must be equal"));

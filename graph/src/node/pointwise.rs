@@ -64,7 +64,8 @@ impl Rules for Pointwise {
         let inputs = [Some(self.in_0), self.in_1, self.in_2];
         let arity = mode.arity();
         if let Some(wrong) = (0..inputs.len()).find(|&at| inputs[at].is_some() != (at < arity)) {
-            let (count, state) = (["one input", "two inputs", "three inputs"][arity - 1], inputs[wrong]);
+            let count = ["one input", "two inputs", "three inputs"][arity - 1];
+            let state = inputs[wrong];
             let state = if state.is_some() { "set" } else { "missing" };
             return Err(Error::invalid(format!("{mode} takes {count}, but in_{wrong} is {state}")));
         }

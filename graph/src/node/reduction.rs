@@ -20,7 +20,8 @@ impl Rules for Reduction {
             return Err(Error::invalid("its mode is unset"));
         }
         operands.computes_in(Class::Number)?;
-        let (input, output) = (operands.dims(self.input), operands.require_dims(self.output)?);
+        let input = operands.dims(self.input);
+        let output = operands.require_dims(self.output)?;
         let rule = if input.len() != output.len() {
             "the ranks must be equal"
         } else if input.iter().zip(&output).any(|(&from, &to)| to != from && to != 1) {

@@ -180,7 +180,9 @@ impl Slide {
 
     /// Takes the tensors in their forward roles. The one that the node writes may have no dims yet.
     fn check_convolution(&self, operands: &mut Operands, x: Uid, w: Uid, y: Uid) -> Result<()> {
-        let (input, filter, output) = (operands.dims(x), operands.dims(w), operands.dims(y));
+        let input = operands.dims(x);
+        let filter = operands.dims(w);
+        let output = operands.dims(y);
         if input.is_empty() {
             let dims = self.dims([output[0], filter[1]], &output[2..], &filter[2..], |step, size, taps| {
                 ((size - 1) * step.stride + step.dilation * (taps - 1) + 1 - step.padding).max(1)
@@ -194,7 +196,8 @@ impl Slide {
         }
 
         let rank = self.0.len() + 2;
-        let (input, filter) = (operands.with_rank(x, rank..=rank)?, operands.with_rank(w, rank..=rank)?);
+        let input = operands.with_rank(x, rank..=rank)?;
+        let filter = operands.with_rank(w, rank..=rank)?;
         if input[1] % filter[1] != 0 {
             return Err(operands.clash(x, w, "the filter's channels (dim 1) must divide the input's"));
         }

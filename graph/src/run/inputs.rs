@@ -49,10 +49,12 @@ impl GraphInputs {
     /// the sequence. A seed gives the same values on every device, though not in every release. Run-time scalars that
     /// have a default keep it.
     pub fn random(op: &GraphOp, seed: u64, device: &Device) -> Result<Self> {
-        let (ranges, mut random) = (Ranges::of(op.graph()), fastrand::Rng::with_seed(seed));
+        let ranges = Ranges::of(op.graph());
+        let mut random = fastrand::Rng::with_seed(seed);
         Self::each(required(op), |&Port { uid, ref geometry, is_by_value, .. }| {
             let dtype = geometry.dtype();
-            let ((low, high), encode) = (ranges.get(uid, dtype), encoder(dtype));
+            let (low, high) = ranges.get(uid, dtype);
+            let encode = encoder(dtype);
             let mut draw = || encode(low + (high - low) * random.f64());
             if is_by_value {
                 return Ok(Input::Scalar(scalar_from_bits(dtype, draw())));
@@ -90,7 +92,8 @@ fn required(op: &GraphOp) -> impl Iterator<Item = &Port> {
 
 /// Fills memory rather than elements, so that strides may overlap.
 fn filled(geometry: &Geometry, device: &Device, mut draw: impl FnMut() -> u64) -> Result<Tensor> {
-    let (dtype, span) = (geometry.dtype(), geometry.span());
+    let dtype = geometry.dtype();
+    let span = geometry.span();
     let mut bytes = bytemuck::try_zeroed_vec(dtype.bytes(span))
         .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("{geometry} does not fit in host memory")))?;
     (0..span).for_each(|index| set_code(dtype, &mut bytes, index, draw()));

@@ -53,7 +53,9 @@ impl Signature<'_, '_> {
 
     /// Whether op `to` is op `from`, or depends on its output.
     const fn feeds(&self, from: usize, to: usize) -> bool {
-        let (mut reached, mut pending, mut pending_count) = ([false; MAX_OPS], [from; MAX_OPS], 1);
+        let mut reached = [false; MAX_OPS];
+        let mut pending = [from; MAX_OPS];
+        let mut pending_count = 1;
         reached[from] = true;
         while pending_count > 0 {
             pending_count -= 1;

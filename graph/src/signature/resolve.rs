@@ -104,7 +104,7 @@ impl<'a> Signature<'_, 'a> {
             if position!(self.overrides.split_at(index).0, name).is_some() {
                 return refuse("tensor {} has two overrides: merge them into one", &[Name(name)]);
             }
-            // Each override is of another tensor.
+            // No two overrides name one tensor, so there are at least as many tensors as overrides.
             if index == MAX_TENSORS {
                 return too_many_tensors(name);
             }
@@ -193,7 +193,8 @@ impl<'a> Table<'a> {
     }
 
     const fn propagate_through(&mut self, op: &Op<'a>) -> Result<bool> {
-        let (names, mut changed) = (op.tensors(), false);
+        let names = op.tensors();
+        let mut changed = false;
         each!(source in 0..names.len() => {
             // Ops imply a rank and a layout together.
             if let Override { rank: Some(rank), layout: Some(layout), .. } = *attempt!(self.entry(names[source])) {
@@ -256,7 +257,10 @@ impl<'a> Cause<'a> {
 
 /// Fills in what is unknown, and refuses what differs. Returns whether anything was unknown.
 const fn imply(tensor: &mut Override<'_>, rank: usize, layout: Layout, cause: Cause<'_>) -> Result<bool> {
-    let (name, what, link, other) = (Name(tensor.name), Text(cause.what), Text(cause.link), Name(cause.tensor));
+    let name = Name(tensor.name);
+    let what = Text(cause.what);
+    let link = Text(cause.link);
+    let other = Name(cause.tensor);
     if let Some(known) = tensor.rank
         && known != rank
     {
@@ -274,6 +278,7 @@ const fn imply(tensor: &mut Override<'_>, rank: usize, layout: Layout, cause: Ca
         );
     }
     let learned = tensor.rank.is_none() || tensor.layout.is_none();
-    (tensor.rank, tensor.layout) = (Some(rank), Some(layout));
+    tensor.rank = Some(rank);
+    tensor.layout = Some(layout);
     Ok(learned)
 }

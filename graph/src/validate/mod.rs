@@ -152,7 +152,8 @@ impl Links {
             if field.role == Role::Input {
                 self.inputs.push(tensor);
             } else if let Some(other) = self.writers[tensor].replace(position) {
-                let (tensor, other) = (graph.tensors[tensor].label(), graph.nodes[other].label(other));
+                let tensor = graph.tensors[tensor].label();
+                let other = graph.nodes[other].label(other);
                 return Err(Error::invalid(format!("{} ({tensor}) is already written by {other}", field.name)));
             }
         }
@@ -179,7 +180,9 @@ impl Links {
 
 fn check_tensor(tensor: &TensorAttributes, is_written: bool, is_used: bool) -> Result<()> {
     let geometry = tensor.geometry()?;
-    let (dims, strides, dtype) = (&tensor.dims, &tensor.strides, geometry.dtype());
+    let dims = &tensor.dims;
+    let strides = &tensor.strides;
+    let dtype = geometry.dtype();
     if let Some(value) = tensor.value.filter(|value| !value.dtypes().contains(&dtype)) {
         return Err(Error::new(ErrorKind::WrongType, format!("it is {dtype}, so its value cannot be {value:?}")));
     }

@@ -1,4 +1,4 @@
-//! The words in which a node type states its rules. The same rules check a graph and infer a builder's outputs.
+//! The checks from which a node type builds its rules. The same rules check a graph and infer a builder's outputs.
 
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;

@@ -30,7 +30,8 @@ impl Positions {
                 None => positions.others.insert(tensor.uid, position),
             };
             if let Some(first) = earlier {
-                let (first, second) = (tensors[first].label(), tensor.label());
+                let first = tensors[first].label();
+                let second = tensor.label();
                 return Err(Error::invalid(format!("uids must be unique, but {first} and {second} have the same uid")));
             }
         }

@@ -23,8 +23,11 @@ pub(super) fn prepare(bytes: &[u8]) -> Parsed<Cow<'_, str>> {
         return Err(Fault::new("the file is empty"));
     }
 
-    let (mut depth, mut in_string, mut at) = (0, false, 0);
-    let (mut repaired, mut copied) = (String::new(), 0);
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut at = 0;
+    let mut repaired = String::new();
+    let mut copied = 0;
     while let Some(&byte) = text.as_bytes().get(at) {
         match byte {
             b'"' => in_string = !in_string,

@@ -63,12 +63,13 @@ impl<'u> Schedule<'u> {
         let neighbours: Vec<_> = producers.iter().copied().chain(siblings).filter(|_| self.fusion).collect();
 
         let mut nodes = vec![position];
-        // A group that stays apart but feeds this one is closed below, so none of them can feed it in turn.
+        // Merging open groups makes no cycle: nothing outside an open group has read its results.
         for &at in &neighbours {
             if self.entries[at].is_open
                 && let Some(merged) = self.joined(at, &nodes)
             {
-                (nodes, self.entries[at].kind) = (merged, Kind::Merged);
+                nodes = merged;
+                self.entries[at].kind = Kind::Merged;
             }
         }
         let is_ready_for = |at: usize| {

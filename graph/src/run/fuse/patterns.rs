@@ -42,8 +42,10 @@ pub(super) fn find(uses: &Uses) -> Found {
 }
 
 fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage)> {
-    let (graph, dims) = (uses.graph, uses.dims(node.c));
-    let (dtype, compute) = (dtype_of(graph, node.a), compute_type(graph, &graph.nodes[position]));
+    let graph = uses.graph;
+    let dims = uses.dims(node.c);
+    let dtype = dtype_of(graph, node.a);
+    let compute = compute_type(graph, &graph.nodes[position]);
     let is_one_matrix = uses.dims(node.b).iter().rev().skip(2).all(|&dim| dim == 1);
     let is_native = matches!((dtype, compute), (F16 | BF16 | F32, F32) | (F64, F64));
     if !is_native || !is_one_matrix || dtype_of(graph, node.b) != dtype {
@@ -70,13 +72,15 @@ fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage
         && let Some(bias) = bias_of(add)
     {
         fused.nodes.push(reader);
-        (fused.bias, fused.out) = (Some(bias), add.out_0);
+        fused.bias = Some(bias);
+        fused.out = add.out_0;
     }
     if let Some((reader, last)) = next(fused.out).filter(|(_, last)| dtype_of(graph, last.out_0) == dtype)
         && let Some(name) = activation(last)
     {
         fused.nodes.push(reader);
-        (fused.activation, fused.out) = (Some(name), last.out_0);
+        fused.activation = Some(name);
+        fused.out = last.out_0;
     }
     let place = *fused.nodes.last()?;
     (place != position && dtype_of(graph, fused.out) == dtype).then_some((place, Stage::Epilogue(fused)))

@@ -12,9 +12,11 @@ use crate::{GraphAttributes, GraphBuilder, Uid, ValidGraph};
 fn build(recipe: &[(u8, usize, usize, bool)]) -> ValidGraph {
     let mut graph = GraphBuilder::new(GraphAttributes::new().with_io_dtype(F32).with_intermediate_dtype(F32));
     let epsilon = graph.constant("", 1f32);
-    let (mut squares, mut rows) = (vec![graph.input("", &[4, 4])], vec![graph.input("", &[1, 4])]);
+    let mut squares = vec![graph.input("", &[4, 4])];
+    let mut rows = vec![graph.input("", &[1, 4])];
     for &(kind, near, far, is_output) in recipe {
-        let (a, b) = (squares[squares.len().saturating_sub(1 + near)], squares[far % squares.len()]);
+        let a = squares[squares.len().saturating_sub(1 + near)];
+        let b = squares[far % squares.len()];
         let row = rows[far % rows.len()];
         let result = match kind {
             0 | 1 => graph.pointwise(PointwiseMode::Add, &[a, b]),
@@ -40,7 +42,8 @@ proptest! {
         recipe in prop::collection::vec((0..8u8, 0..3usize, 0..64usize, prop::bool::weighted(0.3)), 1..24),
     ) {
         let graph = build(&recipe);
-        let (mut in_memory, mut ran) = (HashSet::<Uid>::new(), HashSet::new());
+        let mut in_memory = HashSet::<Uid>::new();
+        let mut ran = HashSet::new();
         for stage in stages(&graph, true) {
             let mut own = Vec::new();
             for &node in stage.nodes() {

@@ -79,14 +79,17 @@ impl Lower for Sdpa {
 
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
         let dtype = working_dtype(cx, &[self.q, self.k, self.v, self.o])?;
-        let (query, key, value) = (cx.read_as(self.q, dtype)?, cx.read_as(self.k, dtype)?, cx.read_as(self.v, dtype)?);
+        let query = cx.read_as(self.q, dtype)?;
+        let key = cx.read_as(self.k, dtype)?;
+        let value = cx.read_as(self.v, dtype)?;
         let out = cx.write_as(self.o, dtype)?;
         let mut statistic = |uid: Option<Uid>, is_needed: bool| match uid {
             Some(uid) => by_query(cx.write_as(uid, cx.compute)?).map(Some),
             None => is_needed.then(|| cx.plan.temporary(cx.compute, &out.dims()[..3])).transpose(),
         };
         let sum_exp = statistic(self.sum_exp, false)?;
-        let (logsumexp, max) = (statistic(self.stats, sum_exp.is_some())?, statistic(self.max, sum_exp.is_some())?);
+        let logsumexp = statistic(self.stats, sum_exp.is_some())?;
+        let max = statistic(self.max, sum_exp.is_some())?;
         let scoring = scoring!(self).read(cx, dtype)?;
         scoring.call(cx, &ATTENTION, (op_input!(query, key, value), op_output!(out, logsumexp, max)))?;
         let (Some(sum_exp), Some(logsumexp), Some(max)) = (sum_exp, logsumexp, max) else { return Ok(()) };
@@ -106,8 +109,15 @@ impl Lower for SdpaBackward {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
         let dtype = working_dtype(cx, &[self.q, self.k, self.v, self.o, self.d_o, self.dq, self.dk, self.dv])?;
         let [d_o, q, k, v, o] = [self.d_o, self.q, self.k, self.v, self.o].map(|uid| cx.read_as(uid, dtype));
-        let (d_o, q, k, v, o, stats) = (d_o?, q?, k?, v?, o?, by_query(cx.read_as(self.stats, cx.compute)?)?);
-        let (dq, dk, dv) = (cx.write_as(self.dq, dtype)?, cx.write_as(self.dk, dtype)?, cx.write_as(self.dv, dtype)?);
+        let d_o = d_o?;
+        let q = q?;
+        let k = k?;
+        let v = v?;
+        let o = o?;
+        let stats = by_query(cx.read_as(self.stats, cx.compute)?)?;
+        let dq = cx.write_as(self.dq, dtype)?;
+        let dk = cx.write_as(self.dk, dtype)?;
+        let dv = cx.write_as(self.dv, dtype)?;
         let dbias = self.dbias.map(|uid| cx.write_as(uid, cx.compute)).transpose()?;
         let scoring = scoring!(self).read(cx, dtype)?;
         scoring.call(cx, &ATTENTION_BACKWARD, (op_input!(d_o, q, k, v, o, stats), op_output!(dq, dk, dv, dbias)))

@@ -29,7 +29,8 @@ impl Forward {
 
     fn lower(self, cx: &mut Lowering) -> Result<()> {
         let x = cx.leading_input(self.x)?;
-        let (mut inputs, channels) = (vec![Some(x).into()], [x.dims()[1]]);
+        let mut inputs = vec![Some(x).into()];
+        let channels = [x.dims()[1]];
         for parameter in self.parameters {
             inputs.push(cx.float_input(parameter, &channels)?.into());
         }
@@ -38,7 +39,8 @@ impl Forward {
         for statistic in self.statistics.into_iter().flatten() {
             outputs.push(cx.float_output(statistic, &channels)?);
         }
-        let (training, is_rstd) = (self.statistics.is_some(), self.epsilon.is_none());
+        let training = self.statistics.is_some();
+        let is_rstd = self.epsilon.is_none();
         cx.call(&BATCH_NORM, &inputs, &[OpArg::new(&training), OpArg::new(&is_rstd)], &outputs)
     }
 }
@@ -88,7 +90,7 @@ impl Lower for BatchnormBackward {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
         let x = cx.leading_input(self.x)?;
         let channels = [x.dims()[1]];
-        // The op's default epsilon is the node's.
+        // The node has no epsilon, and the op's default is the one that it implies.
         let inputs = [
             cx.float_input(self.dy, x.dims())?,
             Some(x),

@@ -15,7 +15,9 @@ fn deciding_input(cx: &mut Lowering, uid: Uid) -> Result<TensorRef> {
 
 impl Lower for BlockScaleDequantize {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
-        let (x, scale, y) = (cx.tensor(self.x)?, deciding_input(cx, self.scale)?, cx.tensor(self.y)?);
+        let x = cx.tensor(self.x)?;
+        let scale = deciding_input(cx, self.scale)?;
+        let y = cx.tensor(self.y)?;
         let block_size: Vec<i64> = self.block_size.iter().map(|&size| size.into()).collect();
         let attrs = op_attr!(block_size, self.is_negative_scale);
         cx.plan.call(&BLOCK_DEQUANTIZE, (op_input!(x, scale), attrs, op_output!(y))).map(drop)
@@ -25,7 +27,9 @@ impl Lower for BlockScaleDequantize {
 // `transpose` asks for a layout, which the strides of `y` and `scale` already give. It changes no value.
 impl Lower for BlockScaleQuantize {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
-        let (x, y, scale) = (deciding_input(cx, self.x)?, cx.tensor(self.y)?, cx.tensor(self.scale)?);
+        let x = deciding_input(cx, self.x)?;
+        let y = cx.tensor(self.y)?;
+        let scale = cx.tensor(self.scale)?;
         let attrs = op_attr!(i64::from(self.block_size), self.axis);
         cx.plan.call(&BLOCK_QUANTIZE, (op_input!(x), attrs, op_output!(y, scale))).map(drop)
     }

@@ -51,7 +51,8 @@ fn takes_bytes(op: &Op) -> bool {
 impl Lower for CustomOp {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
         let op = find(self, cx.options)?;
-        let (input_params, output_params) = (in_group(op, Group::Input), in_group(op, Group::Output));
+        let input_params = in_group(op, Group::Input);
+        let output_params = in_group(op, Group::Output);
         let mut inputs = Vec::new();
         for (index, &uid) in self.inputs.iter().enumerate() {
             let kind = input_params.get(index).map(|param| param.kind());

@@ -73,7 +73,7 @@ impl Pointwise {
             Reciprocal => "1 / a",
             ReluFwd if self.is_plain_relu() => "relu(a)",
             ReluBwd if self.is_plain_relu() => "b <= 0 ? C(0) : a",
-            // A slope of 0 must not meet an infinity.
+            // Multiplying an infinity by a slope of 0 would give NaN.
             ReluFwd => {
                 "a <= p0 ? (p2 == 0 ? p0 : C(wrapping(p0) + wrapping(p2) * (wrapping(a) - wrapping(p0)))) \
                  : a >= p1 ? p1 : a"

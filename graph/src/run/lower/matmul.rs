@@ -20,8 +20,11 @@ impl Lower for Matmul {
             I64 if is_bytes && cx.geometry(self.c)?.dtype().bits() >= 32 => F64,
             other => other,
         };
-        let (a, b, c) = (cx.read_as(self.a, factors)?, cx.read_as(self.b, factors)?, cx.sums(self.c, factors)?);
-        let (a, b) = (repeated(cx.plan, a, c.dims())?, repeated(cx.plan, b, c.dims())?);
+        let a = cx.read_as(self.a, factors)?;
+        let b = cx.read_as(self.b, factors)?;
+        let c = cx.sums(self.c, factors)?;
+        let a = repeated(cx.plan, a, c.dims())?;
+        let b = repeated(cx.plan, b, c.dims())?;
         if factors == I64 {
             return integer_product(cx.plan, a, b, c);
         }
@@ -34,7 +37,8 @@ fn repeated(plan: &mut Planner, mut matrices: TensorRef, result: &[usize]) -> Re
     for (axis, &wanted) in result[..result.len() - 2].iter().enumerate() {
         let mut dims = matrices.dims().to_vec();
         if dims[axis] != 1 && dims[axis] != wanted {
-            let (outer, inner) = (dims[..=axis].iter().product(), dims[axis + 1..].iter().product());
+            let outer = dims[..=axis].iter().product();
+            let inner = dims[axis + 1..].iter().product();
             let entries = plan.contiguous(matrices)?.reshape(&[outer, 1, inner])?;
             let copies = entries.broadcast_to(&[outer, wanted / dims[axis], inner])?;
             dims[axis] = wanted;
@@ -47,13 +51,16 @@ fn repeated(plan: &mut Planner, mut matrices: TensorRef, result: &[usize]) -> Re
 fn integer_product(plan: &mut Planner, a: TensorRef, b: TensorRef, c: TensorRef) -> Result<()> {
     let (batch, _) = c.dims().split_at(c.rank() - 2);
     let batched = |matrices: TensorRef| matrices.broadcast_to(&[batch, &matrices.dims()[batch.len()..]].concat());
-    let (a, b) = (batched(a)?, batched(b)?);
+    let a = batched(a)?;
+    let b = batched(b)?;
     // SAFETY: the batch dims are equal and the matrices fit together, and each element of `c` has one writer.
     unsafe { plan.launch(&INTEGER_KERNEL, plan.grid_for(c.len()), (op_input!(a, b), op_output!(c))) }
 }
 
 pub(crate) fn lower_with_epilogue(cx: &mut Lowering, node: &Matmul, epilogue: &Epilogue) -> Result<()> {
-    let (input, b, out) = (cx.tensor(node.a)?, cx.tensor(node.b)?, cx.tensor(epilogue.out)?);
+    let input = cx.tensor(node.a)?;
+    let b = cx.tensor(node.b)?;
+    let out = cx.tensor(epilogue.out)?;
     let weight = b.reshape(&b.dims()[b.rank() - 2..])?.transpose(0, 1)?;
     let bias = epilogue.bias.map(|bias| cx.tensor(bias).and_then(|bias| bias.reshape(&[bias.len()]))).transpose()?;
     cx.plan.call(&LINEAR, (op_input!(input, weight, bias), op_attr!(epilogue.activation), op_output!(out))).map(drop)

@@ -76,14 +76,19 @@ pub(crate) struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub(crate) fn new(plan: &'a mut Planner, Program { graph, options, .. }: &'a Program) -> Self {
-        let (tensors, scalars) = (HashMap::new(), HashMap::new());
+        let tensors = HashMap::new();
+        let scalars = HashMap::new();
         Self { plan, graph, options, compute: DataType::F32, tensors, scalars, casts: Vec::new() }
     }
 
     pub(crate) fn bind(&mut self, uid: Uid, given: Given) {
         match given {
-            Given::Tensor(tensor) => _ = self.tensors.insert(uid, tensor),
-            Given::Scalar(scalar) => _ = self.scalars.insert(uid, scalar),
+            Given::Tensor(tensor) => {
+                self.tensors.insert(uid, tensor);
+            }
+            Given::Scalar(scalar) => {
+                self.scalars.insert(uid, scalar);
+            }
             Given::Nothing | Given::Output(_) => {}
         }
     }

@@ -24,7 +24,8 @@ impl Shapes {
     }
 
     fn of_rms_norm(cx: &Lowering, x: Uid, scale: Uid) -> Result<Self> {
-        let (own, scale) = (cx.geometry(x)?, cx.geometry(scale)?);
+        let own = cx.geometry(x)?;
+        let scale = cx.geometry(scale)?;
         let pairs = own.dims().iter().zip(scale.dims()).skip(1).rev();
         Self::of_layernorm(cx, x, pairs.take_while(|(own, scale)| own == scale).count())
     }
@@ -53,7 +54,8 @@ impl Forward {
     }
 
     fn lower_after_add(&self, cx: &mut Lowering, a: Uid, b: Uid, keep_sum: bool) -> Result<()> {
-        let (a, b) = (cx.leading_input(a)?, cx.read_as(b, cx.float_dtype(b)?)?);
+        let a = cx.leading_input(a)?;
+        let b = cx.read_as(b, cx.float_dtype(b)?)?;
         let dtype = cx.geometry(self.x)?.dtype();
         if is_plain_float(dtype) {
             let sum = keep_sum.then(|| cx.tensor(self.x)).transpose()?;
@@ -71,13 +73,16 @@ impl Forward {
         let (added, sum_dtype) = residual.map(|(added, dtype, _)| (added, dtype)).unzip();
         let is_double = [Some(x.dtype()), added.map(|added| added.dtype()), sum_dtype].contains(&Some(DataType::F64));
         let wide = if is_double { DataType::F64 } else { DataType::F32 };
-        let (scale, bias) = (cx.float_input(self.scale, parameters)?, cx.float_input(self.bias, parameters)?);
+        let scale = cx.float_input(self.scale, parameters)?;
+        let bias = cx.float_input(self.bias, parameters)?;
         let inputs = [Some(x).into(), scale.into(), bias.into(), cx.coefficient(self.epsilon)?, added.into()];
         let attrs = [OpArg::new(parameters), OpArg::new(&sum_dtype)];
 
         let mut statistic = |uid: Option<Uid>| uid.map(|uid| cx.write_as(uid, wide)?.reshape(statistics)).transpose();
-        let (mean, rstd) = (statistic(self.mean)?, statistic(self.inv_deviation)?);
-        let (y, sum) = (cx.float_output(self.y, dims)?, residual.and_then(|(_, _, sum)| sum));
+        let mean = statistic(self.mean)?;
+        let rstd = statistic(self.inv_deviation)?;
+        let y = cx.float_output(self.y, dims)?;
+        let sum = residual.and_then(|(_, _, sum)| sum);
         if self.centered {
             cx.call(&NATIVE_LAYER_NORM, &inputs, &attrs, &[y, mean, rstd, sum])
         } else {

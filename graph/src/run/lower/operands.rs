@@ -39,7 +39,7 @@ impl Lowering<'_> {
     /// The one dtype in which an op that sums takes `inputs`, so that its arithmetic is no narrower than the compute type.
     pub(super) fn factor_dtype(&self, inputs: &[Uid]) -> Result<DataType> {
         let dtypes: Vec<_> = inputs.iter().map(|&uid| Ok(self.geometry(uid)?.dtype())).collect::<Result<_>>()?;
-        // Both halves hold every value of at most 8 bits, but for the powers of two that scales are.
+        // f16 and bf16 are exact for every dtype of at most 8 bits, except that f16 lacks the range of e8m0.
         let fits =
             |half: &DataType| dtypes.iter().all(|own| own == half || own.bits() <= 8 && *own != DataType::F8E8M0);
         Ok(match self.compute {

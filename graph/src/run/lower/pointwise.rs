@@ -114,7 +114,8 @@ impl Kernel<'_, '_> {
         let (declarations, c): (String, _) = (names.iter().map(declare).collect(), cpp(compute));
         let formula = node.formula(!compute.is_float());
         let rounded = format!("as_stored<{}>(v{index})", cpp(result.dtype()));
-        // Through a wider carrier, an integer would saturate where it should wrap.
+        // In a kernel that carries a wider type, the value is rounded here: a later cast would saturate an integer that
+        // should wrap.
         let exact = if compute == self.carrier { format!("v{index}") } else { rounded.clone() };
         self.values.insert(node.out_0, Value { rounded, exact });
         Ok(format!("{c} v{index}; {{ using C = {c}; {declarations}v{index} = C({formula}); }} "))

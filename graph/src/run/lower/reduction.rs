@@ -13,7 +13,8 @@ const SKIP_ZEROS: &str = "y[0] = x[0] == 0 ? T(1) : x[0];";
 
 impl Lower for Reduction {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
-        let (input, output) = (cx.geometry(self.input)?, cx.geometry(self.output)?);
+        let input = cx.geometry(self.input)?;
+        let output = cx.geometry(self.output)?;
         let axes = (0..input.rank()).filter(|&axis| input.dims()[axis] != output.dims()[axis]);
         let axes: Vec<_> = axes.map(|axis| axis as i64).collect();
         if cx.compute.is_float() { self.in_floats(cx, &axes) } else { self.in_integers(cx, &axes) }
@@ -95,10 +96,8 @@ impl Reduction {
         let totals = cx.plan.call(op, (op_input!(input), op_attr!(axes, true)))?[0];
         flip(cx, totals, output)?;
         let Some(code) = after else { return Ok(()) };
-        let (count, wide) = (
-            Scalar::from(input.len() as u64 / output.len() as u64),
-            if widens { DataType::U64 } else { DataType::I64 },
-        );
+        let count = Scalar::from(input.len() as u64 / output.len() as u64);
+        let wide = if widens { DataType::U64 } else { DataType::I64 };
         // SAFETY: the code is one assignment, and `count` is positive.
         unsafe { elementwise(cx.plan, code, wide, (op_input!(output, count), op_output!(output))) }
     }

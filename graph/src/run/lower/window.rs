@@ -15,7 +15,8 @@ macro_rules! convolutions {
         impl Lower for $node {
             fn lower(&self, cx: &mut Lowering) -> Result<()> {
                 let dtype = cx.factor_dtype(&[self.$a, self.$b])?;
-                let (a, b) = (cx.read_as(self.$a, dtype)?, cx.read_as(self.$b, dtype)?);
+                let a = cx.read_as(self.$a, dtype)?;
+                let b = cx.read_as(self.$b, dtype)?;
                 let result = cx.sums(self.$result, dtype)?;
                 let padding = [&self.pre_padding[..], &self.post_padding].concat();
                 let groups = cx.geometry(self.$x)?.dims()[1] / cx.geometry(self.$w)?.dims()[1];
@@ -36,10 +37,13 @@ convolutions! {
 impl Lower for ResampleFwd {
     fn lower(&self, cx: &mut Lowering) -> Result<()> {
         let dtype = cx.factor_dtype(&[self.x])?;
-        let (x, padding) = (cx.read_as(self.x, dtype)?, [&self.pre_padding[..], &self.post_padding].concat());
-        let (dilation, ceil_mode) = ([1i64], false);
+        let x = cx.read_as(self.x, dtype)?;
+        let padding = [&self.pre_padding[..], &self.post_padding].concat();
+        let dilation = [1i64];
+        let ceil_mode = false;
         if self.resample_mode == ResampleMode::MaxPool {
-            let (y, index) = (cx.write_as(self.y, dtype)?, self.index.map(|index| cx.tensor(index)).transpose()?);
+            let y = cx.write_as(self.y, dtype)?;
+            let index = self.index.map(|index| cx.tensor(index)).transpose()?;
             let zero_padding = self.padding_mode != PaddingMode::NegInf;
             let attrs = op_attr!(self.window, self.stride, padding, dilation, ceil_mode, zero_padding);
             cx.plan.call(&MAX_POOL, (op_input!(x), attrs, op_output!(y, index)))?;
@@ -54,8 +58,8 @@ impl Lower for ResampleFwd {
             // SAFETY: the code is plain arithmetic, in place.
             unsafe { elementwise(cx.plan, &code, I64, (op_input!(y), op_output!(y))) }
         } else {
-            let (y, counts_padding) =
-                (cx.sums(self.y, dtype)?, self.resample_mode == ResampleMode::AvgPoolIncludePadding);
+            let y = cx.sums(self.y, dtype)?;
+            let counts_padding = self.resample_mode == ResampleMode::AvgPoolIncludePadding;
             let attrs = op_attr!(self.window, self.stride, padding, ceil_mode, counts_padding);
             cx.plan.call(&AVG_POOL, (op_input!(x), attrs, op_output!(y))).map(drop)
         }

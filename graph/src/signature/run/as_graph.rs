@@ -138,10 +138,12 @@ impl<'c> Writer<'c> {
 
     /// The lhs or the rhs of a Gemm, dequantized to the dtype of the other if it has scales.
     fn factor(&mut self, step: &Step, side: usize) -> Result<Uid> {
-        let (index, other) = (step.inputs[side], self.dtype(step.inputs[1 - side]));
+        let index = step.inputs[side];
+        let other = self.dtype(step.inputs[1 - side]);
         let uid = self.uid(index)?;
         let Some((scale, group)) = self.computation.tensors[index].quantization else { return Ok(uid) };
-        let (dims, k) = (self.dims(index), self.rank - 1 - side);
+        let dims = self.dims(index);
+        let k = self.rank - 1 - side;
         let group = i32::try_from(group.min(dims[k])).map_err(|_| Error::invalid("a group is over 2^31 elements"))?;
         let mut scale_dims = dims.clone();
         scale_dims[k] = dims[k].div_ceil(group as usize);
@@ -157,11 +159,12 @@ impl<'c> Writer<'c> {
         let is_gemm = matches!(step.kind, OpKind::Gemm { .. });
         let read = |side| if is_gemm { self.factor(step, side) } else { self.uid(step.inputs[side]) };
         let mut inputs = (0..step.inputs.len()).map(read).collect::<Result<Vec<_>>>()?;
-        let (last, out) = (self.rank - 1, self.uid(step.output)?);
+        let last = self.rank - 1;
+        let out = self.uid(step.output)?;
         let mut result = out;
         if self.is_folded(step.output) {
-            let (mut folded, produced) =
-                (self.dims(step.output), at_rank(&self.shapes[step.output].produced, self.rank));
+            let mut folded = self.dims(step.output);
+            let produced = at_rank(&self.shapes[step.output].produced, self.rank);
             // Rows that share one rhs can be folded beforehand, which mostly takes no copy.
             if is_gemm
                 && folded[last] == produced[last]
@@ -200,7 +203,9 @@ impl<'c> Writer<'c> {
             }
             _ => Ok(uid),
         };
-        let (lhs, rhs, sums) = (stand_in(a)?, stand_in(b)?, stand_in(c)?);
+        let lhs = stand_in(a)?;
+        let rhs = stand_in(b)?;
+        let sums = stand_in(c)?;
         let cast = |writer: &mut Self, from, to| match from == to {
             true => Ok(()),
             false => writer.add(step, accumulator, Pointwise::new(PointwiseMode::Identity, from).out_0(to)),
@@ -257,8 +262,11 @@ impl<'c> Writer<'c> {
     }
 
     fn attention(&mut self, steps: &[&Step]) -> Result<()> {
-        let (first, last) = (steps[0], steps[steps.len() - 1]);
-        let (q, transposed, v) = (self.factor(first, 0)?, self.factor(first, 1)?, self.factor(last, 1)?);
+        let first = steps[0];
+        let last = steps[steps.len() - 1];
+        let q = self.factor(first, 0)?;
+        let transposed = self.factor(first, 1)?;
+        let v = self.factor(last, 1)?;
         let mut dims = self.dims(first.inputs[1]);
         dims.swap(2, 3);
         let node = Sdpa::new(q, self.rearranged(first, transposed, &TRANSPOSE, &dims)?, v).o(self.uid(last.output)?);

@@ -57,7 +57,8 @@ fn misfit(tensor: &Operand, complaint: String) -> Error {
 }
 
 fn check(tensor: &Operand, given: &Geometry) -> Result<()> {
-    let (dims, strides) = (given.dims(), given.strides());
+    let dims = given.dims();
+    let strides = given.strides();
     if tensor.rank != 0 && given.rank() != tensor.rank {
         return Err(misfit(tensor, format!("must have rank {}, but has dims {dims:?}", tensor.rank)));
     }
@@ -104,7 +105,8 @@ fn produced(computation: &Computation, step: &Step, shapes: &[Shape]) -> Result<
 fn check_scales(computation: &Computation, input: usize, from_end: usize, shapes: &[Shape]) -> Result<()> {
     let tensor = &computation.tensors[input];
     let Some((scale, group)) = tensor.quantization else { return Ok(()) };
-    let (mut wanted, found) = (shapes[input].dims.clone(), &shapes[scale].dims);
+    let mut wanted = shapes[input].dims.clone();
+    let found = &shapes[scale].dims;
     let k = wanted.len() - from_end;
     wanted[k] = wanted[k].div_ceil(group);
     let wanted = at_rank(&wanted, found.len());
