@@ -69,6 +69,7 @@ fn recognize(start: &[u8]) -> Option<(&'static str, Option<FileKind>)> {
 
 fn is_json(text: &[u8]) -> bool {
     let start = &text[..text.len().min(TELLING_BYTES)];
+    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
     start.trim_ascii_start().starts_with(b"{") && !start.contains(&0)
 }
 

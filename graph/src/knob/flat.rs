@@ -93,7 +93,8 @@ impl Flat for KnobSetting {
     }
 
     fn write(&self, writer: &mut Writer) -> Parsed<Encoded> {
-        let (id, [tag, value]) = (self.id.write(writer)?, write_value(writer, self.value.as_ref())?);
+        let id = self.id.write(writer)?;
+        let [tag, value] = write_value(writer, self.value.as_ref())?;
         writer.table(&[id, tag, value])
     }
 }

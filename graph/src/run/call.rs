@@ -62,7 +62,8 @@ impl Frame {
         let made =
             plan.output_list(1, dims.iter().zip(&omitted).map(|(dims, output)| (&dims[..], output.1.dtype())))?;
 
-        let (mut given, mut made) = (given.into_iter(), made.into_iter());
+        let mut given = given.into_iter();
+        let mut made = made.into_iter();
         let next = |output: &(usize, Geometry)| match is_given(output.0) {
             true => given.next().map(Ok),
             false => made.next().map(|tensor| tensor.permute(&inverse(&order(output)))),
@@ -78,7 +79,8 @@ struct Shared<B> {
 
 impl<B: Body> Shared<B> {
     fn plan(&self, args: &PlanArgs, plan: &mut Planner) -> Result<()> {
-        let (mut inputs, mut scalars) = (args.input::<Vec<TensorRef>>(0)?.into_iter(), 0);
+        let mut inputs = args.input::<Vec<TensorRef>>(0)?.into_iter();
+        let mut scalars = 0;
         let mut given = Vec::with_capacity(self.interface.slots.len());
         for slot in &self.interface.slots {
             given.push(match slot.role {

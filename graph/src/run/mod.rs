@@ -55,7 +55,8 @@ impl GraphOp {
     /// Decides what to fuse. It fails where [`ValidGraph::check_support`] does, and compiles nothing.
     pub fn new(graph: ValidGraph, options: &RunOptions) -> Result<Self> {
         let program = Program::new(graph, options)?;
-        let (graph, mut keys) = (&program.graph, keys(&program.graph));
+        let graph = &program.graph;
+        let mut keys = keys(&program.graph);
         let mut port = |tensor: &TensorAttributes| {
             Ok(Port {
                 key: keys.remove(&tensor.uid).unwrap_or_default(),

@@ -26,7 +26,8 @@ impl ValidGraph {
     fn check_node(&self, node: &Node, options: &RunOptions) -> Result<()> {
         for (field, uid) in node.operation.tensors() {
             let Some(tensor) = self.tensor(uid) else { continue };
-            let (geometry, is_stored) = (tensor.geometry()?, self.writer(uid).is_some() && !tensor.is_virtual);
+            let geometry = tensor.geometry()?;
+            let is_stored = self.writer(uid).is_some() && !tensor.is_virtual;
             let dtype = geometry.dtype();
             let feature = if tensor.ragged_offset.is_some() {
                 "ragged tensors".into()

@@ -26,7 +26,8 @@ impl SignatureError {
     pub(super) const fn new(template: &'static str, values: &[Value<'_>]) -> Self {
         let mut error = Self { bytes: [0; CAPACITY], len: 0 };
         error.push(b"signature: ");
-        let (mut rest, mut next) = (template.as_bytes(), 0);
+        let mut rest = template.as_bytes();
+        let mut next = 0;
         loop {
             match rest {
                 [b'{', b'}', tail @ ..] => {

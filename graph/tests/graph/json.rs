@@ -187,6 +187,16 @@ fn errors_give_the_path_and_the_cause() {
     assert_refused(read(&json!([1, 2])), &["expected an object"]);
     assert_refused(Graph::from_bytes(br#"{"name": "a", "name": "b"}"#), &["name: the key appears twice"]);
     assert_refused(Graph::from_bytes(b"{\n\"name\": oops}"), &["not valid JSON", "line 2"]);
+    for (text, cause) in [
+        ("// by hand\n{}", "no comments"),
+        ("{\"name\": \"é\", # by hand\n}", "no comments"),
+        ("```json\n{}\n```", "Markdown"),
+        ("{\"name\": \"\",\r\n}", "no comma"),
+        ("{\"nodes\": [1, ]}", "no comma"),
+        ("{'name': ''}", "double quotes"),
+    ] {
+        assert_refused(Graph::from_bytes(text.as_bytes()), &["not valid JSON", cause]);
+    }
     assert_refused(Graph::from_bytes(b"\xff\xfe{\0}\0"), &["UTF-16"]);
     assert_refused(Graph::from_bytes(b""), &["empty"]);
     assert_refused(Graph::from_file("no/such/graph.json"), &["no/such/graph.json: cannot read it"]);

@@ -75,13 +75,21 @@ fn relate_many<'g>(
         order.clear();
         order.extend(0..slots.len() as u32);
     }
-    while !sweep(slots, geometry, first_written, order, found) {
+    while let Err(obstacle) = sweep(slots, geometry, first_written, order, found) {
         found.clear();
-        order.sort_unstable_by_key(|&slot| slots[slot as usize].start);
+        match obstacle {
+            Obstacle::Unsorted => order.sort_unstable_by_key(|&slot| slots[slot as usize].start),
+            Obstacle::LargeCluster => return relate_through_index(slots, geometry, first_written, found),
+        }
     }
 }
 
-/// False if `order` turns out not to be sorted.
+/// Why a sweep gave up.
+enum Obstacle {
+    Unsorted,
+    LargeCluster,
+}
+
 #[inline]
 fn sweep<'g>(
     slots: &[BoundTensor],
@@ -89,7 +97,7 @@ fn sweep<'g>(
     first_written: usize,
     order: &[u32],
     found: &mut Vec<Relation>,
-) -> bool {
+) -> Result<(), Obstacle> {
     // A cluster is a run of slots whose ranges chain together, and `reach` is where it ends.
     let (mut cluster, mut reach, mut previous) = (0, 0, 0);
     for (at, &index) in order.iter().enumerate() {
@@ -97,26 +105,39 @@ fn sweep<'g>(
         if slot.start >= reach {
             (cluster, reach) = (at, slot.end);
         } else if slot.start < previous {
-            return false;
+            return Err(Obstacle::Unsorted);
         } else if at - cluster >= SMALL_CLUSTER {
-            relate_through_index(slots, geometry, first_written, found);
-            return true;
+            return Err(Obstacle::LargeCluster);
         } else {
-            for &earlier in &order[cluster..at] {
-                let (other, output) = (earlier.min(index) as usize, earlier.max(index) as usize);
-                if output >= first_written && slots[earlier as usize].end > slot.start {
-                    note(slots, geometry, other, output, found);
-                }
-            }
+            note_each(slots, geometry, first_written, &order[cluster..at], index as usize, found);
             reach = reach.max(slot.end);
         }
         previous = slot.start;
     }
-    true
+    Ok(())
+}
+
+/// Relates a slot to those that come before it in its cluster. Inlined, it would slow the sweep's loop.
+#[inline(never)]
+fn note_each<'g>(
+    slots: &[BoundTensor],
+    geometry: &impl Fn(usize) -> &'g Geometry,
+    first_written: usize,
+    before: &[u32],
+    slot: usize,
+    found: &mut Vec<Relation>,
+) {
+    for earlier in before.iter().map(|&earlier| earlier as usize) {
+        let output = earlier.max(slot);
+        if output >= first_written && slots[earlier].end > slots[slot].start {
+            note(slots, geometry, earlier.min(slot), output, found);
+        }
+    }
 }
 
 /// For calls with many views of one buffer, such as its columns.
 #[cold]
+#[inline(never)]
 fn relate_through_index<'g>(
     slots: &[BoundTensor],
     geometry: &impl Fn(usize) -> &'g Geometry,
@@ -130,7 +151,6 @@ fn relate_through_index<'g>(
     let view = |slot: usize| (slots[slot].start, geometry(slot));
     let mut outputs = SPARE.try_with(Cell::take).unwrap_or_default();
     outputs.fill(first_written..slots.len(), view);
-    found.clear();
     for other in 0..slots.len() {
         // Only the last output that it overlaps is recorded.
         outputs.search(view(other), other + 1, &mut |output| {

@@ -157,7 +157,8 @@ impl Flat for Node {
 fn read_operation(reader: &mut Reader, tag: u8, at: usize) -> Parsed<Operation> {
     let mut operation = names::operation_by_tag(tag)?;
     reader.reserve(size_of_val(operation.rules()))?;
-    let (known, newer) = (operation.description().fields.len(), operation.description().newer);
+    let known = operation.description().fields.len();
+    let newer = operation.description().newer;
     let table = reader.table(at, known + newer.len())?;
     if let Some((key, _)) = newer.iter().zip(known..).find(|&(_, slot)| table.slot(slot).is_some()) {
         return Err(Fault::newer("this tensor")).at_key(key);

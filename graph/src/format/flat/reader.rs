@@ -136,7 +136,8 @@ impl<'a> Reader<'a> {
     /// A vector's start and length. Its alignment is left to each element, as C++ does not align an empty one.
     fn extent(&mut self, at: usize, element_size: usize) -> Parsed<(usize, usize)> {
         let header = self.follow(at)?;
-        let (start, length) = (header + size_of::<u32>(), self.verifier.get_uoffset(header)? as usize);
+        let start = header + size_of::<u32>();
+        let length = self.verifier.get_uoffset(header)? as usize;
         self.verifier.range_in_buffer(start, length * element_size)?;
         Ok((start, length))
     }

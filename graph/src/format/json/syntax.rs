@@ -53,7 +53,25 @@ pub(super) fn prepare(bytes: &[u8]) -> Parsed<Cow<'_, str>> {
 }
 
 pub(super) fn root(text: &str) -> Parsed<&RawValue> {
-    serde_json::from_str(text).map_err(|error| Fault::new(format!("the file is not valid JSON: {error}")))
+    serde_json::from_str(text)
+        .map_err(|error| Fault::new(format!("the file is not valid JSON: {error}{}", hint(text, &error))))
+}
+
+/// Names what hand-edited JSON often has where the parser stopped, since its own message does not.
+fn hint(text: &str, error: &serde_json::Error) -> &'static str {
+    let line_start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let Some((before, rest)) = text.split_at_checked(line_start + error.column().saturating_sub(1)) else { return "" };
+    if rest.starts_with(['/', '#']) {
+        "; JSON has no comments"
+    } else if rest.starts_with("```") {
+        "; remove the Markdown fence"
+    } else if rest.starts_with([']', '}']) && before.trim_end().ends_with(',') {
+        "; JSON allows no comma after the last entry"
+    } else if rest.starts_with('\'') {
+        "; JSON needs double quotes"
+    } else {
+        ""
+    }
 }
 
 pub(super) fn mismatch(expected: impl fmt::Display, found: &RawValue) -> Fault {

@@ -60,7 +60,8 @@ impl SignatureOp {
         };
         let is_scale = |index| (0..count).any(|other| is_read(other) && scales(other).is_some_and(|of| of.0 == index));
 
-        let (mut tensors, mut slots) = (Vec::new(), Vec::new());
+        let mut tensors = Vec::new();
+        let mut slots = Vec::new();
         for (index, tensor) in signature.tensors().iter().enumerate() {
             let is_written = steps.iter().any(|step| step.output == index);
             let role = match (is_written, is_read(index) || is_scale(index)) {
