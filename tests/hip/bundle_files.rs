@@ -2,11 +2,18 @@
 
 use oparg::Bundle;
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use crate::common::assert_refused;
 
-pub(crate) const STORED_PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/kernels-v1.bundle");
 pub(crate) const STORED: &[u8] = include_bytes!("../formats/kernels-v1.bundle");
+
+/// A copy of the stored bundle. The tests also run on machines that lack the sources.
+pub(crate) fn stored_file() -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, STORED).unwrap();
+    file
+}
 
 /// The fields of each stored entry, read as the manual lays them out.
 pub(crate) fn stored_entries() -> Vec<[&'static [u8]; 7]> {
@@ -30,7 +37,7 @@ pub(crate) fn file_of(fields: &[&[u8]]) -> Vec<u8> {
 
 #[test]
 fn the_stored_bundle_opens_and_is_laid_out_as_the_manual_says() {
-    let (bundle, entries) = (Bundle::from_file(STORED_PATH).unwrap(), stored_entries());
+    let (bundle, entries) = (Bundle::from_file(stored_file()).unwrap(), stored_entries());
     assert_eq!(format!("{bundle:?}"), r#"[("gfx942", "mixed"), ("sm_90", "mixed")]"#);
     let listing = bundle.to_string();
     assert!(listing.contains("sm_90, by NVRTC 13.0:\n") && listing.ends_with("bytes  mixed\n2 kernels"), "{listing}");

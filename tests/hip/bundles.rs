@@ -4,7 +4,7 @@ use oparg::{
     Bundle, DataType, Device, Error, ErrorKind, Geometry, Kernel, Platform, Result, Scalar, Stream, op_input, ops,
 };
 
-use crate::bundle_files::{STORED, STORED_PATH, file_of, stored_entries};
+use crate::bundle_files::{STORED, file_of, stored_entries, stored_file};
 use crate::common::assert_refused;
 use crate::probe::{self, PLAIN, SOURCE, op_with, rightly};
 use crate::stand_in::{ITSELF, Setup, call_on};
@@ -28,7 +28,9 @@ fn plan_on(device: &str, kernel: Kernel) -> Result<()> {
 #[test]
 fn the_stored_bundle_runs_where_there_is_no_compiler() {
     const NO_NVRTC: (&str, &str) = ("OPARG_NVRTC_LIBRARY", "/nonexistent/nvrtc.so");
-    with(&[NO_COMPILER, NO_NVRTC, ("OPARG_BUNDLE", STORED_PATH)]).run(|hip| {
+    let file = stored_file();
+    let path = &*file.path().display().to_string().leak();
+    with(vec![NO_COMPILER, NO_NVRTC, ("OPARG_BUNDLE", path)].leak()).run(|hip| {
         let stream = Device::new("hip:0")?.stream()?;
         let outputs = PLAIN.run(&stream, op_input!(Scalar::from(0.5)))?;
         let launch = call_on(&stream, "hipModuleLaunchKernel", &probe::described(0.5, &outputs[0]));
@@ -70,7 +72,8 @@ fn a_stale_entry_is_compiled_anew_where_there_is_a_compiler_and_that_is_said() {
     if child::is_child() {
         return plan_on("null:gfx942", Kernel::hip("mixed", SOURCE)).unwrap();
     }
-    let output = child::command().env("OPARG_BUNDLE", STORED_PATH).output().unwrap();
+    let file = stored_file();
+    let output = child::command().env("OPARG_BUNDLE", file.path()).output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && said.contains("is stale") && said.contains("compiling it instead"), "{said}");
 }
