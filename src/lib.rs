@@ -44,9 +44,10 @@ pub use oparg_ops as ops;
 #[doc(hidden)]
 pub use oparg_runtime::__op;
 pub use oparg_runtime::{
-    Bundle, CacheStats, Device, DeviceInfo, Dim, Event, Executor, Grid, Instance, Kernel, LibraryCall, MemoryStats, Op,
-    Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs, PlanCache, Planner, Platform, Recording, Repeatable,
-    StepProfile, Stream, TemplateArgs, TensorFile, TensorType, Workspace, params,
+    Bundle, CacheStats, Capability, Device, DeviceInfo, Dim, Event, Executor, Fields, Grid, Instance, Kernel,
+    KernelInfo, LibraryCall, MemoryStats, Occupancy, Op, Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs,
+    PlanCache, Planner, Platform, Recording, Repeatable, StepProfile, Stream, TemplateArgs, TensorFile, TensorMap,
+    TensorType, Variables, Workspace, params,
 };
 pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,

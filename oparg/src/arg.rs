@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::ffi::CStr;
 use std::fmt;
 
@@ -27,7 +28,8 @@ macro_rules! kinds {
         }
 
         /// The kinds as types, so that the compiler checks which group can hold a value.
-        pub(crate) mod kind {
+        #[expect(missing_docs, reason = "they mirror `Kind`")]
+        pub mod kind {
             pub trait Marker {
                 const KIND: super::Kind;
             }
@@ -138,6 +140,8 @@ pub enum Value<'a> {
     MemoryFormat(MemoryFormat),
     ZeroedTensors(Tensors<'a>),
     ZeroedRefs(StandIns<'a>),
+    /// What only a kernel can take and only the runtime can read, such as a struct's fields.
+    ForKernel(Kind, &'a (dyn Any + Send + Sync)),
 }
 
 /// What an argument holds.
@@ -167,7 +171,9 @@ impl<'a> OpArg<'a> {
     /// What it is, present or not.
     pub fn kind(&self) -> Kind {
         match self.0 {
-            Value::Absent(kind) | Value::Number(kind, ..) | Value::Numbers(kind, ..) => kind,
+            Value::Absent(kind) | Value::Number(kind, ..) | Value::Numbers(kind, ..) | Value::ForKernel(kind, _) => {
+                kind
+            }
             Value::Tensor(_) | Value::TensorRef(_) => Kind::Tensor,
             Value::Tensors(_) | Value::TensorRefs(_) => Kind::TensorList,
             Value::Scalar(_) | Value::ScalarRef(_) => Kind::Scalar,

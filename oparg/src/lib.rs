@@ -23,9 +23,11 @@ pub use value::ArgValue;
 /// What the macros and the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::arg::{Value, from_value, value};
+    pub use crate::arena::Space;
+    pub use crate::arg::{Value, from_value, kind, value};
     pub use crate::context::entries;
     pub use crate::group::marker;
     pub use crate::lists::{Numbers, StandIns, Tensors};
     pub use crate::pack::{Item, Packed, is_bare_none};
+    pub use crate::value::{Keep, Lend};
 }

@@ -29,7 +29,9 @@ impl<T: Lend + ?Sized> ArgValue for T {}
     note = "to pass a `bytemuck::Pod` struct, wrap it in `ByValue`"
 )]
 pub trait Lend {
+    /// What the argument is.
     type Kind: Marker;
+    /// The argument.
     fn lend(&self) -> Value<'_>;
 }
 
@@ -41,6 +43,7 @@ pub trait Lend {
     note = "to pass a `bytemuck::Pod` struct, wrap it in `ByValue`"
 )]
 pub trait Keep<'r, 'a>: Lend {
+    /// The argument.
     fn keep(&'r self, arena: &Space<'a>) -> Value<'a>;
 }
 

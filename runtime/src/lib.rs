@@ -25,6 +25,7 @@ pub use call::replay::{Recording, Repeatable};
 pub use compile::bundle::Bundle;
 pub use compile::kernel::{Instance, Kernel, TemplateArgs};
 pub use compile::owned_kernel::OwnedKernel;
+pub use compile::resources::KernelInfo;
 pub use device::Device;
 pub use device::event::Event;
 #[doc(hidden)]
@@ -32,13 +33,13 @@ pub use device::inventory;
 pub use device::memory::{MemoryStats, Workspace};
 pub use device::stream::Stream;
 pub use device::tensor_file::TensorFile;
-pub use driver::{DeviceInfo, Platform};
+pub use driver::{Capability, DeviceInfo, Platform};
 pub use plan::library::LibraryCall;
 pub use planner::declare::Out;
 pub use planner::declare::dim::Dim;
 pub use planner::declare::tensor_type::TensorType;
 pub use planner::param::{Param, ParamKind};
-pub use planner::{Grid, Op, PlanArgs, Planner};
+pub use planner::{Fields, Grid, Occupancy, Op, PlanArgs, Planner, TensorMap, Variables};
 
 /// What the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]

@@ -30,7 +30,7 @@ pub mod internal {
     pub use crate::codes::{code_at, decode, encoder, set_code};
     pub use crate::files::{FileKind, TELLING_BYTES, in_file, unreadable};
     pub use crate::scalar::{scalar_bits, scalar_from_bits};
-    pub use crate::stand_in::{Label, Origin, origin, refuse_dtype, scalar_origin, scalar_ref, tensor_ref};
+    pub use crate::stand_in::{Label, Origin, Waived, origin, refuse_dtype, scalar_origin, scalar_ref, tensor_ref};
     pub use crate::storage::{Allocation, Memory, Source, Storage};
     pub use crate::tensor::{Binding, VECTOR_ALIGNMENT, binding, mix, tensor_at};
 }

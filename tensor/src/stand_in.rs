@@ -31,6 +31,17 @@ pub struct Origin {
     pub writable: bool,
     /// Its name in messages.
     pub label: Label,
+    /// The checks of a kernel's parameter that the author has waived for it.
+    pub waived: Waived,
+}
+
+/// See [`TensorRef::assume_read_only`] and [`TensorRef::untyped`].
+#[derive(Clone, Copy, Default)]
+pub struct Waived {
+    /// An input may go to a pointer that is not const.
+    pub constness: bool,
+    /// It may go to a pointer to any type.
+    pub pointee: bool,
 }
 
 /// An argument's name, and its index if it is part of a list.
@@ -93,6 +104,22 @@ impl TensorRef {
             return Err(Error::invalid(format!("{self} may not be aligned for {dtype}")));
         }
         self.view(self.geometry.reinterpreted(dtype).map(|view| (view, 0)))
+    }
+
+    /// The same tensor, which as an input of a launch may go to a pointer that is not const. The launch's promise then
+    /// includes that the kernel does not write through that pointer.
+    #[must_use]
+    pub fn assume_read_only(mut self) -> Self {
+        self.origin.waived.constness = true;
+        self
+    }
+
+    /// The same tensor, which in a launch may go to a pointer to any type, as `f16` does to a `uint4*`. Its alignment is
+    /// still checked.
+    #[must_use]
+    pub fn untyped(mut self) -> Self {
+        self.origin.waived.pointee = true;
+        self
     }
 
     /// The alignment in bytes that the first element has on every call, at most 16.

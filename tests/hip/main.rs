@@ -18,6 +18,7 @@ mod memory;
 mod opening;
 mod probe;
 mod stand_in;
+mod teams;
 mod watching;
 
 use std::ffi::OsString;

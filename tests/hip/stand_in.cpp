@@ -39,6 +39,7 @@ struct Block { size_t bytes; int device; Point last; };
 
 std::map<Handle, Object> objects;
 std::map<uintptr_t, Block> blocks;
+std::map<uintptr_t, string> variables;
 size_t used[2];
 string calls, failing, failed;
 size_t countdown;
@@ -180,7 +181,7 @@ int hipDeviceGetName(char* name, int len, int device) {
 int hipDeviceGetAttribute(int* value, int which, int device) {
     ENTER("");
     // Some releases give the unsigned maximum for the grid.
-    const std::map<int, int> values = {{26, 1024}, {27, 512},  {28, 256}, {29, -1},    {30, 65535},
+    const std::map<int, int> values = {{10, 1}, {26, 1024}, {27, 512},  {28, 256}, {29, -1},    {30, 65535},
                                        {31, 4095}, {56, 1024}, {63, 304}, {74, 65536}, {87, device ? 32 : 64}};
     REQUIRE(values.count(which));
     *value = values.at(which);
@@ -236,8 +237,10 @@ int hipMemcpyDtoHAsync(void* to, void* from, size_t bytes, Handle stream) {
 }
 
 int hipMemcpyDtoDAsync(void* to, void* from, size_t bytes, Handle stream) {
-    ENTER(to_string(bytes));
-    for (void* address : {to, from}) use(address, bytes, enqueue(stream));
+    const bool sets_variable = variables.count(uintptr_t(to));
+    ENTER(to_string(bytes) + (sets_variable ? " to " + variables[uintptr_t(to)] : ""));
+    if (!sets_variable) use(to, bytes, enqueue(stream));
+    use(from, bytes, enqueue(stream));
     memcpy(to, from, bytes);
     return success;
 }
@@ -357,6 +360,34 @@ int hipModuleLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, uns
         void* address = ((void**)extra[1])[word];
         if (block_at(uintptr_t(address), 1)) use(address, 1, point);
     }
+    return success;
+}
+
+int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Handle function, int threads, size_t shared) {
+    ENTER(to_string(threads) + " " + to_string(shared));
+    live(function, "function");
+    *blocks = 2;
+    return success;
+}
+
+// It takes a pointer to each parameter. The log has the first byte of the first two.
+int hipModuleLaunchCooperativeKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                                     unsigned block_y, unsigned block_z, unsigned shared, Handle stream,
+                                     unsigned char** parameters) {
+    ENTER(to_string(stream) + " " + live(function, "function").text + " grid " + dims({grid_x, grid_y, grid_z}) +
+          " block " + dims({block_x, block_y, block_z}) + " shared " + to_string(shared) + " with " +
+          to_string(*parameters[0]) + " " + to_string(*parameters[1]));
+    REQUIRE(grid_x * grid_y * grid_z <= 2 * 304);
+    enqueue(stream);
+    return success;
+}
+
+// Each call gives new memory, which is never freed.
+int hipModuleGetGlobal(void** address, size_t* bytes, Handle module, const char* name) {
+    ENTER(name);
+    live(module, "module");
+    *address = aligned_alloc(256, *bytes = 256);
+    variables[uintptr_t(*address)] = name;
     return success;
 }
 

@@ -90,6 +90,25 @@ fn both_phases_repeatables_and_recordings_work_under_a_capture_and_waits_are_ref
     Ok(())
 }
 
+#[test]
+fn a_captured_launch_sets_its_variables_at_each_replay() -> Result<()> {
+    use crate::variables::{FILTER, reference};
+    let Some(device) = nvidia() else { return Ok(()) };
+    let (stream, other, taps) = (device.stream()?, device.stream()?, [1.0, 2.0, 3.0]);
+    let (x, out) = (floats(device, &taps), floats(device, &[0.0; 4]));
+    let executor = FILTER.get_workspace_size(device, (op_input!(x, Scalar::from(2.0)), op_output!(out)))?;
+    let workspace = device.alloc(executor.workspace_size())?;
+    let replay = capture(&stream, || executor.execute(&workspace, &stream));
+    for _ in 0..20 {
+        let call = |_| Ok(FILTER.run(&other, op_input!(x, Scalar::from(5.0)))?.remove(0));
+        let rivals = (0..10).map(call).collect::<Result<Vec<_>>>()?;
+        replay();
+        assert_eq!(read(&out), reference(&taps, 2.0));
+        rivals.iter().for_each(|rival| assert_eq!(read(rival), reference(&taps, 5.0)));
+    }
+    Ok(())
+}
+
 fn cubin(architecture: &str) -> Vec<u8> {
     use cudarc::nvrtc::{result, sys};
     let source = c"extern \"C\" __global__ void scale(short factor, const float* in, float* out, int n) {

@@ -57,22 +57,6 @@ fn a_process_has_1024_fault_messages() -> Result<()> {
 }
 
 #[test]
-fn a_parameter_may_be_aligned_to_16_bytes() {
-    static KERNEL: Kernel = Kernel::hip(
-        "aligned",
-        "template <int N> struct alignas(N) Block { char bytes[32]; };
-        template <int N> __global__ void aligned(Block<N>) {}",
-    );
-    let op = op!([alignment: Int => out: Tensor?], |args, plan| {
-        let kernel = KERNEL.instantiate(args.attr::<usize>(0)?);
-        // SAFETY: it does nothing.
-        unsafe { plan.launch(kernel, Grid::new(1, 1), op_attr!(oparg::ByValue([0u8; 32]))) }
-    });
-    op.get_workspace_size(&host(), op_attr!(16)).unwrap();
-    assert_refused(op.get_workspace_size(&host(), op_attr!(32)), &["aligned to 32 bytes, over the limit of 16"]);
-}
-
-#[test]
 fn a_library_call_takes_512_arguments() -> Result<()> {
     let op = op!([count: Int => out: Tensor?], |args, plan| {
         let (numbers, mut context) = ((0..args.attr(0)?).collect::<Vec<i64>>(), OpArgContext::default());

@@ -13,6 +13,7 @@
 #include <oparg/host/intrinsics.h>
 #include <oparg/host/math.h>
 #include <oparg/host/sync.h>
+#include <oparg/host/teams.h>
 #else
 #error "define one of OPARG_AMD, OPARG_NVIDIA and OPARG_HOST"
 #endif

@@ -1,4 +1,4 @@
-// The two functions through which the runtime runs OPARG_KERNEL on a CPU. Included after the kernel's source.
+// The functions through which the runtime runs OPARG_KERNEL on a CPU. Included after the kernel's source.
 #ifndef OPARG_HOST_ENTRY_H
 #define OPARG_HOST_ENTRY_H
 
@@ -8,10 +8,6 @@
 static constexpr auto oparg_kernel_address = &OPARG_KERNEL;
 
 namespace oparg::host {
-
-struct Launch {
-    uint32_t grid[3], block[3];
-};
 
 // Blocks by linear index, and a box of threads in each. Neither is empty.
 struct Work {
@@ -57,12 +53,12 @@ template <size_t Offset, class Next, class... Rest, class... Unpacked>
 static __forceinline__ void unpack_and_run(void (*)(Next, Rest...), const char* params, const Launch launch,
                                            const Work work, Unpacked&... arguments) {
     constexpr size_t start = (Offset + alignof(Next) - 1) / alignof(Next) * alignof(Next);
-    union Slot {
+    union Uninitialized {
         Next value;
-        Slot() {}
-    } slot;
-    __builtin_memcpy((void*)&slot.value, params + start, sizeof(Next));
-    unpack_and_run<start + sizeof(Next)>((void (*)(Rest...)) nullptr, params, launch, work, arguments..., slot.value);
+        Uninitialized() {}
+    } next;
+    __builtin_memcpy((void*)&next.value, params + start, sizeof(Next));
+    unpack_and_run<start + sizeof(Next)>((void (*)(Rest...)) nullptr, params, launch, work, arguments..., next.value);
 }
 
 // Both entry points share this, so that the kernel is compiled once.
@@ -72,6 +68,7 @@ __attribute__((noinline))
 __attribute__((noinline, noclone))
 #endif
 static void run_work(const void* params, const Launch* launch, const Work* work) {
+    current_launch = launch;
     unpack_and_run<0>(decltype(&*oparg_kernel_address)(nullptr), (const char*)params, *launch, *work);
 }
 
@@ -87,6 +84,9 @@ static void run_work(const void* params, const Launch* launch, const Work* work)
 extern "C" {
 __attribute__((used, visibility("default"))) unsigned oparg_warp_size = OPARG_WARP_SIZE < 32 ? 32 : OPARG_WARP_SIZE;
 }
+
+// Where the calling thread's shared memory is, for the other blocks of its cluster.
+OPARG_EXPORT uintptr_t oparg_shared_anchor() { return uintptr_t(&oparg::host::shared_anchor); }
 
 // Runs every thread of each block to its end, one after another.
 OPARG_EXPORT void oparg_run_blocks(const void* params, const oparg::host::Launch* launch, uint64_t first_block,

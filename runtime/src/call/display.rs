@@ -43,7 +43,10 @@ impl KeyedPlan {
                     self.write_value(f, step, parameter, bindings)?;
                 }
             }
-            Ok(())
+            operands.try_for_each(|operand| {
+                f.write_str("\n  variable  ")?;
+                self.write_operand(f, &operand)
+            })
         })
     }
 
@@ -86,7 +89,7 @@ impl KeyedPlan {
                     (0..len as usize).map(|index| step.constant(at + element.bytes(index), element).to_string());
                 write!(f, "constants: {element} = [{}]", values.collect::<Vec<_>>().join(", "))
             }
-            Type::Pointer(_) | Type::View { .. } | Type::TensorList { .. } => f.write_str("absent"),
+            Type::Pointer(_) | Type::Table(_) | Type::View { .. } | Type::TensorList { .. } => f.write_str("absent"),
             Type::Unknown if matches!(step.action, Action::Library(_)) => f.write_str("absent"),
             Type::Struct | Type::Unknown => {
                 write!(f, "constant: {size} bytes =")?;

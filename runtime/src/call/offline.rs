@@ -10,7 +10,7 @@ use crate::Instance;
 use crate::call::key::Key;
 use crate::compile::Compiler;
 use crate::compile::report::Report;
-use crate::driver::{Opened, null};
+use crate::driver::{Opened, base_architecture, null};
 use crate::planner::COPY;
 use crate::{Bundle, Device, DeviceInfo, OwnedOp, Platform};
 
@@ -53,6 +53,7 @@ pub fn compile_report(instance: &Instance, architecture: &str, with_assembly: bo
 
 /// A new device each time, so that no plan cache has seen it.
 fn open(architecture: &str) -> Result<Device> {
+    let architecture = base_architecture(architecture);
     let &(_, most, shared) = ARCHITECTURES.iter().find(|(name, ..)| *name == architecture).ok_or_else(|| {
         let names: Vec<_> = ARCHITECTURES.iter().map(|&(name, ..)| name).collect();
         Error::invalid(format!("the architecture must be one of {}, found {architecture:?}", names.join(", ")))

@@ -6,7 +6,8 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use rmpv::Value;
 
 use super::{Binary, elf};
-use crate::Instance;
+use crate::driver::base_architecture;
+use crate::{Instance, KernelInfo};
 
 const METADATA_NOTE: u32 = 32;
 
@@ -20,10 +21,11 @@ pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], target: &s
     if !instance.arguments.is_empty() || !instance.defines.is_empty() {
         return Err(Error::invalid("a ready binary takes no template arguments or defines"));
     }
-    let &(_, image) = binaries.iter().find(|(built_for, _)| *built_for == architecture).ok_or_else(|| {
-        let known: Vec<_> = binaries.iter().map(|(built_for, _)| built_for).collect();
-        Error::new(ErrorKind::Unavailable, format!("there is no binary for {architecture}, only for {known:?}"))
-    })?;
+    let &(_, image) =
+        binaries.iter().find(|(built_for, _)| base_architecture(built_for) == architecture).ok_or_else(|| {
+            let known: Vec<_> = binaries.iter().map(|(built_for, _)| built_for).collect();
+            Error::new(ErrorKind::Unavailable, format!("there is no binary for {architecture}, only for {known:?}"))
+        })?;
     if image.starts_with(b"CCOB") {
         return Err(Error::invalid("the binary is a compressed bundle: build it with --no-offload-compress"));
     }
@@ -81,15 +83,34 @@ fn metadata(image: &[u8]) -> Result<Value> {
     Err(damaged("it has no AMDGPU metadata"))
 }
 
-/// The offset and size of each explicit parameter, as an AMD code object states them.
-pub(super) fn parameter_layout(binary: &Binary) -> Result<Vec<(usize, usize)>> {
-    let metadata = metadata(&binary.image)?;
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let kernels = list(&metadata["amdhsa.kernels"]);
-    let kernel = kernels.iter().find(|kernel| kernel[".name"].as_str() == Some(&binary.symbol)).ok_or_else(|| {
+fn list(value: &Value) -> Vec<Value> {
+    value.as_array().cloned().unwrap_or_default()
+}
+
+fn kernel_metadata(binary: &Binary) -> Result<Value> {
+    let kernels = list(&metadata(&binary.image)?["amdhsa.kernels"]);
+    kernels.iter().find(|kernel| kernel[".name"].as_str() == Some(&binary.symbol)).cloned().ok_or_else(|| {
         let known: Vec<_> = kernels.iter().filter_map(|kernel| kernel[".name"].as_str()).collect();
         Error::invalid(format!("the binary has no kernel of that name, only {known:?}"))
-    })?;
+    })
+}
+
+pub(super) fn resources(binary: &Binary) -> Result<KernelInfo> {
+    let kernel = kernel_metadata(binary)?;
+    let number = |key: &str| {
+        kernel[key].as_u64().map(|value| value as usize).ok_or_else(|| damaged(&format!("its kernel has no {key}")))
+    };
+    Ok(KernelInfo {
+        registers: number(".vgpr_count")?,
+        spilled_bytes: number(".private_segment_fixed_size")?,
+        static_shared_memory: number(".group_segment_fixed_size")?,
+        max_threads_per_block: number(".max_flat_workgroup_size")?,
+    })
+}
+
+/// The offset and size of each explicit parameter, as an AMD code object states them.
+pub(super) fn parameter_layout(binary: &Binary) -> Result<Vec<(usize, usize)>> {
+    let kernel = kernel_metadata(binary)?;
     let is_hidden = |argument: &Value| argument[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden_"));
     let place = |argument: &Value| Some((argument[".offset"].as_u64()? as usize, argument[".size"].as_u64()? as usize));
     let layout: Option<_> = list(&kernel[".args"]).iter().filter(|argument| !is_hidden(argument)).map(place).collect();

@@ -8,6 +8,7 @@ use oparg_tensor::DataType;
 use smallvec::SmallVec;
 
 use super::owned_kernel::Definition;
+use crate::driver::base_architecture;
 use crate::{DeviceInfo, Platform};
 
 /// A `__global__` function. Declare it as a `static`; it is compiled when a plan first needs it.
@@ -16,6 +17,7 @@ pub struct Kernel {
     pub(crate) code: Code,
     pub(crate) headers: &'static [(&'static str, &'static str)],
     pub(crate) flags: &'static [(Platform, &'static str)],
+    architecture_flags: &'static [(&'static str, &'static str)],
     pub(crate) include_folders: &'static [&'static str],
     pub(crate) prelude: bool,
     pub(crate) early: bool,
@@ -36,6 +38,7 @@ impl Kernel {
             code: Code::Source(source),
             headers: &[],
             flags: &[],
+            architecture_flags: &[],
             include_folders: &[],
             prelude: true,
             early: false,
@@ -72,6 +75,12 @@ impl Kernel {
         Self { flags, ..self }
     }
 
+    /// Extra compiler flags, each for one architecture, such as `gfx942` or `sm_90`. They follow the platform's.
+    #[must_use]
+    pub const fn architecture_flags(self, architecture_flags: &'static [(&'static str, &'static str)]) -> Self {
+        Self { architecture_flags, ..self }
+    }
+
     /// Leaves out `oparg/prelude.h`. As template arguments, f16 and bf16 are then `__half` and `hip_bfloat16`.
     #[must_use]
     pub const fn without_prelude(self) -> Self {
@@ -92,7 +101,9 @@ impl Kernel {
     }
 
     pub(super) fn flags_for(&self, device: &DeviceInfo) -> Vec<&'static str> {
-        self.flags.iter().filter(|(platform, _)| *platform == device.platform).map(|&(_, flag)| flag).collect()
+        let of_platform = self.flags.iter().filter(|(platform, _)| *platform == device.platform);
+        let own = self.architecture_flags.iter().filter(|(name, _)| base_architecture(name) == device.architecture);
+        of_platform.map(|&(_, flag)| flag).chain(own.map(|&(_, flag)| flag)).collect()
     }
 }
 

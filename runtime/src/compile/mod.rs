@@ -2,6 +2,7 @@
 
 pub(crate) mod bundle;
 mod code_object;
+mod cubin;
 mod cxx;
 mod dialect;
 mod disassembly;
@@ -14,13 +15,15 @@ pub(crate) mod kernel;
 pub(crate) mod owned_kernel;
 mod program;
 pub(crate) mod report;
+pub(crate) mod resources;
 mod rtc;
-mod scan;
+pub(crate) mod scan;
 pub(crate) mod signature;
 mod toolchain;
 mod toolkit;
 mod trust;
 mod unit;
+mod variables;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, RwLock};
@@ -30,10 +33,11 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::bundle::{Compiled, Identity, installed};
 use self::kernel::{Code, InstanceKey, InstanceProbe};
-use self::signature::Parameter;
+use self::resources::ClusterRule;
+use self::signature::{Member, Parameter};
 use self::toolchain::{Toolchain, compile_cached};
 use self::unit::Unit;
-use crate::driver::{Binary, Driver, Loaded, Room, Target, elf};
+use crate::driver::{Binary, Driver, Handle, Loaded, Room, Target, elf};
 use crate::{DeviceInfo, Instance, Platform, lock, trace};
 
 /// The most bytes of parameters that every platform takes.
@@ -49,11 +53,24 @@ pub(crate) struct Function {
     /// Up to the end of the last parameter: CUDA refuses tail padding.
     pub bytes: usize,
     pub early: bool,
+    pub cluster: ClusterRule,
+    /// For a kernel whose variables are set: the event after its latest launch, and whether there has been one.
+    pub turn: Mutex<Option<(Handle, bool)>>,
     device: &'static dyn Destination,
+}
+
+impl Function {
+    /// See [`signature::members`].
+    pub(crate) fn members(&self, table: &str) -> Result<Vec<Member>> {
+        signature::members(&self.loaded.binary.image, table)
+    }
 }
 
 impl Drop for Function {
     fn drop(&mut self) {
+        if let Some((event, _)) = lock(&self.turn).take() {
+            self.device.driver().destroy_event(event);
+        }
         self.device.unload_when_idle(std::mem::take(&mut self.loaded));
     }
 }
@@ -91,11 +108,7 @@ fn parameter_bytes(parameters: &[Parameter]) -> Result<usize> {
 
 /// Loads a binary that was built from source.
 fn load_typed(binary: &Binary, device: &impl Destination) -> Result<(Loaded, Vec<Parameter>)> {
-    let parameters = signature::read(&binary.image)?;
-    if device.info().platform == Platform::Amd {
-        signature::confirm(&parameters, &code_object::parameter_layout(binary)?)?;
-    }
-    load_checked(binary, parameters, device)
+    load_checked(binary, signature::read(binary, device.info().platform)?, device)
 }
 
 /// Nothing may fail after the load, since only a [`Function`] unloads its kernel.
@@ -164,8 +177,13 @@ impl Compiler {
                 }
             }
         };
-        let bytes = parameter_bytes(&parameters)?;
-        Ok(Function { name: instance.to_string(), loaded, parameters, bytes, early: instance.kernel.early, device })
+        let (name, early, cluster, turn) =
+            (instance.to_string(), instance.kernel.early, ClusterRule::Any, Mutex::default());
+        // From here on, a failure unloads the kernel.
+        let mut function = Function { name, loaded, parameters, bytes: 0, early, cluster, turn, device };
+        function.bytes = parameter_bytes(&function.parameters)?;
+        function.cluster = resources::cluster_rule(&function.loaded.binary, device.info().platform)?;
+        Ok(function)
     }
 
     /// From a bundle if one has it, or else from the compiler.

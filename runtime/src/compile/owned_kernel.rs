@@ -28,6 +28,7 @@ struct Text {
     include_folders: Vec<String>,
     headers: Vec<(String, String)>,
     flags: Vec<(Platform, String)>,
+    architecture_flags: Vec<(String, String)>,
     /// What is applied to the kernel besides.
     options: Vec<fn(Kernel) -> Kernel>,
 }
@@ -61,10 +62,12 @@ impl Definition {
         // SAFETY: the borrows go only into `kernel`, which lives beside their lenders and hands out none of them.
         let kernel = unsafe {
             let text: &Text = lenders.lend(text.clone());
-            let headers: Vec<_> = text.headers.iter().map(|(name, contents)| (&**name, &**contents)).collect();
+            let pairs = |list: &'static [(String, String)]| list.iter().map(|(name, own)| (&**name, &**own)).collect();
+            let [headers, architecture_flags]: [Vec<_>; 2] = [pairs(&text.headers), pairs(&text.architecture_flags)];
             let flags: Vec<_> = text.flags.iter().map(|(platform, flag)| (*platform, &**flag)).collect();
             let folders: Vec<_> = text.include_folders.iter().map(String::as_str).collect();
             let kernel = (text.declare)(&text.name, &text.source).include_folders(lenders.lend::<Vec<_>>(folders));
+            let kernel = kernel.architecture_flags(lenders.lend::<Vec<_>>(architecture_flags));
             kernel.headers(lenders.lend::<Vec<_>>(headers)).flags(lenders.lend::<Vec<_>>(flags))
         };
         let kernel = text.options.iter().fold(kernel, |kernel, option| option(kernel));
@@ -83,6 +86,7 @@ impl OwnedKernel {
             include_folders: Vec::new(),
             headers: Vec::new(),
             flags: Vec::new(),
+            architecture_flags: Vec::new(),
             options: Vec::new(),
         };
         Self { text: Arc::new(text), definition: Arc::default() }
@@ -109,6 +113,12 @@ impl OwnedKernel {
     #[must_use]
     pub fn flag(self, platform: Platform, flag: impl Into<String>) -> Self {
         self.edited(|text| text.flags.push((platform, flag.into())))
+    }
+
+    /// Adds a compiler flag for one architecture.
+    #[must_use]
+    pub fn architecture_flag(self, architecture: impl Into<String>, flag: impl Into<String>) -> Self {
+        self.edited(|text| text.architecture_flags.push((architecture.into(), flag.into())))
     }
 
     /// See [`Kernel::without_prelude`].

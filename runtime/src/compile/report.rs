@@ -26,7 +26,7 @@ impl Compiler {
         let unit = Unit::new(instance, device.platform, self.warp_size, &instance.kernel.flags_for(device))?;
         let toolchain = self.toolchain(&unit)?;
         let (Output { binary, log, .. }, dialect) = toolchain::compile(toolchain, &unit)?;
-        let parameters = signature::read(&binary.image)?;
+        let parameters = signature::read(&binary, device.platform)?;
         parameter_bytes(&parameters)?;
         Ok(Report {
             compiler: toolchain.describe().0,

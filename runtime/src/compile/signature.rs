@@ -5,9 +5,9 @@ use std::fmt;
 use object::{Object, ObjectSection, ObjectSymbol};
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
-use super::elf;
+use super::{Binary, code_object, cubin, elf};
+use crate::Platform;
 
-const FIELDS: usize = 8;
 const ANY_BYTES: u32 = 254;
 
 /// What a pointer points to.
@@ -17,6 +17,9 @@ pub(crate) enum Pointee {
     Of(DataType),
     /// `void` or a byte type, which takes any dtype.
     Bytes,
+    /// Its size is 0 if it is incomplete. It `holds` a dtype if all its members have that one.
+    Struct { size: usize, holds: Option<DataType> },
+    /// A struct where only a dtype will do.
     Other,
 }
 
@@ -30,6 +33,8 @@ pub(crate) struct Target {
 #[derive(Clone, Copy)]
 pub(crate) enum Type {
     Pointer(Target),
+    /// A pointer to such pointers.
+    Table(Target),
     Number(DataType),
     View {
         target: Target,
@@ -62,58 +67,104 @@ impl Parameter {
     }
 }
 
-pub(super) fn read(image: &[u8]) -> Result<Vec<Parameter>> {
-    let file = elf(image)?;
-    let table = file.symbol_by_name("oparg_signature").and_then(|symbol| {
-        let section = file.section_by_index(symbol.section_index()?).ok()?;
-        // A cubin's symbols count from their section, whose own address is then zero.
-        section
-            .data()
-            .ok()?
-            .get(symbol.address().checked_sub(section.address())? as usize..)?
-            .get(..symbol.size() as usize)
-    });
-    let table =
-        table.ok_or_else(|| Error::new(ErrorKind::Compile, "the compiled kernel lacks its table of parameters"))?;
-    let mut end: usize = 0;
-    // The first row only keeps the table from being empty or all zeros.
-    let parameters = table.chunks_exact(4 * FIELDS).skip(1).map(|row| {
-        let [form, size, alignment, code, constant, pointee_alignment, count, index] =
-            bytemuck::pod_read_unaligned::<[u32; FIELDS]>(row);
-        let dtype = |code: u32| DataType::ALL.get(code as usize).copied();
-        let pointee = dtype(code).map_or(if code == ANY_BYTES { Pointee::Bytes } else { Pointee::Other }, Pointee::Of);
-        let target = Target { pointee, constant: constant != 0, alignment: pointee_alignment as usize };
-        let ty = match (form, dtype(code), dtype(index)) {
-            (1, ..) => Type::Pointer(target),
-            (2, Some(dtype), _) => Type::Number(dtype),
-            (3, _, Some(index)) => Type::View { target, rank: count as usize, index },
-            (4, ..) => Type::TensorList { target, capacity: count as usize },
-            (5, Some(element), _) => Type::Array { element, capacity: count as usize },
-            _ => Type::Struct,
-        };
-        let offset = end.next_multiple_of(alignment as usize);
-        end = offset + size as usize;
-        if alignment > 16 {
-            return Err(Error::new(
-                ErrorKind::InvalidLaunch,
-                format!("a parameter is aligned to {alignment} bytes, over the limit of 16"),
-            ));
-        }
-        Ok(Parameter { offset, size: size as usize, ty })
-    });
-    parameters.collect()
+/// A field of a struct, or a variable or a part of one.
+#[derive(Clone, Copy)]
+pub(crate) struct Member {
+    /// It, or if it is an array its first element. The offset is within the struct or the variable.
+    pub element: Parameter,
+    /// All the elements of an array of any rank; 0 for what is no array.
+    pub count: usize,
+    /// An array's first dim.
+    pub outermost: usize,
+    pub constant: bool,
 }
 
-/// Checks our packing against the offsets and sizes that the binary itself states.
-pub(super) fn confirm(parameters: &[Parameter], stated: &[(usize, usize)]) -> Result<()> {
-    let packed: Vec<_> = parameters.iter().map(|parameter| (parameter.offset, parameter.size)).collect();
-    if packed == stated {
-        return Ok(());
+impl Member {
+    pub(crate) fn size(&self) -> usize {
+        self.element.size * self.count.max(1)
     }
-    Err(Error::new(
-        ErrorKind::Compile,
-        format!("the binary puts its parameters at {stated:?} (offset, size), not at {packed:?}"),
-    ))
+}
+
+/// The rows of a table in a binary.
+fn table<const COLUMNS: usize>(image: &[u8], name: &str) -> Result<Vec<[u32; COLUMNS]>> {
+    let file = elf(image)?;
+    let bytes = file.symbol_by_name(name).and_then(|symbol| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        // A cubin's symbols count from their section, whose own address is then zero.
+        let start = symbol.address().checked_sub(section.address())? as usize;
+        section.data().ok()?.get(start..)?.get(..symbol.size() as usize)
+    });
+    let bytes =
+        bytes.ok_or_else(|| Error::new(ErrorKind::Compile, "the compiled kernel lacks its table of parameters"))?;
+    Ok(bytes.chunks_exact(4 * COLUMNS).map(bytemuck::pod_read_unaligned).collect())
+}
+
+/// Reads a `Row` of `oparg/signature.h`.
+fn parameter_at(offset: usize, row: [u32; 8]) -> Parameter {
+    let [form, size, _, code, constant, pointee_alignment, count, index] = row;
+    let (count, dtype) = (count as usize, |code: u32| DataType::ALL.get(code as usize).copied());
+    let pointee = match dtype(code) {
+        Some(dtype) => Pointee::Of(dtype),
+        None if code == ANY_BYTES => Pointee::Bytes,
+        None if matches!(form, 1 | 6) => Pointee::Struct { size: count, holds: dtype(index) },
+        None => Pointee::Other,
+    };
+    let target = Target { pointee, constant: constant != 0, alignment: pointee_alignment as usize };
+    let ty = match (form, dtype(code), dtype(index)) {
+        (1, ..) => Type::Pointer(target),
+        (2, Some(dtype), _) => Type::Number(dtype),
+        (3, _, Some(index)) => Type::View { target, rank: count, index },
+        (4, ..) => Type::TensorList { target, capacity: count },
+        (5, Some(element), _) => Type::Array { element, capacity: count },
+        (6, ..) => Type::Table(target),
+        _ => Type::Struct,
+    };
+    Parameter { offset, size: size as usize, ty }
+}
+
+/// The parameters of a kernel that was built from source.
+pub(crate) fn read(binary: &Binary, platform: Platform) -> Result<Vec<Parameter>> {
+    let (mut parameters, mut end, mut widest) = (Vec::new(), 0usize, 1);
+    // The first row only keeps the table from being empty or all zeros.
+    for row in table::<8>(&binary.image, "oparg_signature")?.into_iter().skip(1) {
+        let alignment = (row[2] as usize).max(1);
+        let parameter = parameter_at(end.next_multiple_of(alignment), row);
+        (end, widest) = (parameter.offset + parameter.size, widest.max(alignment));
+        parameters.push(parameter);
+    }
+    // A GPU aligns a parameter by its address, and the first parameter's may be a multiple of no more than 16.
+    let may_move = widest > 16;
+    let stated = match platform {
+        Platform::Amd => code_object::parameter_layout(binary)?,
+        Platform::Nvidia if may_move => cubin::parameter_layout(binary)?,
+        _ => return Ok(parameters),
+    };
+    if may_move {
+        parameters.iter_mut().zip(&stated).for_each(|(parameter, &(offset, _))| parameter.offset = offset);
+    }
+    let packed: Vec<_> = parameters.iter().map(|parameter| (parameter.offset, parameter.size)).collect();
+    if packed != stated {
+        let message = format!("the binary puts its parameters at {stated:?} (offset, size), not at {packed:?}");
+        return Err(Error::new(ErrorKind::Compile, message));
+    }
+    Ok(parameters)
+}
+
+/// The table `oparg_fields` or `oparg_variables`.
+pub(crate) fn members(image: &[u8], name: &str) -> Result<Vec<Member>> {
+    let member = |[offset, count, outermost, constant, row @ ..]: [u32; 12]| Member {
+        element: parameter_at(offset as usize, row),
+        count: count as usize,
+        outermost: outermost as usize,
+        constant: constant != 0,
+    };
+    Ok(table(image, name)?.into_iter().map(member).collect())
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.count == 0 { self.element.fmt(f) } else { write!(f, "an array of {} × {}", self.count, self.element) }
+    }
 }
 
 impl fmt::Display for Target {
@@ -121,7 +172,8 @@ impl fmt::Display for Target {
         let pointee = match self.pointee {
             Pointee::Of(dtype) => dtype.name(),
             Pointee::Bytes => "void",
-            Pointee::Other => "struct",
+            Pointee::Struct { holds: Some(dtype), .. } => &format!("struct of {dtype}"),
+            Pointee::Struct { .. } | Pointee::Other => "struct",
         };
         write!(f, "{}{pointee}", if self.constant { "const " } else { "" })
     }
@@ -131,6 +183,7 @@ impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ty {
             Type::Pointer(target) => write!(f, "{target}*"),
+            Type::Table(target) => write!(f, "{target}**"),
             Type::Number(dtype) => write!(f, "{dtype}"),
             Type::View { target, rank, index } => write!(f, "View<{target}, {rank}, {index}>"),
             Type::TensorList { target, capacity } => write!(f, "TensorList<{target}, {capacity}>"),

@@ -4,11 +4,13 @@ use std::ffi::{CStr, CString, c_int};
 use std::ptr::null;
 
 use oparg_tensor::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
 
 use super::table::{
-    self, Common, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly, CudaParameters, Graphs, HipOnly, Status,
+    self, Common, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly, CudaParameters, Graphs, HipCooperative, HipOnly,
+    Status,
 };
-use super::{Binary, Direction, Driver, Handle, Launch, Loaded};
+use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Team};
 
 pub(crate) struct Gpu {
     pub(super) calls: Common,
@@ -19,7 +21,7 @@ pub(crate) struct Gpu {
 }
 
 pub(super) enum Vendor {
-    Amd { calls: HipOnly, ordinal: c_int },
+    Amd { calls: HipOnly, cooperative: Option<HipCooperative>, ordinal: c_int },
     Nvidia { calls: CudaOnly, parameters: Option<CudaParameters>, context: Handle, launches_early: bool },
 }
 
@@ -98,7 +100,7 @@ impl Gpu {
         // SAFETY: the pointers are to locals, and the ordinal and context are this device's.
         let previous = unsafe {
             match &self.vendor {
-                Vendor::Amd { calls, ordinal } => {
+                Vendor::Amd { calls, ordinal, .. } => {
                     let mut current = 0;
                     self.check("get the current device", (calls.get_device)(&mut current))?;
                     if current != *ordinal {
@@ -312,8 +314,8 @@ impl Driver for Gpu {
     }
 
     fn load(&self, binary: &Binary) -> Result<Loaded> {
-        let mut loaded = Loaded { image: binary.image.clone(), ..Loaded::default() };
-        let image = loaded.image.as_ptr();
+        let mut loaded = Loaded { binary: binary.clone(), ..Loaded::default() };
+        let image = loaded.binary.image.as_ptr();
         // SAFETY: the image was parsed as a whole ELF file.
         loaded.module = self.get("load a kernel", |calls, out| unsafe { (calls.module_load)(out, image) })?;
         // SAFETY: nothing else has seen the module.
@@ -355,6 +357,40 @@ impl Driver for Gpu {
                     ),
                 }
             })
+        })
+    }
+
+    unsafe fn launch_team(
+        &self,
+        launch: &Launch,
+        team: Team,
+        parameters: &[u8],
+        offsets: &[usize],
+        stream: Handle,
+    ) -> Result<()> {
+        // HIP takes no packed buffer for these.
+        let pointers: SmallVec<[_; 64]> = offsets.iter().map(|&offset| parameters[offset..].as_ptr()).collect();
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_together(launch, team, &pointers, stream) }
+    }
+
+    fn resident_blocks(&self, launch: &Launch, cluster: Option<[u32; 3]>, multiprocessors: usize) -> Result<usize> {
+        if let (Some(cluster), Vendor::Nvidia { calls, .. }) = (cluster, &self.vendor) {
+            return self.resident_in_clusters(calls, launch, cluster);
+        }
+        let threads = launch.block.iter().product::<u32>() as c_int;
+        // SAFETY: the function is loaded, and `out` is a local.
+        let blocks: c_int = self.get("work out a kernel's occupancy", |calls, out| unsafe {
+            (calls.occupancy)(out, launch.function, threads, launch.shared as usize)
+        })?;
+        Ok(blocks as usize * multiprocessors)
+    }
+
+    fn variable(&self, kernel: &Loaded, symbol: &str) -> Result<u64> {
+        let name = CString::new(symbol).map_err(|_| Error::invalid("a variable's name cannot hold a NUL"))?;
+        // SAFETY: the module is loaded, the name ends in NUL, and the pointers are to locals.
+        self.get(&format!("find the variable {symbol}"), |calls, out| unsafe {
+            (calls.module_variable)(out, &mut 0, kernel.module, name.as_ptr())
         })
     }
 

@@ -22,7 +22,7 @@ pub(super) fn symbol(name: &str) -> Option<NonNull<c_void>> {
         hipModuleLoadData hipModuleUnload hipModuleGetFunction hipFuncGetAttribute hipModuleLaunchKernel
         hipStreamBeginCapture hipStreamEndCapture hipStreamGetCaptureInfo_v2 hipGraphInstantiateWithFlags
         hipGraphExecKernelNodeSetParams hipGraphLaunch hipGraphDestroy hipGraphExecDestroy
-        hipThreadExchangeStreamCaptureMode
+        hipThreadExchangeStreamCaptureMode hipModuleGetGlobal hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
     }
 }
 

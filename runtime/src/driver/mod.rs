@@ -10,12 +10,14 @@ mod linked;
 pub(crate) mod null;
 pub(crate) mod open;
 mod table;
+mod teams;
+pub(crate) mod tensor_map;
 
 use object::read::elf::ElfFile64;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-pub(crate) use self::info::Target;
-pub use self::info::{DeviceInfo, Platform};
+pub use self::info::{Capability, DeviceInfo, Platform};
+pub(crate) use self::info::{Target, base_architecture};
 
 /// What a driver gives when it opens a device.
 pub(crate) struct Opened {
@@ -27,7 +29,7 @@ pub(crate) struct Opened {
 }
 
 /// An ELF image, and the symbol of the kernel in it.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Binary {
     pub symbol: String,
     pub image: Vec<u8>,
@@ -49,7 +51,7 @@ pub(crate) struct Loaded {
     pub handle: Handle,
     module: Handle,
     /// HIP may read the image again when the kernel is first used, so it lives as long as the module.
-    image: Vec<u8>,
+    pub binary: Binary,
     pub max_threads: usize,
     pub static_shared: usize,
 }
@@ -63,6 +65,15 @@ pub(crate) struct Launch {
     pub shared: u32,
     /// Whether the kernel waits for earlier ones itself, so that it may start before they end.
     pub early: bool,
+}
+
+/// Which blocks of a launch must run at the same time.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Team {
+    /// All of them.
+    pub cooperative: bool,
+    /// Those of each box of this size.
+    pub cluster: Option<[u32; 3]>,
 }
 
 #[derive(Clone, Copy)]
@@ -110,6 +121,20 @@ pub(crate) trait Driver: Send + Sync {
     /// # Safety
     /// `parameters` is 16-byte aligned and fits the kernel, which touches only valid memory.
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()>;
+    /// # Safety
+    /// As for [`Driver::launch`]. `offsets` has that of each parameter, and the device can hold the team at once.
+    unsafe fn launch_team(
+        &self,
+        launch: &Launch,
+        team: Team,
+        parameters: &[u8],
+        offsets: &[usize],
+        stream: Handle,
+    ) -> Result<()>;
+    /// How many of the launch's blocks, in such clusters, a device of so many multiprocessors can run at once.
+    fn resident_blocks(&self, launch: &Launch, cluster: Option<[u32; 3]>, multiprocessors: usize) -> Result<usize>;
+    /// The address of the variable that has this symbol in a kernel's binary.
+    fn variable(&self, kernel: &Loaded, symbol: &str) -> Result<u64>;
     /// Runs `work` where it may call a vendor library or, on the host, touch tensors.
     fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 

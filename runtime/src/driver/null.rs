@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use oparg_tensor::Result;
 
 use super::gpu::{Gpu, Vendor};
+use super::info::{base_architecture, max_cluster_blocks};
 use super::table::{self, Common, HipOnly, Status};
 use super::{Driver, Handle, Target, host};
 use crate::{DeviceInfo, Platform};
@@ -35,11 +36,18 @@ extern "C" fn function_attribute(out: &mut c_int, which: c_int, _: Handle) -> St
     0
 }
 
+/// As many blocks as any GPU has threads for, so that no launch is refused here that a real device would take.
+extern "C" fn occupancy(out: &mut c_int, _: Handle, threads: c_int) -> Status {
+    *out = 2560 / threads;
+    0
+}
+
 fn resolve(name: &str) -> Option<NonNull<c_void>> {
     NonNull::new(match name {
         "hipMalloc" => allocate as *mut c_void,
         "hipHostMalloc" => allocate_mapped as *mut c_void,
         "hipFuncGetAttribute" => function_attribute as *mut c_void,
+        "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor" => occupancy as *mut c_void,
         _ => succeed as *mut c_void,
     })
 }
@@ -53,21 +61,26 @@ pub(crate) fn open(architecture: Option<&str>) -> Result<super::Opened> {
 pub(crate) fn describe(architecture: Option<&str>) -> (DeviceInfo, Target) {
     let (platform, target, warp_size) = match architecture {
         None => (Platform::Host, Target::Host, 32),
-        Some(name) if name.starts_with("sm_") => {
-            (Platform::Nvidia, Target::Nvidia { architecture: name.into(), cuda_major: u32::MAX }, 32)
-        }
+        Some(name) if name.starts_with("sm_") => (Platform::Nvidia, Target::nvidia(name, u32::MAX), 32),
         Some(name) => (Platform::Amd, Target::Amd(name.into()), if name.starts_with("gfx9") { 64 } else { 32 }),
     };
     let mut info = host::info(warp_size);
     (info.model, info.platform) = ("a driver that does nothing".into(), platform);
-    info.architecture = architecture.map_or(info.architecture, Into::into);
+    if let Some(name) = architecture {
+        info.architecture = base_architecture(name).into();
+        info.max_cluster_blocks = max_cluster_blocks(name);
+    }
     (info, target)
 }
 
 pub(crate) fn driver(info: &DeviceInfo) -> Result<Box<dyn Driver>> {
     // SAFETY: in the C ABIs that we run on, a function may ignore trailing arguments.
     let (calls, hip) = unsafe { (Common::load(&resolve, table::HIP)?, HipOnly::load(&resolve, 0)?) };
-    let gpu =
-        Gpu { calls, vendor: Vendor::Amd { calls: hip, ordinal: 0 }, graphs: None, max_shared: info.max_shared_memory };
+    let gpu = Gpu {
+        calls,
+        vendor: Vendor::Amd { calls: hip, cooperative: None, ordinal: 0 },
+        graphs: None,
+        max_shared: info.max_shared_memory,
+    };
     Ok(Box::new(gpu))
 }

@@ -5,8 +5,11 @@ use std::ffi::{CStr, c_int};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::gpu::{Gpu, Vendor};
+use super::info::max_cluster_blocks;
 use super::library::{self, Resolver, Search};
-use super::table::{self, Common, CudaOnly, CudaParameters, Graphs, HipOnly, HipProperties, HipPropertyBytes};
+use super::table::{
+    self, Common, CudaOnly, CudaParameters, Graphs, HipCooperative, HipOnly, HipProperties, HipPropertyBytes,
+};
 use super::{Handle, Opened, Target};
 use crate::environment::switch;
 use crate::{DeviceInfo, Platform};
@@ -46,7 +49,9 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
             (HipProperties::load(&resolve, layout)?, layout),
         )
     };
-    let mut gpu = Gpu { calls, vendor: Vendor::Amd { calls: hip, ordinal }, graphs, max_shared: 0 };
+    // SAFETY: as above.
+    let cooperative = unsafe { HipCooperative::load(&resolve, 0) }.ok();
+    let mut gpu = Gpu { calls, vendor: Vendor::Amd { calls: hip, cooperative, ordinal }, graphs, max_shared: 0 };
     let device = find_device(&gpu, ordinal, "AMD")?;
 
     let mut bytes = HipPropertyBytes([0; _]);
@@ -88,7 +93,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
         }
     }
     gpu.check("create a context", status)?;
-    let target = Target::Nvidia { architecture: info.architecture.clone(), cuda_major: version as u32 / 1000 };
+    let target = Target::nvidia(&info.architecture, version as u32 / 1000);
     Ok(Opened { info, driver: Box::new(gpu), target, toolkit: Some(library::CUDA) })
 }
 
@@ -137,6 +142,9 @@ fn describe(gpu: &mut Gpu, device: c_int, platform: Platform, architecture: Stri
     let info = DeviceInfo {
         model: text(&name),
         platform,
+        max_cluster_blocks: max_cluster_blocks(&architecture),
+        launches_cooperatively: one(table::COOPERATIVE_LAUNCH)? != 0
+            && !matches!(gpu.vendor, Vendor::Amd { cooperative: None, .. }),
         architecture,
         warp_size: one(table::WARP_SIZE)?,
         multiprocessors: one(table::MULTIPROCESSORS)?,

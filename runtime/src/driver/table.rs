@@ -43,6 +43,10 @@ function_table! {
         module_load ["hipModuleLoadData", "cuModuleLoadData"] (*mut Handle, *const u8) -> Status;
         module_unload ["hipModuleUnload", "cuModuleUnload"] (Handle) -> Status;
         module_function ["hipModuleGetFunction", "cuModuleGetFunction"] (*mut Handle, Handle, *const c_char) -> Status;
+        module_variable ["hipModuleGetGlobal", "cuModuleGetGlobal_v2"]
+            (*mut u64, *mut usize, Handle, *const c_char) -> Status;
+        occupancy ["hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", "cuOccupancyMaxActiveBlocksPerMultiprocessor"]
+            (*mut c_int, Handle, c_int, usize) -> Status;
         function_attribute ["hipFuncGetAttribute", "cuFuncGetAttribute"] (*mut c_int, c_int, Handle) -> Status;
         launch ["hipModuleLaunchKernel", "cuLaunchKernel"]
             (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const c_void, *const usize)
@@ -77,6 +81,14 @@ function_table! {
 }
 
 function_table! {
+    /// ROCm 5.2 lacks it.
+    HipCooperative {
+        launch ["hipModuleLaunchCooperativeKernel"]
+            (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const u8) -> Status;
+    }
+}
+
+function_table! {
     /// `hipDeviceProp_t` changed in ROCm 6, and the call's symbol with it.
     HipProperties {
         get ["hipGetDevicePropertiesR0600", "hipGetDeviceProperties"] (*mut HipPropertyBytes, c_int) -> Status;
@@ -98,6 +110,11 @@ function_table! {
         get_context ["cuCtxGetCurrent"] (*mut Handle) -> Status;
         set_context ["cuCtxSetCurrent"] (Handle) -> Status;
         set_function_attribute ["cuFuncSetAttribute"] (Handle, c_int, c_int) -> Status;
+        resident_clusters ["cuOccupancyMaxActiveClusters"] (*mut c_int, Handle, *const CudaLaunchConfig) -> Status;
+        record_event_with ["cuEventRecordWithFlags"] (Handle, Handle, c_uint) -> Status;
+        encode_tensor_map ["cuTensorMapEncodeTiled"]
+            (*mut CudaTensorMap, c_int, u32, u64, *const u64, *const u64, *const u32, *const u32, c_int, c_int, c_int, c_int)
+            -> Status;
         launch_with ["cuLaunchKernelEx"] (*const CudaLaunchConfig, Handle, *const c_void, *const usize) -> Status;
     }
 }
@@ -128,6 +145,7 @@ pub(crate) const LAUNCH_END: [usize; 2] = [3, 0];
 pub(crate) const WARP_SIZE: [c_int; 2] = [87, 10];
 pub(crate) const MULTIPROCESSORS: [c_int; 2] = [63, 16];
 pub(crate) const MAX_THREADS: [c_int; 2] = [56, 1];
+pub(crate) const COOPERATIVE_LAUNCH: [c_int; 2] = [10, 95];
 /// On NVIDIA, the most that a kernel can opt in to.
 pub(crate) const MAX_SHARED: [c_int; 2] = [74, 97];
 pub(crate) const MAX_BLOCK: [[c_int; 3]; 2] = [[26, 27, 28], [2, 3, 4]];
@@ -135,6 +153,11 @@ pub(crate) const MAX_GRID: [[c_int; 3]; 2] = [[29, 30, 31], [5, 6, 7]];
 
 pub(crate) const CUDA_COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 pub(crate) const CUDA_FUNCTION_MAX_DYNAMIC_SHARED: c_int = 8;
+pub(crate) const CUDA_FUNCTION_ALLOW_LARGE_CLUSTERS: c_int = 14;
+/// Makes a captured wait or record a node of its own, which acts on the event at each replay.
+pub(crate) const CUDA_EVENT_EXTERNAL: c_uint = 1;
+pub(crate) const CUDA_LAUNCH_COOPERATIVE: c_int = 2;
+pub(crate) const CUDA_LAUNCH_CLUSTER: c_int = 4;
 pub(crate) const CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION: c_int = 6;
 
 #[repr(C)]
@@ -172,6 +195,9 @@ pub(crate) struct CudaLaunchAttribute {
     pub id: c_int,
     pub value: [u64; 8],
 }
+
+#[repr(C, align(128))]
+pub(crate) struct CudaTensorMap(pub [u8; 128]);
 
 #[cfg(test)]
 mod tests;

@@ -25,6 +25,7 @@ struct Scope {
     name: Cow<'static, str>,
 }
 
+#[derive(Clone, Copy)]
 struct Use {
     label: Label,
     group: Group,
@@ -79,6 +80,11 @@ impl Annotations {
     pub(crate) fn add_use(&mut self, tensor: &TensorRef, group: Group) {
         let shape = self.keep(tensor);
         self.uses.push(Use { label: origin(tensor).label, group, shape });
+    }
+
+    /// Adds an earlier use again, for a step whose uses other steps have come between.
+    pub(crate) fn repeat_use(&mut self, index: u32) {
+        self.uses.push(self.uses[index as usize]);
     }
 
     pub(crate) fn add_scope(&mut self, parent: Option<u32>, name: Cow<'static, str>) -> Option<u32> {
@@ -143,6 +149,7 @@ impl Step {
     pub(crate) fn name(&self) -> &str {
         match &self.action {
             Action::Launch(_, function) => &function.name,
+            Action::Coordinated(own) => &own.function.name,
             Action::Library(library) => library.name,
         }
     }
@@ -150,6 +157,7 @@ impl Step {
     pub(crate) fn parameters(&self) -> Vec<Parameter> {
         match &self.action {
             Action::Launch(_, function) => function.parameters.clone(),
+            Action::Coordinated(own) => own.function.parameters.clone(),
             Action::Library(library) => library.parameters().collect(),
         }
     }
@@ -163,8 +171,16 @@ impl Step {
 
 impl fmt::Debug for Step {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Action::Launch(launch, _) = &self.action else { return write!(f, "library call `{}`", self.name()) };
+        let Some(launch) = self.action.launch() else { return write!(f, "library call `{}`", self.name()) };
         write!(f, "kernel `{}` on grid {:?}, block {:?}", self.name(), launch.grid, launch.block)?;
+        if let Action::Coordinated(own) = &self.action {
+            if own.team.cooperative {
+                f.write_str(", cooperative")?;
+            }
+            if let Some(cluster) = own.team.cluster {
+                write!(f, ", in clusters of {cluster:?}")?;
+            }
+        }
         if launch.shared == 0 { Ok(()) } else { write!(f, ", with {} bytes of shared memory", launch.shared) }
     }
 }

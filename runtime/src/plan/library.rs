@@ -29,7 +29,6 @@ impl Library {
         self.dtypes.iter().enumerate().map(|(index, &dtype)| parameter(index, dtype))
     }
 
-    #[inline(never)]
     pub(super) fn call(&self, device: Device, arguments: &[u8], stream: Handle) -> Result<()> {
         let call = LibraryCall { dtypes: &self.dtypes, arguments: arguments.as_chunks().0, stream };
         device.driver().enter(&mut || (self.callback)(&call))

@@ -2,6 +2,7 @@
 
 pub(crate) mod annotations;
 pub(crate) mod bindings;
+pub(crate) mod coordinated;
 pub(crate) mod library;
 pub(crate) mod overlap;
 pub(crate) mod view_index;
@@ -15,9 +16,10 @@ use smallvec::SmallVec;
 
 use self::annotations::{Annotations, Shape};
 use self::bindings::Bindings;
-use crate::Device;
+use self::coordinated::Coordinated;
 use crate::compile::{Function, MAX_PARAMETER_BYTES};
 use crate::driver::{Handle, Launch};
+use crate::{Device, Platform};
 
 pub(crate) struct Plan {
     /// The outermost op's.
@@ -47,7 +49,40 @@ pub(crate) struct Step {
 
 pub(crate) enum Action {
     Launch(Launch, Arc<Function>),
+    Coordinated(Box<Coordinated>),
     Library(Box<library::Library>),
+}
+
+impl Action {
+    /// Its kernel's launch, unless it is a library call.
+    #[inline]
+    pub(crate) fn launch(&self) -> Option<&Launch> {
+        match self {
+            Self::Launch(launch, _) => Some(launch),
+            Self::Coordinated(coordinated) => Some(&coordinated.launch),
+            Self::Library(_) => None,
+        }
+    }
+
+    /// Whether a driver graph can hold it. Turns at a kernel's variables are taken on the host, and HIP does not
+    /// promise to capture a cooperative launch.
+    pub(crate) fn fits_in_graph(&self, platform: Platform) -> bool {
+        !matches!(self, Self::Coordinated(own) if !own.copies.is_empty() || platform == Platform::Amd)
+    }
+
+    /// For any but a plain launch, which the caller handles itself.
+    ///
+    /// # Safety
+    /// As for [`Plan::launch_step`].
+    #[inline(never)]
+    unsafe fn run_other(&self, device: Device, arguments: &[u8], stream: Handle) -> Result<()> {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Coordinated(coordinated) => unsafe { coordinated.run(device, arguments, stream) },
+            Self::Library(library) => library.call(device, arguments, stream),
+            Self::Launch(..) => unreachable!("the caller launches it"),
+        }
+    }
 }
 
 /// A value to write into an argument buffer on each call.
@@ -200,7 +235,8 @@ impl Plan {
         let launched = match &step.action {
             // SAFETY: the planner vouched for the kernel on any call with this key.
             Action::Launch(launch, _) => unsafe { self.device.driver().launch(launch, arguments, stream) },
-            Action::Library(library) => library.call(self.device, arguments, stream),
+            // SAFETY: the caller's promise.
+            other => unsafe { other.run_other(self.device, arguments, stream) },
         };
         launched.map_err(|error| self.in_step(step, error))
     }

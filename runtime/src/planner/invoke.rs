@@ -2,7 +2,7 @@
 
 use oparg_core::internal::{StandIns, Value, entries, from_value, value};
 use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
-use oparg_tensor::internal::{Label, Origin, origin, tensor_ref};
+use oparg_tensor::internal::{Label, Origin, Waived, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
@@ -142,7 +142,8 @@ impl Planner {
                     end: start + tensor.dtype().bytes(tensor.span()) as u64,
                     storage: None,
                 });
-                args.tensors.push(tensor_ref(*tensor.geometry(), Origin { writable: is_written(group), label, ..own }));
+                let inner = Origin { writable: is_written(group), label, waived: Waived::default(), ..own };
+                args.tensors.push(tensor_ref(*tensor.geometry(), inner));
                 args.first_written += usize::from(!is_written(group));
                 Ok(())
             };

@@ -3,29 +3,26 @@
 mod args;
 mod copy;
 pub(crate) mod declare;
-mod grid;
 mod invoke;
 mod launch;
-mod library;
 pub(crate) mod memory_order;
 mod op;
 pub(crate) mod op_text;
 mod outputs;
 pub(crate) mod param;
-mod parameters;
 mod workspace;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use oparg_tensor::internal::{Label, Origin, origin, scalar_origin, scalar_ref, tensor_ref};
+use oparg_tensor::internal::{Label, Origin, Waived, origin, scalar_origin, scalar_ref, tensor_ref};
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
 pub use self::args::{PlanArgs, planned_group};
 pub(crate) use self::copy::COPY;
-pub use self::grid::Grid;
 pub(crate) use self::invoke::OutermostCall;
+pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables};
 pub(crate) use self::op::Closure;
 pub use self::op::Op;
 use self::outputs::Frame;
@@ -52,6 +49,7 @@ pub struct Planner {
     temporaries: Vec<Temporary>,
     /// For each scalar, the input that it came from.
     scalar_names: SmallVec<[&'static str; 4]>,
+    scalar_dtypes: SmallVec<[DataType; 16]>,
     derived: Vec<Derived>,
     steps: Vec<Step>,
     given_slots: usize,
@@ -83,6 +81,7 @@ impl Planner {
             next_address: 0,
             temporaries: Vec::new(),
             scalar_names: SmallVec::new(),
+            scalar_dtypes: SmallVec::new(),
             derived: Vec::new(),
             steps: Vec::with_capacity(1),
             given_slots: tensors,
@@ -148,7 +147,10 @@ impl Planner {
         self.bases.push(Base { place, address: self.next_address });
         self.next_address =
             self.next_address.saturating_add(geometry.dtype().bytes(geometry.span()) as u64).min(u64::MAX >> 1);
-        tensor_ref(geometry, Origin { plan: self.id, base, offset: 0, aligned, writable, label })
+        tensor_ref(
+            geometry,
+            Origin { plan: self.id, base, offset: 0, aligned, writable, label, waived: Waived::default() },
+        )
     }
 
     fn base(&self, tensor: &TensorRef) -> Result<&Base> {
@@ -166,6 +168,7 @@ impl Planner {
 
     fn add_scalar_input(&mut self, dtype: DataType, name: &'static str) -> ScalarRef {
         self.scalar_names.push(name);
+        self.scalar_dtypes.push(dtype);
         scalar_ref(self.id, self.scalar_names.len() as u32 - 1, dtype)
     }
 
@@ -183,6 +186,7 @@ impl Planner {
             self.steps.truncate(steps);
             self.derived.truncate(derived);
             self.scalar_names.truncate(scalars);
+            self.scalar_dtypes.truncate(scalars);
             for temporary in &mut self.temporaries {
                 temporary.steps = temporary.steps.filter(|&(first, _)| first < steps);
             }

@@ -18,7 +18,7 @@ use super::KeyedPlan;
 use crate::driver::Direction;
 use crate::environment::{switch, variable};
 use crate::plan::bindings::Bindings;
-use crate::plan::{Action, Buffer, Site};
+use crate::plan::{Buffer, Site};
 use crate::trace::{self, Trace};
 use crate::{Device, Op, Platform, Stream};
 
@@ -105,8 +105,8 @@ pub(crate) unsafe fn launch(plan: &KeyedPlan, bindings: &Bindings, site: Site, s
         unsafe {
             file.iter_mut().try_for_each(|file| file.add(&execution, false)).map_err(in_step)?;
             let is_fatal = checks && device.info().platform == Platform::Host;
-            let notice = (is_fatal && matches!(step.action, Action::Launch(..)))
-                .then(|| crash::Notice::post(&plan.step_in_brief(index)));
+            let notice =
+                (is_fatal && step.action.launch().is_some()).then(|| crash::Notice::post(&plan.step_in_brief(index)));
             execution.launch_step(index, timing.as_mut())?;
             drop(notice);
             let checked =

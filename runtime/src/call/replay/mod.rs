@@ -53,7 +53,8 @@ struct Replay {
 }
 
 impl Replay {
-    /// `None` if the device does not use graphs, there is nothing to launch, or each step is to be watched.
+    /// `None` if the device does not use graphs, there is nothing to launch, each step is to be watched, or one does
+    /// not fit in a graph.
     ///
     /// # Safety
     /// Each call's bindings have its plan's key and cover all its slots.
@@ -63,7 +64,8 @@ impl Replay {
         else {
             return Ok(None);
         };
-        if debug::settings()?.watch_steps() {
+        let mut steps = calls.clone().flat_map(|(plan, ..)| &plan.steps);
+        if debug::settings()?.watch_steps() || !steps.all(|step| step.action.fits_in_graph(device.info().platform)) {
             return Ok(None);
         }
         let (mut nodes, mut buffer) = (Vec::new(), Buffer::new());
@@ -81,7 +83,7 @@ impl Replay {
                             _ => plan.launch_step(step, arguments, capture.stream),
                         }
                     }?;
-                    let kernel = matches!(step.action, Action::Launch(..)).then(|| capture.last_node()).transpose()?;
+                    let kernel = step.action.launch().map(|_| capture.last_node()).transpose()?;
                     nodes.push(Node { kernel, arguments: arguments.into() });
                 }
             }
@@ -104,7 +106,7 @@ impl Replay {
                 if *arguments == *node.arguments {
                     continue;
                 }
-                let (Action::Launch(launch, _), Some(kernel)) = (&step.action, node.kernel) else { return Ok(false) };
+                let (Some(launch), Some(kernel)) = (step.action.launch(), node.kernel) else { return Ok(false) };
                 // SAFETY: the node was captured from this step.
                 unsafe { self.graph.set_kernel(current, kernel, launch, arguments) }?;
                 node.arguments.copy_from_slice(arguments);

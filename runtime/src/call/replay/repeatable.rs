@@ -9,9 +9,9 @@ use super::{Replay, mark_rebound};
 use crate::call;
 use crate::call::key::{TensorKey, is_stranger};
 use crate::device::stream::Role;
+use crate::plan::Site;
 use crate::plan::bindings::BoundTensor;
 use crate::plan::overlap::Relation;
-use crate::plan::{Action, Site};
 use crate::{Executor, OwnedOp, Stream, Workspace};
 
 /// An executor whose tensors and scalar inputs can be replaced by others with the same key.
@@ -53,8 +53,7 @@ impl Executor {
         };
         let places = plan.key.arguments().map(place).collect();
         // A library call cannot be patched, and capturing again would make `execute` slow.
-        let patchable =
-            plan.omitted.is_empty() && plan.steps.iter().all(|step| matches!(step.action, Action::Launch(..)));
+        let patchable = plan.omitted.is_empty() && plan.steps.iter().all(|step| step.action.launch().is_some());
         let calls = [(plan, &*self.bindings, Site::default())].into_iter().filter(|_| patchable);
         // SAFETY: the bindings are this plan's, and nothing is omitted.
         let replay =

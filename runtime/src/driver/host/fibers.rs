@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use corosensei::stack::DefaultStack;
+use corosensei::stack::{DefaultStack, Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use super::module::{Dims, RunThread};
+use super::module::{Dims, Module};
 
-const STACK_BYTES: usize = 256 << 10;
+pub(super) const STACK_BYTES: usize = 256 << 10;
 /// Each core keeps up to 1,024 stacks of two memory mappings, and Linux allows a process 65,530.
 pub(super) const MAX_CORES: usize = 16;
 
@@ -42,11 +42,43 @@ enum State {
     Done,
 }
 
+/// Who a barrier waits for beyond its block. A kernel gives it in place of a lane.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Cluster = 1,
+    Grid = 2,
+}
+
+pub(super) enum FiberStack {
+    Guarded(DefaultStack),
+    /// The top of [`STACK_BYTES`] bytes of memory that someone else owns.
+    Lent(StackPointer),
+}
+
+// SAFETY: a guarded stack is passed on, and whoever lends one promises that it is aligned and unused.
+unsafe impl Stack for FiberStack {
+    fn base(&self) -> StackPointer {
+        match self {
+            Self::Guarded(stack) => stack.base(),
+            Self::Lent(top) => *top,
+        }
+    }
+
+    fn limit(&self) -> StackPointer {
+        match self {
+            Self::Guarded(stack) => stack.limit(),
+            Self::Lent(top) => StackPointer::new(top.get() - STACK_BYTES).expect("no stack is at address 0"),
+        }
+    }
+}
+
+type Thread = Coroutine<u64, Request, (), FiberStack>;
+
 /// Kept for each core, so that a warm launch allocates nothing.
 #[derive(Default)]
-struct Block {
-    stacks: Vec<DefaultStack>,
-    fibers: Vec<Coroutine<u64, Request, ()>>,
+pub(super) struct Block {
+    pub stacks: Vec<FiberStack>,
+    fibers: Vec<Thread>,
     states: Vec<State>,
 }
 
@@ -54,37 +86,27 @@ thread_local! {
     static BLOCK: RefCell<Block> = RefCell::default();
 }
 
+pub(super) fn no_stack(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("no stack for a kernel's thread: {error}"))
+}
+
+/// Runs blocks one after another, on this thread's own stacks.
+///
 /// # Safety
-/// `parameters` fits the kernel, which touches only valid memory.
+/// As for [`Block::run`].
 pub(super) unsafe fn run_blocks(
-    kernel: RunThread,
+    module: &Module,
     parameters: &[u8],
     dims: &Dims,
     blocks: Range<u64>,
-    warp_size: usize,
+    meet: &dyn Fn(Scope),
 ) -> Result<()> {
-    let threads: u32 = dims.block.iter().product();
-    let (parameters, dims) = (parameters.as_ptr(), std::ptr::from_ref(dims));
     let run = |block: &mut Block| {
-        while block.stacks.len() < threads as usize {
-            let stack = DefaultStack::new(STACK_BYTES);
-            block.stacks.push(stack.map_err(|error| {
-                Error::new(ErrorKind::OutOfMemory, format!("no stack for a kernel's thread: {error}"))
-            })?);
+        while block.stacks.len() < dims.block.iter().product::<u32>() as usize {
+            block.stacks.push(FiberStack::Guarded(DefaultStack::new(STACK_BYTES).map_err(no_stack)?));
         }
-        for index in blocks.clone() {
-            for (thread, stack) in (0..threads).zip(block.stacks.drain(block.stacks.len() - threads as usize..)) {
-                block.fibers.push(Coroutine::with_stack(stack, move |yielder: &Yielder<u64, Request>, _| {
-                    // SAFETY: `Fiber` is transparent, and every fiber ends before this function
-                    // returns, while `parameters` and `dims` are still borrowed.
-                    unsafe { kernel(parameters, &*dims, index, thread, wait, &*std::ptr::from_ref(yielder).cast()) }
-                }));
-            }
-            block.states.clear();
-            block.states.resize(threads as usize, State::Ready(0));
-            block.finish(warp_size);
-            block.stacks.extend(block.fibers.drain(..).map(Coroutine::into_stack));
-        }
+        // SAFETY: the caller's promise.
+        blocks.clone().for_each(|index| unsafe { block.run(module, parameters, dims, index, meet) });
         Ok(())
     };
     // The kept stacks are gone if the thread is ending.
@@ -92,7 +114,35 @@ pub(super) unsafe fn run_blocks(
 }
 
 impl Block {
-    fn finish(&mut self, warp_size: usize) {
+    /// Runs block number `index`, with a stack at hand for each thread. It calls `meet` when all of those have come to
+    /// a barrier across blocks.
+    ///
+    /// # Safety
+    /// `parameters` fits the kernel, which touches only valid memory.
+    pub(super) unsafe fn run(
+        &mut self,
+        module: &Module,
+        parameters: &[u8],
+        dims: &Dims,
+        index: u64,
+        meet: &dyn Fn(Scope),
+    ) {
+        let threads: u32 = dims.block.iter().product();
+        let (kernel, parameters, dims) = (module.run_thread, parameters.as_ptr(), std::ptr::from_ref(dims));
+        for (thread, stack) in (0..threads).zip(self.stacks.drain(self.stacks.len() - threads as usize..)) {
+            self.fibers.push(Coroutine::with_stack(stack, move |yielder: &Yielder<u64, Request>, _| {
+                // SAFETY: `Fiber` is transparent, and every fiber ends before this function
+                // returns, while `parameters` and `dims` are still borrowed.
+                unsafe { kernel(parameters, &*dims, index, thread, wait, &*std::ptr::from_ref(yielder).cast()) }
+            }));
+        }
+        self.states.clear();
+        self.states.resize(threads as usize, State::Ready(0));
+        self.finish(module.warp_size, meet);
+        self.stacks.extend(self.fibers.drain(..).map(Coroutine::into_stack));
+    }
+
+    fn finish(&mut self, warp_size: usize, meet: &dyn Fn(Scope)) {
         loop {
             for (fibers, states) in self.fibers.chunks_mut(warp_size).zip(self.states.chunks_mut(warp_size)) {
                 run_warp(fibers, states);
@@ -101,8 +151,12 @@ impl Block {
             let arrivals = self
                 .states
                 .iter()
-                .filter_map(|state| if let State::Waiting(request) = state { Some(request.value) } else { None });
-            let Some(sum) = arrivals.reduce(u64::wrapping_add) else { return };
+                .filter_map(|state| if let State::Waiting(request) = state { Some(request) } else { None });
+            let Some(first) = arrivals.clone().next() else { return };
+            if let Some(scope) = [Scope::Cluster, Scope::Grid].into_iter().find(|&scope| scope as u32 == first.lane) {
+                meet(scope);
+            }
+            let sum = arrivals.map(|request| request.value).fold(0, u64::wrapping_add);
             self.states
                 .iter_mut()
                 .filter(|state| matches!(state, State::Waiting(_)))
@@ -112,7 +166,7 @@ impl Block {
 }
 
 /// Runs one warp until each of its threads is at a barrier or done.
-fn run_warp(fibers: &mut [Coroutine<u64, Request, ()>], states: &mut [State]) {
+fn run_warp(fibers: &mut [Thread], states: &mut [State]) {
     loop {
         for (fiber, state) in fibers.iter_mut().zip(states.iter_mut()) {
             if let State::Ready(answer) = *state {

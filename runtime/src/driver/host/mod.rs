@@ -4,6 +4,7 @@ mod fibers;
 mod module;
 pub(crate) mod pool;
 pub(crate) mod sanitizer;
+mod teams;
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
@@ -14,11 +15,13 @@ use std::time::Instant;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::module::Module;
-use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Opened, Target};
+use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Opened, Target, Team};
 use crate::{DeviceInfo, Platform, lock};
 
 /// The most shared memory that any host device offers.
 pub(crate) const MAX_SHARED: usize = 227 << 10;
+/// Each block of a cooperative launch takes an OS thread.
+const MAX_RESIDENT_BLOCKS: usize = 256;
 const ALIGNMENT: usize = 256;
 
 pub(crate) fn open(warp_size: usize) -> Result<Opened> {
@@ -44,6 +47,8 @@ pub(super) fn info(warp_size: usize) -> DeviceInfo {
         max_block: [1024, 1024, 64],
         max_grid: [i32::MAX as usize, 65535, 65535],
         total_memory: physical_memory().unwrap_or(4 << 30),
+        max_cluster_blocks: if warp_size == 64 { 1 } else { 8 },
+        launches_cooperatively: true,
     }
 }
 
@@ -186,7 +191,7 @@ impl Driver for Host {
 
     fn load(&self, binary: &Binary) -> Result<Loaded> {
         let module = Handle(Box::into_raw(Box::new(Module::load(&binary.image)?)).expose_provenance());
-        Ok(Loaded { handle: module, module, max_threads: 1024, ..Loaded::default() })
+        Ok(Loaded { handle: module, module, binary: binary.clone(), max_threads: 1024, static_shared: 0 })
     }
 
     unsafe fn unload(&self, kernel: &Loaded) {
@@ -198,6 +203,22 @@ impl Driver for Host {
         let _running = self.lock()?;
         // SAFETY: the handle is the module that `load` made, and the caller vouches for the rest.
         unsafe { (*with_exposed_provenance::<Module>(launch.function.0)).run(launch, parameters) }
+    }
+
+    unsafe fn launch_team(&self, launch: &Launch, team: Team, parameters: &[u8], _: &[usize], _: Handle) -> Result<()> {
+        let _running = self.lock()?;
+        // SAFETY: the handle is the module that `load` made, and the caller vouches for the rest.
+        unsafe { teams::run(&*with_exposed_provenance::<Module>(launch.function.0), launch, team, parameters) }
+    }
+
+    fn resident_blocks(&self, _: &Launch, cluster: Option<[u32; 3]>, multiprocessors: usize) -> Result<usize> {
+        let blocks = (MAX_RESIDENT_BLOCKS / multiprocessors).max(1) * multiprocessors;
+        Ok(blocks - blocks % cluster.map_or(1, |dims| dims.iter().product::<u32>() as usize))
+    }
+
+    fn variable(&self, kernel: &Loaded, symbol: &str) -> Result<u64> {
+        // SAFETY: the handle is the module that `load` made.
+        unsafe { &*with_exposed_provenance::<Module>(kernel.module.0) }.variable(symbol)
     }
 
     fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {

@@ -9,14 +9,18 @@ use object::{Object, ObjectSymbol};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::sanitizer::IS_SANITIZED;
-use super::{fibers, pool};
+use super::{fibers, pool, teams};
 use crate::driver::{Launch, elf, library};
 use crate::environment::cache_folder;
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Dims {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: [u32; 3],
+    /// The address of a list with each block's [`Module::shared_anchor`], or 0 with no cluster.
+    pub anchors: usize,
 }
 
 type RunBlocks = unsafe extern "C" fn(*const u8, &Dims, u64, u64);
@@ -24,51 +28,69 @@ pub(super) type RunThread = unsafe extern "C" fn(*const u8, &Dims, u64, u32, fib
 
 pub(super) struct Module {
     run_blocks: RunBlocks,
-    run_thread: RunThread,
+    pub run_thread: RunThread,
+    /// An address at a fixed distance from all of the calling thread's shared memory.
+    pub shared_anchor: extern "C" fn() -> usize,
     /// Whether the kernel has a barrier, a shuffle or a vote.
     waits: bool,
-    warp_size: usize,
-    _library: libloading::Library,
+    /// Whether it has a barrier across blocks.
+    meets: bool,
+    pub warp_size: usize,
+    library: libloading::Library,
 }
 
 impl Module {
     pub(super) fn load(image: &[u8]) -> Result<Self> {
         let file = elf(image)?;
-        let waits = file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains("oparg_host_wait")));
+        let has = |part| file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains(part)));
+        let (waits, meets) = (has("oparg_host_wait"), has("oparg_host_meet"));
         let library = open(image)?;
-        // SAFETY: our own headers define the three symbols with these types.
+        // SAFETY: our own headers define the symbols with these types.
         let symbols = unsafe {
             (
                 library.get::<RunBlocks>("oparg_run_blocks"),
                 library.get::<RunThread>("oparg_run_thread"),
+                library.get::<extern "C" fn() -> usize>("oparg_shared_anchor"),
                 library.get::<*const u32>("oparg_warp_size"),
             )
         };
-        let (Ok(run_blocks), Ok(run_thread), Ok(warp_size)) = symbols else {
+        let (Ok(run_blocks), Ok(run_thread), Ok(shared_anchor), Ok(warp_size)) = symbols else {
             return Err(Error::new(ErrorKind::Driver, "a host kernel lacks its entry points"));
         };
         // SAFETY: the symbol is a constant of the loaded library.
         let (run_blocks, run_thread, warp_size) = (*run_blocks, *run_thread, unsafe { **warp_size } as usize);
-        Ok(Self { run_blocks, run_thread, waits, warp_size, _library: library })
+        Ok(Self { run_blocks, run_thread, shared_anchor: *shared_anchor, waits, meets, warp_size, library })
+    }
+
+    pub(super) fn variable(&self, symbol: &str) -> Result<u64> {
+        // SAFETY: the symbol is read as a plain address.
+        let found = unsafe { self.library.get::<*const u8>(symbol) };
+        let found = found.map_err(|_| Error::new(ErrorKind::Driver, format!("a host kernel lacks {symbol}")))?;
+        Ok(found.expose_provenance() as u64)
     }
 
     /// # Safety
     /// As for `Driver::launch`.
     pub(super) unsafe fn run(&self, launch: &Launch, parameters: &[u8]) -> Result<()> {
-        let dims = Dims { grid: launch.grid, block: launch.block };
+        let dims = Dims { grid: launch.grid, block: launch.block, cluster: [1; 3], anchors: 0 };
         let blocks = dims.grid.iter().map(|&dim| u64::from(dim)).product();
-        if !self.waits || dims.block == [1; 3] {
+        if !self.waits || dims.block == [1; 3] && !self.meets {
             // SAFETY: the caller vouches for the parameters, and the blocks are within the grid.
             pool::run(blocks, usize::MAX, &|blocks| unsafe {
                 (self.run_blocks)(parameters.as_ptr(), &dims, blocks.start, blocks.end)
             });
             return Ok(());
         }
+        let failure = OnceLock::new();
+        let meet = |_| {
+            if blocks > 1 {
+                failure.get_or_init(teams::not_cooperative);
+            }
+        };
         // SAFETY: as above.
-        let run = |blocks| unsafe { fibers::run_blocks(self.run_thread, parameters, &dims, blocks, self.warp_size) };
+        let run = |blocks| unsafe { fibers::run_blocks(self, parameters, &dims, blocks, &meet) };
         // This thread gets its stacks now, whether or not any block falls to it this time.
         run(0..0)?;
-        let failure = OnceLock::new();
         pool::run(blocks, fibers::MAX_CORES, &|blocks| run(blocks).unwrap_or_else(|error| drop(failure.set(error))));
         failure.into_inner().map_or(Ok(()), Err)
     }

@@ -35,6 +35,7 @@ fn device_attributes_are_hips() {
         MULTIPROCESSORS[HIP] => hipDeviceAttribute_t_hipDeviceAttributeMultiprocessorCount,
         MAX_THREADS[HIP] => hipDeviceAttribute_t_hipDeviceAttributeMaxThreadsPerBlock,
         MAX_SHARED[HIP] => hipDeviceAttribute_t_hipDeviceAttributeMaxSharedMemoryPerBlock,
+        COOPERATIVE_LAUNCH[HIP] => hipDeviceAttribute_t_hipDeviceAttributeCooperativeLaunch,
         MAX_BLOCK[HIP][0] => hipDeviceAttribute_t_hipDeviceAttributeMaxBlockDimX,
         MAX_BLOCK[HIP][1] => hipDeviceAttribute_t_hipDeviceAttributeMaxBlockDimY,
         MAX_BLOCK[HIP][2] => hipDeviceAttribute_t_hipDeviceAttributeMaxBlockDimZ,

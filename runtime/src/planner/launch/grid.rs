@@ -1,11 +1,12 @@
 //! A launch's geometry.
 
-use oparg_tensor::{DataType, Error, ErrorKind, Result, TensorRef};
+use oparg_tensor::{DataType, Result, TensorRef};
 
-use super::Planner;
-use crate::DeviceInfo;
+use super::invalid_launch;
 use crate::compile::Function;
-use crate::driver::Launch;
+use crate::compile::resources::ClusterRule;
+use crate::driver::{Launch, Team};
+use crate::{Capability, Device, DeviceInfo, Planner};
 
 /// The blocks, the threads in each, and the dynamic shared memory of a launch.
 /// A grid of no blocks launches nothing.
@@ -14,6 +15,8 @@ pub struct Grid {
     blocks: [usize; 3],
     threads: [usize; 3],
     shared_memory: usize,
+    cooperative: bool,
+    cluster: Option<[usize; 3]>,
 }
 
 impl Grid {
@@ -26,7 +29,7 @@ impl Grid {
     /// Along x, y and z.
     #[inline]
     pub fn xyz(blocks: [usize; 3], threads: [usize; 3]) -> Self {
-        Self { blocks, threads, shared_memory: 0 }
+        Self { blocks, threads, shared_memory: 0, cooperative: false, cluster: None }
     }
 
     /// With this many bytes for `extern __shared__` arrays.
@@ -35,13 +38,68 @@ impl Grid {
         Self { shared_memory: bytes, ..self }
     }
 
+    /// With all its blocks running at once, so that they can wait for each other. A grid of more blocks than
+    /// [`Planner::occupancy`] allows is refused.
+    #[must_use]
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    /// In clusters of this many blocks along x, y and z, which must divide the grid. A kernel that has
+    /// `__cluster_dims__` needs none given.
+    #[must_use]
+    pub fn cluster(self, blocks: [usize; 3]) -> Self {
+        Self { cluster: Some(blocks), ..self }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.blocks.contains(&0)
     }
 
-    pub(super) fn check(&self, function: &Function, device: &DeviceInfo) -> Result<Launch> {
-        let refuse = |message: String| Err(Error::new(ErrorKind::InvalidLaunch, message));
-        let Self { blocks, threads, shared_memory } = *self;
+    #[inline]
+    pub(super) fn check(&self, function: &Function, device: Device) -> Result<(Launch, Team)> {
+        let launch = self.check_limits(function, device.info())?;
+        let team = Team { cooperative: self.cooperative, cluster: self.cluster_for(function, device)? };
+        if team != Team::default() {
+            check_team(&launch, team, device)?;
+        }
+        Ok((launch, team))
+    }
+
+    /// As [`Grid::check`], for all but the number of blocks.
+    pub(super) fn check_one_block(&self, function: &Function, device: Device) -> Result<(Launch, Option<[u32; 3]>)> {
+        let launch = Self { blocks: [1; 3], ..*self }.check_limits(function, device.info())?;
+        Ok((launch, self.cluster_for(function, device)?))
+    }
+
+    /// The cluster that the grid or the kernel asks for.
+    fn cluster_for(&self, function: &Function, device: Device) -> Result<Option<[u32; 3]>> {
+        let refuse = |message: String| Err(invalid_launch(message));
+        let cluster = match (self.cluster, function.cluster) {
+            (None, ClusterRule::Any) => return Ok(None),
+            (None, ClusterRule::MustBeGiven) => {
+                return refuse("it needs its clusters given with `Grid::cluster`".into());
+            }
+            (None, ClusterRule::Fixed(fixed)) => fixed.map(|dim| dim as usize),
+            (Some(given), ClusterRule::Fixed(fixed)) if given != fixed.map(|dim| dim as usize) => {
+                return refuse(format!(
+                    "it has `__cluster_dims__` of {fixed:?}, but the grid's clusters are {given:?}"
+                ));
+            }
+            (Some(given), _) => given,
+        };
+        let (blocks, limit) = (cluster.into_iter().fold(1, usize::saturating_mul), device.info().max_cluster_blocks);
+        match limit {
+            1 if blocks == 1 => Ok(None),
+            1 => refuse(format!("{device} has no clusters, but those of {cluster:?} are asked for")),
+            _ if (1..=limit).contains(&blocks) => Ok(Some(cluster.map(|dim| dim as u32))),
+            _ => refuse(format!("a cluster of {cluster:?} has {blocks} blocks, but must have 1 to {limit}")),
+        }
+    }
+
+    fn check_limits(&self, function: &Function, device: &DeviceInfo) -> Result<Launch> {
+        let refuse = |message: String| Err(invalid_launch(message));
+        let Self { blocks, threads, shared_memory, .. } = *self;
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
             if blocks[axis] > device.max_grid[axis] {
                 return refuse(format!(
@@ -84,6 +142,25 @@ impl Grid {
             early: function.early,
         })
     }
+}
+
+/// Checks that blocks which must run at once can.
+fn check_team(launch: &Launch, team: Team, device: Device) -> Result<()> {
+    let (refuse, grid) = (|message: String| Err(invalid_launch(message)), launch.grid);
+    if team.cooperative && !device.info().supports(Capability::CooperativeLaunch) {
+        return refuse(format!("{device} has no cooperative launches"));
+    }
+    let cluster = team.cluster.unwrap_or([1; 3]);
+    if grid.iter().zip(cluster).any(|(blocks, size)| !blocks.is_multiple_of(size)) {
+        return refuse(format!("clusters of {cluster:?} do not divide the grid of {grid:?}"));
+    }
+    let (what, dims) = if team.cooperative { ("cooperative grid", grid) } else { ("cluster", cluster) };
+    let needed = dims.iter().map(|&dim| dim as usize).product::<usize>();
+    let resident = device.driver().resident_blocks(launch, team.cluster, device.info().multiprocessors)?;
+    if needed > resident {
+        return refuse(format!("a {what} has {needed} blocks, but only {resident} of these can be resident at once"));
+    }
+    Ok(())
 }
 
 impl Planner {

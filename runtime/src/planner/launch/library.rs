@@ -4,8 +4,8 @@ use oparg_core::internal::{Value, value};
 use oparg_core::{Arguments, Kind, OpArgContext};
 use oparg_tensor::{Error, Result};
 
-use super::Planner;
-use super::parameters::{Packer, constant};
+use super::packer::{Packer, constant};
+use crate::Planner;
 use crate::compile::MAX_PARAMETER_BYTES;
 use crate::plan::Action;
 use crate::plan::library::{Library, LibraryCall, parameter};

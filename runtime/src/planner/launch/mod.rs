@@ -1,18 +1,37 @@
 //! Adding a kernel launch to a plan.
 
+mod fields;
+mod grid;
+mod library;
+mod occupancy;
+mod packer;
+mod staging;
+mod structs;
+mod tensor_map;
+mod variables;
+
+use std::sync::Arc;
+
 use oparg_core::internal::{Value, value};
 use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
+pub use self::fields::{Fields, Variables};
+use self::fields::{Probe, downcast};
+pub use self::grid::Grid;
+pub use self::occupancy::Occupancy;
+use self::packer::Packer;
+pub use self::tensor_map::TensorMap;
 use super::outputs::shape_pairs;
-use super::parameters::Packer;
-use super::{Grid, Planner};
-use crate::Instance;
+use crate::compile::Function;
+use crate::driver::{Launch, Team};
 use crate::plan::Action;
+use crate::plan::coordinated::Coordinated;
+use crate::{Instance, Planner};
 
 /// The arguments that become parameters, in the order written.
-pub(super) type Passed<'c> = SmallVec<[(Group, &'c OpArg<'c>); 12]>;
+type Passed<'c> = SmallVec<[(Group, &'c OpArg<'c>); 12]>;
 
 impl Planner {
     /// Adds a launch. The arguments become the kernel's parameters in the order written, and are
@@ -32,38 +51,46 @@ impl Planner {
         arguments.with_context(|context| self.atomically(|plan| plan.launch_context(kernel.into(), grid, context)))
     }
 
-    fn launch_context(&mut self, instance: Instance, grid: Grid, context: &OpArgContext<'_>) -> Result<()> {
-        let passed = self.clear_and_collect(context)?;
+    fn launch_context(&mut self, mut instance: Instance, grid: Grid, context: &OpArgContext<'_>) -> Result<()> {
+        let mut passed = self.clear_and_collect(context)?;
         if grid.is_empty() {
             return Ok(());
         }
-        let function = self.device.0.compiler.function(&instance, self.device.0)?;
+        let variables = variables::take(&mut passed);
+        let structs = (0..).zip(&passed).filter_map(|(index, &(_, arg))| Some((index, downcast::<Fields>(arg)?)));
+        let probe = Probe::new(&mut instance, structs, &variables)?;
+        let function = self.function(&instance)?;
         let in_kernel = |error: Error| error.context(format_args!("kernel `{}`", function.name));
-        let launch = grid.check(&function, self.device.info()).map_err(in_kernel)?;
+        let (launch, team) = grid.check(&function, self.device).map_err(in_kernel)?;
+        check_count(&function, passed.len()).map_err(in_kernel)?;
 
-        let (taken, given) = (function.parameters.len(), passed.len());
-        if taken != given {
-            let detail = match function.parameters.get(given) {
-                Some(parameter) => format!("parameter {given} ({parameter}) has no argument"),
-                None => format!("there is no parameter {taken}"),
-            };
-            return Err(in_kernel(Error::new(
-                ErrorKind::InvalidLaunch,
-                format!("it takes {taken} parameters, but was given {given}: {detail}"),
-            )));
-        }
+        let (mut fields, mut variable_rows) = probe.read(&function)?;
         let mut packer = Packer::new(self, function.bytes);
         for (index, (parameter, &(group, arg))) in function.parameters.iter().zip(&passed).enumerate() {
-            packer.pack(parameter, group, arg).map_err(|error| {
-                in_kernel(Error::new(ErrorKind::InvalidLaunch, format!("parameter {index} ({parameter}): {error}")))
-            })?;
+            let packed = match downcast::<Fields>(arg) {
+                Some(given) => packer.pack_struct(parameter, given, &mut fields),
+                None => packer.pack(parameter, group, arg),
+            };
+            packed.map_err(|error| in_kernel(invalid_launch(format!("parameter {index} ({parameter}): {error}"))))?;
         }
-        packer.finish(Action::Launch(launch, function));
+        if team == Team::default() && variables.is_empty() {
+            packer.finish(Action::Launch(launch, function));
+            return Ok(());
+        }
+        let copies = packer.pack_variables(&function, &variables, &mut variable_rows).map_err(in_kernel)?;
+        let offsets = function.parameters.iter().map(|parameter| parameter.offset).collect();
+        // An early start could read a variable before it is set.
+        let launch = Launch { early: false, ..launch };
+        packer.finish(Action::Coordinated(Box::new(Coordinated { launch, function, team, offsets, copies })));
         Ok(())
     }
 
+    fn function(&self, instance: &Instance) -> Result<Arc<Function>> {
+        self.device.0.compiler.function(instance, self.device.0)
+    }
+
     /// Adds the steps that zero what the arguments ask to have zeroed, and returns the other arguments.
-    pub(super) fn clear_and_collect<'c>(&mut self, context: &'c OpArgContext<'_>) -> Result<Passed<'c>> {
+    fn clear_and_collect<'c>(&mut self, context: &'c OpArgContext<'_>) -> Result<Passed<'c>> {
         for pair in shape_pairs(context.group(Group::OutShape)) {
             pair?.1.expect_dtype(&[DataType::I64])?;
         }
@@ -88,4 +115,18 @@ impl Planner {
         }
         Ok(passed)
     }
+}
+
+fn invalid_launch(message: String) -> Error {
+    Error::new(ErrorKind::InvalidLaunch, message)
+}
+
+fn check_count(function: &Function, given: usize) -> Result<()> {
+    let taken = function.parameters.len();
+    let detail = match function.parameters.get(given) {
+        _ if taken == given => return Ok(()),
+        Some(parameter) => format!("parameter {given} ({parameter}) has no argument"),
+        None => format!("there is no parameter {taken}"),
+    };
+    Err(invalid_launch(format!("it takes {taken} parameters, but was given {given}: {detail}")))
 }

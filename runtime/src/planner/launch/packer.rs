@@ -5,25 +5,33 @@ use oparg_core::{Group, Kind, OpArg};
 use oparg_tensor::internal::{origin, scalar_from_bits};
 use oparg_tensor::{DataType, Error, Result, Scalar, ScalarRef, TensorRef};
 
-use super::Planner;
+use super::TensorMap;
+use super::fields::downcast;
+use crate::Planner;
 use crate::compile::signature::{Parameter, Pointee, Target, Type};
 use crate::plan::{Action, Derived, Patch, Place, Source, Step, write_scalar};
 
-/// Builds one step.
+/// Builds one step, or bytes that steps will write to the workspace.
 pub(super) struct Packer<'p> {
-    planner: &'p mut Planner,
-    bytes: Vec<u8>,
-    patches: Vec<Patch>,
-    first_use: u32,
+    pub planner: &'p mut Planner,
+    pub bytes: Vec<u8>,
+    pub patches: Vec<Patch>,
+    pub first_use: u32,
+    /// The temporaries that it reaches only through staged bytes. `None` if it has staged nothing.
+    pub reached: Option<Vec<u32>>,
 }
 
 impl<'p> Packer<'p> {
     pub(super) fn new(planner: &'p mut Planner, bytes: usize) -> Self {
-        Self { first_use: planner.annotations.next_use(), planner, bytes: vec![0; bytes], patches: Vec::new() }
+        let first_use = planner.annotations.next_use();
+        Self { planner, bytes: vec![0; bytes], patches: Vec::new(), first_use, reached: None }
     }
 
-    pub(super) fn finish(self, action: Action) {
-        let Self { planner, bytes, patches, first_use } = self;
+    pub(super) fn finish(mut self, action: Action) {
+        if self.reached.is_some() {
+            self.keep_temporaries_until_now();
+        }
+        let Self { planner, bytes, patches, first_use, .. } = self;
         let fits = |patch: &Patch| patch.source != Source::Slot || usize::from(patch.at) + 8 <= bytes.len();
         assert!(patches.iter().all(fits), "a pointer lies inside its parameter");
         planner.steps.push(Step { action, bytes, patches, scope: planner.scope, first_use });
@@ -40,12 +48,25 @@ impl<'p> Packer<'p> {
             (Type::TensorList { target, capacity }, Value::TensorRefs(list)) => {
                 self.list(at, target, capacity, group, list)
             }
+            (_, Value::ForKernel(..)) => match downcast::<TensorMap>(arg) {
+                Some(map) => self.tensor_map(parameter, group, map),
+                None => Err(Error::invalid("it cannot take `Fields` or `Variables`")),
+            },
+            (Type::Table(target), Value::TensorRefs(list)) => self.table(at, target, group, list),
+            // The caller has made the table itself.
+            (Type::Table(_), Value::TensorRef(tensor)) => {
+                self.address(at, group, &tensor.expect_dtype(&[DataType::I64, DataType::U64])?)
+            }
+            (Type::Pointer(target), Value::Numbers(_, dtype, list)) => self.pointer_to_numbers(at, target, dtype, list),
+            (Type::Pointer(target), Value::Bytes(bytes)) => self.pointer_to_bytes(at, target, bytes),
             // The buffer starts as zeros: a null pointer, and no elements.
             (Type::Pointer(_) | Type::View { .. }, Value::Absent(Kind::Tensor))
-            | (Type::TensorList { .. }, Value::Absent(Kind::TensorList)) => Ok(()),
-            (Type::Array { .. }, Value::Absent(Kind::IntList | Kind::UIntList | Kind::FloatList | Kind::BoolList)) => {
-                Ok(())
-            }
+            | (Type::TensorList { .. }, Value::Absent(Kind::TensorList))
+            | (Type::Table(_), Value::Absent(Kind::TensorList | Kind::Tensor)) => Ok(()),
+            (
+                Type::Array { .. } | Type::Pointer(_),
+                Value::Absent(Kind::IntList | Kind::UIntList | Kind::FloatList | Kind::BoolList),
+            ) => Ok(()),
             (Type::Number(dtype), Value::ScalarRef(scalar)) => self.scalar(at, scalar, dtype),
             (Type::Array { element, capacity }, Value::Numbers(_, dtype, list)) => {
                 self.array(at, element, capacity, dtype, list)
@@ -84,7 +105,7 @@ impl<'p> Packer<'p> {
         &mut self.bytes[at..]
     }
 
-    fn number(&mut self, at: usize, number: Scalar, dtype: DataType) -> Result<()> {
+    pub(super) fn number(&mut self, at: usize, number: Scalar, dtype: DataType) -> Result<()> {
         write_scalar(self.bytes(at), number.convert(dtype)?);
         Ok(())
     }
@@ -104,9 +125,11 @@ impl<'p> Packer<'p> {
         Ok(())
     }
 
-    fn pointer(&mut self, at: usize, target: Target, group: Group, tensor: &TensorRef) -> Result<()> {
-        if target.pointee != Pointee::Bytes && target.pointee != Pointee::Of(tensor.dtype()) {
-            return Err(Error::invalid(format!("{tensor} holds {}", tensor.dtype())));
+    pub(super) fn pointer(&mut self, at: usize, target: Target, group: Group, tensor: &TensorRef) -> Result<()> {
+        let waived = origin(tensor).waived;
+        if !can_point_to(target.pointee, tensor.dtype()) && !waived.pointee {
+            let dtype = tensor.dtype();
+            return Err(Error::invalid(format!("{tensor} holds {dtype}; if that is meant, pass its `untyped()`")));
         }
         if tensor.alignment() < target.alignment.min(16) {
             return Err(Error::invalid(format!(
@@ -116,9 +139,10 @@ impl<'p> Packer<'p> {
             )));
         }
         match (group, target.constant) {
-            (Group::Input | Group::Attr, false) => {
-                Err(Error::invalid(format!("{tensor} is an {group}, so it must go to a pointer to const")))
-            }
+            (Group::Input | Group::Attr, false) if !waived.constness => Err(Error::invalid(format!(
+                "{tensor} is an {group}, so it must go to a pointer to const; \
+                 if the kernel only reads it, pass its `assume_read_only()`"
+            ))),
             (Group::Output | Group::OutShape, true) => {
                 Err(Error::invalid(format!("{tensor} is an {group}, which a pointer to const cannot write")))
             }
@@ -126,7 +150,7 @@ impl<'p> Packer<'p> {
         }
     }
 
-    fn address(&mut self, at: usize, group: Group, tensor: &TensorRef) -> Result<()> {
+    pub(super) fn address(&mut self, at: usize, group: Group, tensor: &TensorRef) -> Result<()> {
         let (origin, is_read) = (origin(tensor), matches!(group, Group::Input | Group::Attr));
         if !is_read && !origin.writable {
             return Err(Error::invalid(format!("{tensor} may only be read, but is in the {group} group")));
@@ -187,11 +211,26 @@ impl<'p> Packer<'p> {
         list: Numbers<'_>,
     ) -> Result<()> {
         let len = check_capacity(list.iter(dtype).len(), capacity)?;
-        for (index, number) in list.iter(dtype).enumerate() {
-            self.number(at + element.bytes(index), number, element)
-                .map_err(|error| error.context(format_args!("element {index}")))?;
-        }
+        self.numbers(at, element, dtype, list)?;
         self.number(at + element.bytes(capacity).next_multiple_of(4), len, DataType::I32)
+    }
+
+    /// Writes a list of `given` as one of `element`.
+    pub(super) fn numbers(&mut self, at: usize, element: DataType, given: DataType, list: Numbers<'_>) -> Result<()> {
+        list.iter(given).enumerate().try_for_each(|(index, number)| {
+            self.number(at + element.bytes(index), number, element)
+                .map_err(|error| error.context(format_args!("element {index}")))
+        })
+    }
+}
+
+pub(super) fn can_point_to(pointee: Pointee, dtype: DataType) -> bool {
+    match pointee {
+        Pointee::Of(own) => own == dtype,
+        Pointee::Bytes => true,
+        Pointee::Struct { holds: Some(own), .. } => dtype == own || dtype == DataType::U8,
+        Pointee::Struct { size, holds: None } => size.is_multiple_of(dtype.bytes(1)),
+        Pointee::Other => false,
     }
 }
 
@@ -205,7 +244,7 @@ pub(super) fn constant(value: Value<'_>) -> Option<Scalar> {
     }
 }
 
-fn check_size(given: usize, size: usize) -> Result<()> {
+pub(super) fn check_size(given: usize, size: usize) -> Result<()> {
     if given == size { Ok(()) } else { Err(Error::invalid(format!("the argument has {given} bytes"))) }
 }
 
