@@ -147,9 +147,33 @@ def document() -> Path:
 
 
 def op_parameters() -> list[str]:
-    """From the C header, which a test keeps equal to the ops."""
+    """From the C header, which a test keeps equal to the ops.
+
+    A parameter may come to take both tensors and scalars. Its op's earlier line is then
+    still promised, and stays.
+    """
     header = (ROOT / "capi/include/oparg.h").read_text().replace("\n * ", " ")
-    return sorted(re.findall(r"^/\* (\w+\(.* => .*\)) \*/$", header, re.MULTILINE))
+    current = re.findall(r"^/\* (\w+\(.* => .*\)) \*/$", header, re.MULTILINE)
+    either = "(?:Tensor|Scalar|TensorOrScalar)"
+    forms = [re.escape(line).replace("TensorOrScalar", either) for line in current]
+    kept = re.findall(f"^(?:{'|'.join(forms)})$", SNAPSHOT.read_text(), re.MULTILINE)
+    return sorted({*current, *kept})
+
+
+def op_promises() -> Iterator[str]:
+    """Defaults and in-place pairs, from the manual, which a test keeps equal to the ops."""
+    entries = manual_section("ops.md", "Every op").split("\n### ")[1:]
+    for name, _, signature, *rest in sorted(entry.splitlines() for entry in entries):
+        defaults = re.findall(r"(\w+): \w+( = (?:\[.*?\]|[^, ]+))", signature)
+        yield from (f"{name}: {parameter}{value}" for parameter, value in defaults)
+        pairs = (line for line in rest if line.startswith("- in place"))
+        yield from (f"{name}: {line[2:].replace('`', '')}" for line in pairs)
+
+
+def op_attributes() -> list[str]:
+    """Rustdoc shows only the macro's name, so the manual's tables are the promise."""
+    section = manual_section("declaring.md", "Attributes").replace("`", "")
+    return re.findall(r"^\| (?!attribute |option )(.*?) \| ", section, re.MULTILINE)
 
 
 def commands(program: Path | None) -> Iterator[str]:
@@ -225,6 +249,8 @@ def snapshot(pages: Path, program: Path | None) -> str:
         "what TemplateArgs takes, where T is any of these": template_arguments(),
         "items of other crates, by major version": foreign_items(),
         "parameters of the built-in ops": op_parameters(),
+        "their defaults and in-place pairs": op_promises(),
+        "attributes and options of #[op]": op_attributes(),
         "the command": commands(program),
         "environment variables": environment(),
         "the kernel prelude, in the namespace oparg": prelude(),

@@ -1,6 +1,6 @@
 /* liboparg: GPU operators and graphs with a two-phase API. The manual is docs/c.md.
  *
- * This file is generated. To renew it: OPARG_RENEW=1 cargo test -p oparg-capi --test generated
+ * This file is generated. `scripts/renew` writes it again.
  *
  * Errors. A function that fails returns a status other than OPARG_SUCCESS, sets any handle that it would have made to
  * NULL, and leaves a message for opargGetLastError.
@@ -17,7 +17,7 @@
 #define OPARG_H
 
 /* It rises with each release that adds to this header. Nothing is ever changed or removed. */
-#define OPARG_ABI_VERSION 1
+#define OPARG_ABI_VERSION 2
 
 /* What liboparg and every library of oparg ops have in common.
  *
@@ -276,6 +276,15 @@ typedef struct opargBinding {
     const opargTensorOrScalar *handle;
 } opargBinding;
 
+/* The strides of new outputs: row-major, or with the dims in the order that the inputs have in memory. */
+typedef int32_t opargMemoryFormat;
+enum { OPARG_MEMORY_FORMAT_CONTIGUOUS = 0, OPARG_MEMORY_FORMAT_PRESERVE = 1 };
+
+typedef struct opargStridedShape {
+    opargShape shape;
+    int64_t strides[OPARG_MAX_RANK]; /* in elements, with no gaps */
+} opargStridedShape;
+
 /* The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
  */
 uint32_t opargGetAbiVersion(void);
@@ -380,6 +389,10 @@ opargStatus opargGetWorkspaceSize(const opargDevice *device, const char *op, con
 opargStatus opargInferOutputs(const opargDevice *device, const char *op, const opargValue *values, size_t count,
     size_t *workspaceSize, opargShape *shapes, size_t *shapeCount);
 
+/* As opargInferOutputs, with the strides that `format` gives each output. The workspace size is for those strides. */
+opargStatus opargInferStridedOutputs(const opargDevice *device, const char *op, const opargValue *values, size_t count,
+    opargMemoryFormat format, size_t *workspaceSize, opargStridedShape *shapes, size_t *shapeCount);
+
 /* ---- Graphs ---- */
 
 /* Reads and validates a hipDNN graph from JSON or FlatBuffers. A custom-op node runs the registered op that its id
@@ -404,63 +417,617 @@ opargStatus opargRebindGraph(opargExecutor *executor, const opargGraph *graph, c
 /* ---- Built-in ops ----
  *
  * Phase one checks the arguments and plans the call, on the device of its tensors. Phase two is as opargExecute.
- * docs/ops.md says what each op does. An argument marked `?` may be NULL, OPARG_DEFAULT_INT, OPARG_DEFAULT_FLOAT or
- * OPARG_NO_DTYPE, but a `Bool?` is always given: pass true for the default of `count_include_pad`, and false for the
- * others. A tensor that is named both before and after `=>` is updated in place. A `dynamic` output is given at its
+ * An argument marked `?` may be NULL, OPARG_DEFAULT_INT, OPARG_DEFAULT_FLOAT or OPARG_NO_DTYPE, but a `Bool?` is always
+ * given. A tensor that is named both before and after `=>` is updated in place. A `dynamic` output is given at its
  * largest size, with an i64 tensor of dims [rank] that receives its true dims. A `*` matters only to Python.
  *
  * These functions always run the built-in op, whatever libraries are loaded.
  */
 
-/* adamw(params: Tensors, grads: Tensors, exp_avgs: Tensors, exp_avg_sqs: Tensors, lr: Scalar, step: Scalar,
- * betas: Floats?, eps: Float?, weight_decay: Float? => params: Tensors, exp_avgs: Tensors, exp_avg_sqs: Tensors) */
-opargStatus opargAdamwGetWorkspaceSize(const opargTensorList *params, const opargTensorList *grads,
-    const opargTensorList *exp_avgs, const opargTensorList *exp_avg_sqs, const opargScalar *lr, const opargScalar *step,
-    const opargFloatArray *betas, double eps, double weight_decay, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAdamw(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* add(input: Tensor, other: TensorOrScalar, alpha: Scalar? => out: Tensor) */
-opargStatus opargAddGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
+/* add(input: TensorOrScalar, other: TensorOrScalar, alpha: Scalar? => out: Tensor) */
+/* `input + alpha * other`, with broadcasting. Integers wrap.
+ *
+ * Defaults: alpha = 1. */
+opargStatus opargAddGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
     const opargScalar *alpha, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargAdd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* sub(input: Tensor, other: TensorOrScalar, alpha: Scalar? => out: Tensor) */
-opargStatus opargSubGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
+/* sub(input: TensorOrScalar, other: TensorOrScalar, alpha: Scalar? => out: Tensor) */
+/* `input - alpha * other`, as `add` but not for bool.
+ *
+ * Defaults: alpha = 1. */
+opargStatus opargSubGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
     const opargScalar *alpha, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargSub(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* mul(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargMulGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
+/* mul(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input * other`. Integers wrap. */
+opargStatus opargMulGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* div(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargDivGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
+/* div(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input / other`, by true division: integers give f32. */
+opargStatus opargDivGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargDiv(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* maximum(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargMaximumGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
+/* maximum(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The larger of the two, or NaN if either is. */
+opargStatus opargMaximumGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
     const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMaximum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* minimum(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargMinimumGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
+/* minimum(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The smaller of the two, or NaN if either is. */
+opargStatus opargMinimumGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
     const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMinimum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* pow(input: Tensor, exponent: TensorOrScalar => out: Tensor) */
-opargStatus opargPowGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *exponent,
+/* pow(input: TensorOrScalar, exponent: TensorOrScalar => out: Tensor) */
+/* `input` to the power of `exponent`. Integers wrap. A negative integer power is refused if the
+ * exponent is a scalar, and truncated if it is a tensor. */
+opargStatus opargPowGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *exponent,
     const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargPow(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* clamp(input: Tensor, min: TensorOrScalar?, max: TensorOrScalar? => out: Tensor) */
+/* `minimum(maximum(input, min), max)`. Each bound is a tensor or a scalar, and one may be absent. */
 opargStatus opargClampGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *min,
     const opargTensorOrScalar *max, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargClamp(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* eq(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input == other`, as bool. */
+opargStatus opargEqGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargEq(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* ne(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input != other`, as bool. It is the one comparison that is true of NaN. */
+opargStatus opargNeGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargNe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* lt(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input < other`, as bool. */
+opargStatus opargLtGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* le(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input <= other`, as bool. */
+opargStatus opargLeGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* gt(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input > other`, as bool. */
+opargStatus opargGtGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargGt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* ge(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input >= other`, as bool. */
+opargStatus opargGeGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargGe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* logical_and(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* Whether both are nonzero. */
+opargStatus opargLogicalAndGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLogicalAnd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* logical_or(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* Whether either is nonzero. */
+opargStatus opargLogicalOrGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLogicalOr(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* logical_xor(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* Whether exactly one is nonzero. */
+opargStatus opargLogicalXorGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLogicalXor(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* logical_not(input: Tensor => out: Tensor) */
+/* Whether `input` is zero. */
+opargStatus opargLogicalNotGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLogicalNot(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* where(condition: Tensor, input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input` where the bool tensor `condition` is true, and `other` elsewhere. Either or both may be a scalar. */
+opargStatus opargWhereGetWorkspaceSize(const opargTensor *condition, const opargTensorOrScalar *input,
+    const opargTensorOrScalar *other, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargWhere(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* neg(input: Tensor => out: Tensor) */
+/* `-input`. Integers wrap. */
+opargStatus opargNegGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargNeg(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* abs(input: Tensor => out: Tensor) */
+/* `|input|`. The lowest value of a signed integer stays as it is. */
+opargStatus opargAbsGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAbs(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* exp(input: Tensor => out: Tensor) */
+/* `e` to the power of `input`. Integers give f32. */
+opargStatus opargExpGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargExp(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* log(input: Tensor => out: Tensor) */
+/* The natural logarithm. Integers give f32. */
+opargStatus opargLogGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLog(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sqrt(input: Tensor => out: Tensor) */
+/* The square root. Integers give f32. */
+opargStatus opargSqrtGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSqrt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* rsqrt(input: Tensor => out: Tensor) */
+/* `1 / sqrt(input)`. Integers give f32. */
+opargStatus opargRsqrtGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargRsqrt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* erf(input: Tensor => out: Tensor) */
+/* The error function. Integers give f32. */
+opargStatus opargErfGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargErf(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* tanh(input: Tensor => out: Tensor) */
+/* The hyperbolic tangent. Integers give f32. */
+opargStatus opargTanhGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargTanh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sigmoid(input: Tensor => out: Tensor) */
+/* `1 / (1 + exp(-input))`. Integers give f32. */
+opargStatus opargSigmoidGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSigmoid(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* relu(input: Tensor => out: Tensor) */
+/* `max(input, 0)`. NaN stays NaN. */
+opargStatus opargReluGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargRelu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* gelu(input: Tensor, approximate: Str? => out: Tensor) */
+/* `input * Φ(input)`, where Φ is the normal distribution function. `approximate` is `"none"` or `"tanh"`.
+ *
+ * Defaults: approximate = "none". */
+opargStatus opargGeluGetWorkspaceSize(const opargTensor *input, const char *approximate, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargGelu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* silu(input: Tensor => out: Tensor) */
+/* `input * sigmoid(input)`. */
+opargStatus opargSiluGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSilu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* copy(input: Tensor, dtype: DataType? => out: Tensor) */
+/* Copies `input` to `out`, broadcasting it and casting it to the dtype of `out`.
+ *
+ * Floats round to nearest even. A float becomes an integer by truncating and saturating, with NaN as 0.
+ * The dtypes under a byte always saturate. */
+opargStatus opargCopyGetWorkspaceSize(const opargTensor *input, opargDataType dtype, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCopy(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* fill(value: Scalar, size: Ints?, dtype: DataType? => out: Tensor) */
+/* Sets each element of `out` to the scalar `value`. A float is truncated for an integer dtype, which it must then fit.
+ *
+ * A call that leaves `out` to be allocated gives its `size`, and may give its `dtype`, as for `torch.full`. */
+opargStatus opargFillGetWorkspaceSize(const opargScalar *value, const opargIntArray *size, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargFill(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* foreach_add(input: Tensors, other: TensorsOrScalar, alpha: Scalar? => out: Tensors) */
+/* `add` for each tensor of the list `input`, in few launches. `other` is a list of the
+ * same length, or a scalar. The list `out` may be `input` or `other`.
+ *
+ * Defaults: alpha = 1. */
+opargStatus opargForeachAddGetWorkspaceSize(const opargTensorList *input, const opargTensorListOrScalar *other,
+    const opargScalar *alpha, const opargTensorList *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargForeachAdd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sum(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* The sum over the dims in `dim`, or over all if it is empty. With `keepdim` they stay, with size 1.
+ *
+ * Halves add up in f32, and integers and bool give i64. As for every reduction, each run gives the same bits,
+ * and a float result may go to an `out` of any float dtype, which rounds it once.
+ *
+ * Defaults: dim = [], keepdim = false. */
+opargStatus opargSumGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* mean(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* The mean of floats, with arguments as for `sum`. That of no elements is NaN.
+ *
+ * Defaults: dim = [], keepdim = false. */
+opargStatus opargMeanGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargMean(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* prod(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* The product, with arguments and types as for `sum`.
+ *
+ * Defaults: dim = [], keepdim = false. */
+opargStatus opargProdGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargProd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* amax(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* The largest element, or NaN if there is one, with arguments as for `sum`. No reduced dim may be empty.
+ *
+ * Defaults: dim = [], keepdim = false. */
+opargStatus opargAmaxGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* amin(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* As `amax`, for the smallest element.
+ *
+ * Defaults: dim = [], keepdim = false. */
+opargStatus opargAminGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAmin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* argmax(input: Tensor, dim: Int?, keepdim: Bool? => out: Tensor) */
+/* The i64 index of the first maximum along `dim`, or in the flattened input if that is absent. NaN is the largest.
+ *
+ * Defaults: keepdim = false. */
+opargStatus opargArgmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, bool keepdim, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargArgmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* vector_norm(input: Tensor, ord: Float?, dim: Ints?, keepdim: Bool? => out: Tensor) */
+/* The `ord`-norm of floats, as `torch.linalg.vector_norm`, with the other arguments as for `sum`.
+ *
+ * An `ord` of infinity gives the largest magnitude, minus infinity the smallest, and 0 the count of nonzeros.
+ *
+ * Defaults: ord = 2.0, dim = [], keepdim = false. */
+opargStatus opargVectorNormGetWorkspaceSize(const opargTensor *input, double ord, const opargIntArray *dim,
+    bool keepdim, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargVectorNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* softmax(input: Tensor, dim: Int => out: Tensor) */
+/* `exp(input) / sum(exp(input))` along `dim`. A row that has a NaN, +inf, or only -inf gives NaNs.
+ * Halves may go to an f32 `out`. */
+opargStatus opargSoftmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSoftmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* log_softmax(input: Tensor, dim: Int => out: Tensor) */
+/* The logarithm of `softmax`, which stays finite where that rounds to 0. */
+opargStatus opargLogSoftmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLogSoftmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: Float? => out: Tensor) */
+/* `(input - mean) / sqrt(variance + eps) * weight + bias` over the last dims, which `normalized_shape` gives.
+ *
+ * `weight` and `bias` are optional, have that shape, and share one dtype: that of `input`, or f32. Halves may go to
+ * an f32 `out`.
+ *
+ * Defaults: eps = 0.00001. */
+opargStatus opargLayerNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
+    const opargTensor *weight, const opargTensor *bias, double eps, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, eps: Float? => out: Tensor) */
+/* `input / sqrt(mean(input²) + eps) * weight`, with arguments as for `layer_norm`.
+ *
+ * `eps` defaults to the machine epsilon of f32, or of f64 for an f64 `input`. */
+opargStatus opargRmsNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
+    const opargTensor *weight, double eps, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* add_layer_norm(input: Tensor, residual: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?,
+ * eps: Float? => out: Tensor, sum: Tensor?) */
+/* `layer_norm` of `input + residual`, in one pass. The optional output `sum` receives that sum.
+ *
+ * Defaults: eps = 0.00001. */
+opargStatus opargAddLayerNormGetWorkspaceSize(const opargTensor *input, const opargTensor *residual,
+    const opargIntArray *normalized_shape, const opargTensor *weight, const opargTensor *bias, double eps,
+    const opargTensor *out, const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAddLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* add_rms_norm(input: Tensor, residual: Tensor, normalized_shape: Ints, weight: Tensor?, eps: Float? => out: Tensor,
+ * sum: Tensor?) */
+/* `rms_norm` of `input + residual`, in one pass. The optional output `sum` receives that sum. */
+opargStatus opargAddRmsNormGetWorkspaceSize(const opargTensor *input, const opargTensor *residual,
+    const opargIntArray *normalized_shape, const opargTensor *weight, double eps, const opargTensor *out,
+    const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAddRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?, *,
+ * residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?) */
+/* `layer_norm` that can also give `mean` and `rstd`, which is `1 / sqrt(variance + eps)`.
+ *
+ * Those have the dims of `input` with the normalized ones set to 1. They are f32, or f64 if `input`, `residual` or
+ * their sum is. The other tensors may each be any float, and `eps` may be a tensor of one element.
+ *
+ * With a `residual` it normalizes `input + residual`, rounded to `sum_dtype`, and `sum` can receive that. The default
+ * is the dtype of `sum` if it is given, and else the common dtype of the two. The Rust functions take no residual.
+ *
+ * Defaults: eps = 0.00001. */
+opargStatus opargNativeLayerNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
+    const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
+    opargDataType sum_dtype, const opargTensor *out, const opargTensor *mean, const opargTensor *rstd,
+    const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargNativeLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* native_rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, *, bias: Tensor?, eps: TensorOrScalar?,
+ * residual: Tensor?, sum_dtype: DataType? => out: Tensor, rstd: Tensor?, sum: Tensor?) */
+/* As `native_layer_norm`, for RMS norm: there is no mean, and `rstd` is `1 / sqrt(mean(input²) + eps)`.
+ *
+ * `eps` defaults as for `rms_norm`. */
+opargStatus opargNativeRmsNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
+    const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
+    opargDataType sum_dtype, const opargTensor *out, const opargTensor *rstd, const opargTensor *sum,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargNativeRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* layer_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, mean: Tensor?, rstd: Tensor?,
+ * weight: Tensor?, *, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
+/* The gradients of `native_layer_norm`, whose `mean` and `rstd` it takes. Without them, it
+ * works them out again with `eps`, which may be a tensor of one element.
+ *
+ * Each tensor may be any float. The gradients default to the dtypes of `input` and `weight`.
+ *
+ * Defaults: eps = 0.00001. */
+opargStatus opargLayerNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
+    const opargIntArray *normalized_shape, const opargTensor *mean, const opargTensor *rstd, const opargTensor *weight,
+    const opargTensorOrScalar *eps, const opargTensor *grad_input, const opargTensor *grad_weight,
+    const opargTensor *grad_bias, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLayerNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* rms_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?, *,
+ * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
+/* As `layer_norm_backward`, for `native_rms_norm`. */
+opargStatus opargRmsNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
+    const opargIntArray *normalized_shape, const opargTensor *rstd, const opargTensor *weight,
+    const opargTensorOrScalar *eps, const opargTensor *grad_input, const opargTensor *grad_weight,
+    const opargTensor *grad_bias, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRmsNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* batch_norm(input: Tensor, running_mean: Tensor?, running_var: Tensor?, weight: Tensor?, bias: Tensor?,
+ * training: Bool?, momentum: TensorOrScalar?, eps: TensorOrScalar?, *, is_rstd: Bool? => out: Tensor, mean: Tensor?,
+ * rstd: Tensor?, next_mean: Tensor?, next_var: Tensor?) */
+/* `(input - mean) / sqrt(variance + eps) * weight + bias` for each channel of an `input` of dims `[N, C, …]`.
+ *
+ * The other tensors have dims `[C]`, and each may be any float. `momentum` and `eps` may be tensors of one element.
+ *
+ * Unless `training`, it uses `running_mean` and `running_var`, and has only `out`. With `is_rstd`, `running_var` holds
+ * `1 / sqrt(variance + eps)` instead.
+ *
+ * In `training` it uses the batch's mean and biased variance, and can give `mean` and `rstd` for
+ * `batch_norm_backward`. With running statistics it can also give `next_mean` and `next_var`, which are
+ * `(1 - momentum) * running + momentum * own` with the unbiased variance. They may be the running tensors themselves.
+ *
+ * Defaults: training = false, momentum = 0.1, eps = 0.00001, is_rstd = false. */
+opargStatus opargBatchNormGetWorkspaceSize(const opargTensor *input, const opargTensor *running_mean,
+    const opargTensor *running_var, const opargTensor *weight, const opargTensor *bias, bool training,
+    const opargTensorOrScalar *momentum, const opargTensorOrScalar *eps, bool is_rstd, const opargTensor *out,
+    const opargTensor *mean, const opargTensor *rstd, const opargTensor *next_mean, const opargTensor *next_var,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBatchNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* batch_norm_backward(grad_out: Tensor, input: Tensor, weight: Tensor?, *, mean: Tensor?, rstd: Tensor?,
+ * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
+/* The gradients of `batch_norm` in training. Without `mean` and `rstd`, it works them out again with `eps`.
+ *
+ * Each tensor may be any float. The gradients default to the dtypes of `input` and `weight`.
+ *
+ * Defaults: eps = 0.00001. */
+opargStatus opargBatchNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
+    const opargTensor *weight, const opargTensor *mean, const opargTensor *rstd, const opargTensorOrScalar *eps,
+    const opargTensor *grad_input, const opargTensor *grad_weight, const opargTensor *grad_bias, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargBatchNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cat(tensors: Tensors, dim: Int? => out: Tensor) */
+/* Joins `tensors` along `dim`, in the dtype that holds them all. Their other dims must be equal.
+ *
+ * As in PyTorch, a tensor of dims `[0]` may be among any others.
+ *
+ * Defaults: dim = 0. */
+opargStatus opargCatGetWorkspaceSize(const opargTensorList *tensors, int64_t dim, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCat(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* index_select(input: Tensor, dim: Int, index: Tensor => out: Tensor) */
+/* The entries of `input` along `dim` that `index` names. `index` is i32 or i64, of rank 0 or 1.
+ *
+ * An index that is negative or too large gives zeros, and the next wait for the stream fails. */
+opargStatus opargIndexSelectGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *index,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargIndexSelect(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* embedding(input: Tensor, weight: Tensor => out: Tensor) */
+/* The row of the matrix `weight` for each index in `input`, which is i32 or i64 and has any dims.
+ *
+ * A bad index is treated as in `index_select`. */
+opargStatus opargEmbeddingGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* nonzero(input: Tensor => out: Tensor dynamic) */
+/* The position of each element of `input` that is not zero, as the rows of an i64 matrix, in row-major order.
+ *
+ * Its largest size has a row for every element of `input`. */
+opargStatus opargNonzeroGetWorkspaceSize(const opargTensor *input, const opargTensor *out, const opargTensor *out_shape,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargNonzero(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* masked_select(input: Tensor, mask: Tensor => out: Tensor dynamic) */
+/* The elements of `input` where the bool `mask` is true, in row-major order. The two broadcast together.
+ *
+ * Its largest size is a vector with room for every element. */
+opargStatus opargMaskedSelectGetWorkspaceSize(const opargTensor *input, const opargTensor *mask, const opargTensor *out,
+    const opargTensor *out_shape, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargMaskedSelect(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* block_dequantize(input: Tensor, scale: Tensor, block_size: Ints, *, is_negative_scale: Bool?,
+ * dtype: DataType? => out: Tensor) */
+/* `input * scale`, or `input * 2^-scale` if `is_negative_scale`, with one scale for each block.
+ *
+ * `block_size` gives a block's size along the last dims, and is 1 along the others. `scale` has the dims of `input`
+ * divided by those sizes, rounded up. Both may be any float or integer, packed ones included. The result is a float:
+ * `dtype`, or that of `out`, or f32.
+ *
+ * Defaults: is_negative_scale = false. */
+opargStatus opargBlockDequantizeGetWorkspaceSize(const opargTensor *input, const opargTensor *scale,
+    const opargIntArray *block_size, bool is_negative_scale, opargDataType dtype, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBlockDequantize(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* block_quantize(input: Tensor, block_size: Int, dim: Int?, dtype: DataType?, scale_dtype: DataType? => out: Tensor,
+ * scale: Tensor) */
+/* Divides each `block_size` elements along `dim` by a scale that makes them fit `dtype`.
+ *
+ * `scale` is the block's largest magnitude over the largest value of `dtype`, rounded up in `scale_dtype` and at most
+ * its largest value. `out` is rounded to nearest even and clamped, or 0 where the scale is 0. Each dtype defaults to
+ * that of its output, and the scale's to f32. A NaN or an infinity counts as 0, and fails the next wait for the
+ * stream.
+ *
+ * Defaults: dim = -1. */
+opargStatus opargBlockQuantizeGetWorkspaceSize(const opargTensor *input, int64_t block_size, int64_t dim,
+    opargDataType dtype, opargDataType scale_dtype, const opargTensor *out, const opargTensor *scale,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBlockQuantize(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* adamw(params: Tensors, grads: Tensors, exp_avgs: Tensors, exp_avg_sqs: Tensors, lr: TensorOrScalar,
+ * step: TensorOrScalar, betas: Floats?, eps: Float?, weight_decay: Float? => params: Tensors, exp_avgs: Tensors,
+ * exp_avg_sqs: Tensors) */
+/* One step of AdamW, as in `torch.optim.AdamW(fused=True)`. It updates `params`, `exp_avgs` and `exp_avg_sqs` in
+ * place. The four lists match in dims, tensor by tensor. Each tensor has its parameter's dtype, or f32 for halves.
+ *
+ * `lr` and `step`, which counts from 1, are numbers or tensors of one element, and may change on each call without a
+ * new plan. A bad value in a tensor leaves `params` as they were, and fails the next wait for the stream.
+ *
+ * Defaults: betas = [0.9,0.999], eps = 1e-8, weight_decay = 0.01. */
+opargStatus opargAdamwGetWorkspaceSize(const opargTensorList *params, const opargTensorList *grads,
+    const opargTensorList *exp_avgs, const opargTensorList *exp_avg_sqs, const opargTensorOrScalar *lr,
+    const opargTensorOrScalar *step, const opargFloatArray *betas, double eps, double weight_decay,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAdamw(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* convolution(input: Tensor, weight: Tensor, bias: Tensor?, stride: Ints?, padding: Ints?, dilation: Ints?,
+ * groups: Int?, *, flip: Bool? => out: Tensor) */
+/* Slides `weight` `[filters, channels / groups, taps…]` over `input` `[batch, channels, space…]`, and adds the
+ * optional `bias` `[filters]`, as PyTorch's `conv1d`, `conv2d` and `conv3d` do.
+ *
+ * A list has an entry for each spatial dim, one for all, or none for the default. `padding` may also give what goes
+ * before each dim and then what goes after each. With `flip` the taps are reversed, as in a mathematical convolution.
+ *
+ * Halves add up in f32, and may go to an f32 `out`. Impl modes are as for `matmul`.
+ *
+ * Defaults: stride = [1], padding = [0], dilation = [1], groups = 1, flip = false. */
+opargStatus opargConvolutionGetWorkspaceSize(const opargTensor *input, const opargTensor *weight,
+    const opargTensor *bias, const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation,
+    int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargConvolution(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* convolution_grad_input(input_size: Ints, weight: Tensor, grad_output: Tensor, stride: Ints?, padding: Ints?,
+ * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
+/* The gradient of `convolution` for an input of dims `input_size`, as `torch.nn.grad.conv2d_input`. It is also the
+ * transposed convolution of `grad_output`.
+ *
+ * Defaults: stride = [1], padding = [0], dilation = [1], groups = 1, flip = false. */
+opargStatus opargConvolutionGradInputGetWorkspaceSize(const opargIntArray *input_size, const opargTensor *weight,
+    const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
+    const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargConvolutionGradInput(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* convolution_grad_weight(input: Tensor, weight_size: Ints, grad_output: Tensor, stride: Ints?, padding: Ints?,
+ * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
+/* The gradient of `convolution` for a weight of dims `weight_size`, as `torch.nn.grad.conv2d_weight`.
+ *
+ * Defaults: stride = [1], padding = [0], dilation = [1], groups = 1, flip = false. */
+opargStatus opargConvolutionGradWeightGetWorkspaceSize(const opargTensor *input, const opargIntArray *weight_size,
+    const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
+    const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargConvolutionGradWeight(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* max_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?, *,
+ * zero_padding: Bool? => out: Tensor, indices: Tensor?) */
+/* The maximum of each window over `input` `[batch, channels, space…]`, or NaN if it holds one.
+ *
+ * Lists are as for `convolution`, but an empty `stride` is `kernel_size`. Padding never wins,
+ * unless `zero_padding` makes it compete as 0. The optional `indices`, i64 or i32, get the row-major offset in space
+ * of each first maximum, or -1 for padding. A window of nothing else gives -inf, or the lowest i64.
+ *
+ * Defaults: stride = [], padding = [0], dilation = [1], ceil_mode = false, zero_padding = false. */
+opargStatus opargMaxPoolGetWorkspaceSize(const opargTensor *input, const opargIntArray *kernel_size,
+    const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation, bool ceil_mode,
+    bool zero_padding, const opargTensor *out, const opargTensor *indices, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargMaxPool(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* avg_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, ceil_mode: Bool?, count_include_pad: Bool?,
+ * divisor_override: Int? => out: Tensor) */
+/* The mean of each window, with lists as for `max_pool`. That of integers is truncated, and that of halves may go
+ * to an f32 `out`.
+ *
+ * Padding counts as zeros, unless `count_include_pad` is false; a window of nothing else then gives 0. A positive
+ * `divisor_override` takes the place of the count.
+ *
+ * Defaults: stride = [], padding = [0], ceil_mode = false, count_include_pad = true. */
+opargStatus opargAvgPoolGetWorkspaceSize(const opargTensor *input, const opargIntArray *kernel_size,
+    const opargIntArray *stride, const opargIntArray *padding, bool ceil_mode, bool count_include_pad,
+    int64_t divisor_override, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAvgPool(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* matmul(input: Tensor, other: Tensor => out: Tensor) */
+/* The product of the matrices in the last two dims; the other dims broadcast. A 1-D `input` is a row and a 1-D
+ * `other` is a column, and the result lacks that dim. For f16 or bf16 operands, a given `out` may also be f32.
+ *
+ * Sums are kept in f32 or f64. The impl mode for high performance lets a GPU round f32 operands to TF32, and that for
+ * high precision forbids its library to round partial sums to f16 or bf16. */
+opargStatus opargMatmulGetWorkspaceSize(const opargTensor *input, const opargTensor *other, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargMatmul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* linear(input: Tensor, weight: Tensor, bias: Tensor?, *, activation: Str? => out: Tensor) */
+/* `activation(input × weightᵀ + bias)`, for `input` `[.., in]`, `weight` `[out, in]` and an optional `bias` `[out]`.
+ *
+ * The optional `activation` is `relu`, `gelu`, `gelu_tanh` or `silu`. Impl modes are as for `matmul`.
+ * In the mode for high performance, a GPU's library may apply `relu` itself and turn NaN into 0. */
+opargStatus opargLinearGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *bias,
+    const char *activation, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLinear(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, dropout_p: Float?,
  * is_causal: Bool?, scale: Float?, enable_gqa: Bool? => out: Tensor) */
+/* `softmax(query · keyᵀ * scale + attn_mask) · value`. `attention` has more options.
+ *
+ * `query` is `[.., Sq, D]`, `key` is `[.., Skv, D]`, `value` is `[.., Skv, Dv]` and `out` is `[.., Sq, Dv]`.
+ * Leading dims broadcast. The last of them counts heads, and with `enable_gqa` neighbouring heads may share a key or
+ * value head. `scale` defaults to `1 / sqrt(D)`, and `dropout_p` must be 0. The Rust functions set `enable_gqa`.
+ *
+ * The optional `attn_mask` broadcasts to `[.., Sq, Skv]`. It is added if it is f32 or of the dtype of `query`, and
+ * says which keys take part if it is bool. With `is_causal`, query `i` also sees no key after `i`. A query that sees
+ * no key gives zeros.
+ *
+ * Defaults: dropout_p = 0.0, is_causal = false, enable_gqa = false. */
 opargStatus opargScaledDotProductAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key,
     const opargTensor *value, const opargTensor *attn_mask, double dropout_p, bool is_causal, double scale,
     bool enable_gqa, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
@@ -470,6 +1037,26 @@ opargStatus opargScaledDotProductAttention(void *workspace, size_t workspaceSize
 /* attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?,
  * key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?,
  * diagonal: Int? => out: Tensor, logsumexp: Tensor?, max_score: Tensor?) */
+/* `softmax(query · keyᵀ * scale + attn_mask) · value`, over the keys in a band about each query's diagonal.
+ *
+ * `query` is `[B, H, Sq, D]`, `key` is `[B, Hk, Skv, D]`, `value` is `[B, Hv, Skv, Dv]` and `out` is `[B, H, Sq, Dv]`.
+ * `H / Hk` neighbouring heads share a key head, and `H / Hv` a value head.
+ *
+ * The optional `logsumexp` and `max_score` are `[B, H, Sq]`, in f32, or in f64 for f64 inputs. A query that sees no
+ * key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype; the impl mode for high
+ * precision keeps them in f32.
+ *
+ * - `attn_mask`: It broadcasts to `[B, H, Sq, Skv]`. Bools say which keys take part. Floats are added to the scores,
+ *   and are f32 or of the dtype of `query`.
+ * - `query_lengths`: `[B]`, i32 or i64: the live queries of each batch entry, clamped to `0..=Sq`. The others see no key.
+ * - `key_lengths`: Likewise the live keys. What the others and their values hold has no effect.
+ * - `scale`: A number, or a float tensor of one element. The default is `1 / sqrt(D)`.
+ * - `window_left`: How many keys before its diagonal a query sees, if not all.
+ * - `window_right`: How many keys after its diagonal a query sees, if not all. 0 is a causal mask.
+ * - `bottom_right`: Whether the diagonal ends at the last live query and key, and does not start at the first.
+ * - `diagonal`: How many keys to the right the diagonal is moved from there, as in `torch.tril`.
+ *
+ * Defaults: bottom_right = false, diagonal = 0. */
 opargStatus opargAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key, const opargTensor *value,
     const opargTensor *attn_mask, const opargTensor *query_lengths, const opargTensor *key_lengths,
     const opargTensorOrScalar *scale, int64_t window_left, int64_t window_right, bool bottom_right, int64_t diagonal,
@@ -481,6 +1068,13 @@ opargStatus opargAttention(void *workspace, size_t workspaceSize, opargExecutor 
  * attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?,
  * window_right: Int?, bottom_right: Bool?, diagonal: Int? => grad_query: Tensor, grad_key: Tensor, grad_value: Tensor,
  * grad_mask: Tensor?) */
+/* The gradients of `attention`, from its arguments, its `out` and `logsumexp`, and the gradient of
+ * `out`. Those of shared heads are summed.
+ *
+ * The optional `grad_mask` is the scores' gradient, summed along the dims that it broadcasts. It may have any float
+ * dtype. If a call leaves it out, it is like a float `attn_mask`, and else there is none.
+ *
+ * Defaults: bottom_right = false, diagonal = 0. */
 opargStatus opargAttentionBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *query,
     const opargTensor *key, const opargTensor *value, const opargTensor *out, const opargTensor *logsumexp,
     const opargTensor *attn_mask, const opargTensor *query_lengths, const opargTensor *key_lengths,
@@ -491,352 +1085,34 @@ opargStatus opargAttentionBackward(void *workspace, size_t workspaceSize, opargE
 
 /* decode_attention(query: Tensor, key_cache: Tensor, value_cache: Tensor, lengths: Tensor, key: Tensor?,
  * value: Tensor?, scale: Float? => key_cache: Tensor?, value_cache: Tensor?, out: Tensor) */
+/* Causal attention for the last `Sq` positions of sequences, against their caches. It is made for a few positions.
+ *
+ * `query` is `[B, H, Sq, D]`, `key_cache` is `[B, Hk, capacity, D]` and `value_cache` is `[B, Hk, capacity, Dv]`, with
+ * heads and `scale` as for `attention`, and head sizes of up to 512. `lengths` is `[B]`,
+ * i32 or i64, and says how many positions are cached already. It is read on the device, so one recording serves
+ * every token, and it is left unchanged.
+ *
+ * The optional `key` and `value` hold the queries' own `Sq` positions, which are attended to and written after the
+ * cached ones. Without `key` and `value` the caches are only read, and `lengths` counts those positions.
+ *
+ * A length that is negative or leaves no room is reported at the next wait. That sequence gives zeros, and its
+ * caches stay as they were. */
 opargStatus opargDecodeAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key_cache,
     const opargTensor *value_cache, const opargTensor *lengths, const opargTensor *key, const opargTensor *value,
     double scale, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargDecodeAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
-/* batch_norm(input: Tensor, running_mean: Tensor?, running_var: Tensor?, weight: Tensor?, bias: Tensor?,
- * training: Bool?, momentum: TensorOrScalar?, eps: TensorOrScalar?, *, is_rstd: Bool? => out: Tensor, mean: Tensor?,
- * rstd: Tensor?, next_mean: Tensor?, next_var: Tensor?) */
-opargStatus opargBatchNormGetWorkspaceSize(const opargTensor *input, const opargTensor *running_mean,
-    const opargTensor *running_var, const opargTensor *weight, const opargTensor *bias, bool training,
-    const opargTensorOrScalar *momentum, const opargTensorOrScalar *eps, bool is_rstd, const opargTensor *out,
-    const opargTensor *mean, const opargTensor *rstd, const opargTensor *next_mean, const opargTensor *next_var,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargBatchNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* batch_norm_backward(grad_out: Tensor, input: Tensor, weight: Tensor?, *, mean: Tensor?, rstd: Tensor?,
- * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
-opargStatus opargBatchNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
-    const opargTensor *weight, const opargTensor *mean, const opargTensor *rstd, const opargTensorOrScalar *eps,
-    const opargTensor *grad_input, const opargTensor *grad_weight, const opargTensor *grad_bias, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargBatchNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* block_dequantize(input: Tensor, scale: Tensor, block_size: Ints, *, is_negative_scale: Bool?,
- * dtype: DataType? => out: Tensor) */
-opargStatus opargBlockDequantizeGetWorkspaceSize(const opargTensor *input, const opargTensor *scale,
-    const opargIntArray *block_size, bool is_negative_scale, opargDataType dtype, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargBlockDequantize(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* block_quantize(input: Tensor, block_size: Int, dim: Int?, dtype: DataType?, scale_dtype: DataType? => out: Tensor,
- * scale: Tensor) */
-opargStatus opargBlockQuantizeGetWorkspaceSize(const opargTensor *input, int64_t block_size, int64_t dim,
-    opargDataType dtype, opargDataType scale_dtype, const opargTensor *out, const opargTensor *scale,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargBlockQuantize(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* cat(tensors: Tensors, dim: Int? => out: Tensor) */
-opargStatus opargCatGetWorkspaceSize(const opargTensorList *tensors, int64_t dim, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargCat(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* eq(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargEqGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargEq(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* ne(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargNeGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargNe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* lt(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargLtGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* le(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargLeGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* gt(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargGtGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargGt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* ge(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargGeGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargGe(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* logical_and(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargLogicalAndGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLogicalAnd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* logical_or(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargLogicalOrGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLogicalOr(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* logical_xor(input: Tensor, other: TensorOrScalar => out: Tensor) */
-opargStatus opargLogicalXorGetWorkspaceSize(const opargTensor *input, const opargTensorOrScalar *other,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLogicalXor(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* logical_not(input: Tensor => out: Tensor) */
-opargStatus opargLogicalNotGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargLogicalNot(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* where(condition: Tensor, input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
-opargStatus opargWhereGetWorkspaceSize(const opargTensor *condition, const opargTensorOrScalar *input,
-    const opargTensorOrScalar *other, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargWhere(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* convolution(input: Tensor, weight: Tensor, bias: Tensor?, stride: Ints?, padding: Ints?, dilation: Ints?,
- * groups: Int?, *, flip: Bool? => out: Tensor) */
-opargStatus opargConvolutionGetWorkspaceSize(const opargTensor *input, const opargTensor *weight,
-    const opargTensor *bias, const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation,
-    int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargConvolution(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* convolution_grad_input(input_size: Ints, weight: Tensor, grad_output: Tensor, stride: Ints?, padding: Ints?,
- * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
-opargStatus opargConvolutionGradInputGetWorkspaceSize(const opargIntArray *input_size, const opargTensor *weight,
-    const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
-    const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargConvolutionGradInput(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* convolution_grad_weight(input: Tensor, weight_size: Ints, grad_output: Tensor, stride: Ints?, padding: Ints?,
- * dilation: Ints?, groups: Int?, *, flip: Bool? => out: Tensor) */
-opargStatus opargConvolutionGradWeightGetWorkspaceSize(const opargTensor *input, const opargIntArray *weight_size,
-    const opargTensor *grad_output, const opargIntArray *stride, const opargIntArray *padding,
-    const opargIntArray *dilation, int64_t groups, bool flip, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargConvolutionGradWeight(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* copy(input: Tensor, dtype: DataType? => out: Tensor) */
-opargStatus opargCopyGetWorkspaceSize(const opargTensor *input, opargDataType dtype, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargCopy(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* fill(value: Scalar, size: Ints?, dtype: DataType? => out: Tensor) */
-opargStatus opargFillGetWorkspaceSize(const opargScalar *value, const opargIntArray *size, opargDataType dtype,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargFill(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* foreach_add(input: Tensors, other: TensorsOrScalar, alpha: Scalar? => out: Tensors) */
-opargStatus opargForeachAddGetWorkspaceSize(const opargTensorList *input, const opargTensorListOrScalar *other,
-    const opargScalar *alpha, const opargTensorList *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargForeachAdd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* layer_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, mean: Tensor?, rstd: Tensor?,
- * weight: Tensor?, *, eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
-opargStatus opargLayerNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
-    const opargIntArray *normalized_shape, const opargTensor *mean, const opargTensor *rstd, const opargTensor *weight,
-    const opargTensorOrScalar *eps, const opargTensor *grad_input, const opargTensor *grad_weight,
-    const opargTensor *grad_bias, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLayerNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* rms_norm_backward(grad_out: Tensor, input: Tensor, normalized_shape: Ints, rstd: Tensor?, weight: Tensor?, *,
- * eps: TensorOrScalar? => grad_input: Tensor, grad_weight: Tensor?, grad_bias: Tensor?) */
-opargStatus opargRmsNormBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
-    const opargIntArray *normalized_shape, const opargTensor *rstd, const opargTensor *weight,
-    const opargTensorOrScalar *eps, const opargTensor *grad_input, const opargTensor *grad_weight,
-    const opargTensor *grad_bias, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargRmsNormBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* index_select(input: Tensor, dim: Int, index: Tensor => out: Tensor) */
-opargStatus opargIndexSelectGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *index,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargIndexSelect(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* embedding(input: Tensor, weight: Tensor => out: Tensor) */
-opargStatus opargEmbeddingGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* matmul(input: Tensor, other: Tensor => out: Tensor) */
-opargStatus opargMatmulGetWorkspaceSize(const opargTensor *input, const opargTensor *other, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargMatmul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* linear(input: Tensor, weight: Tensor, bias: Tensor?, *, activation: Str? => out: Tensor) */
-opargStatus opargLinearGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *bias,
-    const char *activation, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLinear(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: TensorOrScalar?, *,
- * residual: Tensor?, sum_dtype: DataType? => out: Tensor, mean: Tensor?, rstd: Tensor?, sum: Tensor?) */
-opargStatus opargNativeLayerNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
-    const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
-    opargDataType sum_dtype, const opargTensor *out, const opargTensor *mean, const opargTensor *rstd,
-    const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargNativeLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* native_rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, *, bias: Tensor?, eps: TensorOrScalar?,
- * residual: Tensor?, sum_dtype: DataType? => out: Tensor, rstd: Tensor?, sum: Tensor?) */
-opargStatus opargNativeRmsNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
-    const opargTensor *weight, const opargTensor *bias, const opargTensorOrScalar *eps, const opargTensor *residual,
-    opargDataType sum_dtype, const opargTensor *out, const opargTensor *rstd, const opargTensor *sum,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargNativeRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* nonzero(input: Tensor => out: Tensor dynamic) */
-opargStatus opargNonzeroGetWorkspaceSize(const opargTensor *input, const opargTensor *out, const opargTensor *out_shape,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargNonzero(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* masked_select(input: Tensor, mask: Tensor => out: Tensor dynamic) */
-opargStatus opargMaskedSelectGetWorkspaceSize(const opargTensor *input, const opargTensor *mask, const opargTensor *out,
-    const opargTensor *out_shape, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargMaskedSelect(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: Float? => out: Tensor) */
-opargStatus opargLayerNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
-    const opargTensor *weight, const opargTensor *bias, double eps, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, eps: Float? => out: Tensor) */
-opargStatus opargRmsNormGetWorkspaceSize(const opargTensor *input, const opargIntArray *normalized_shape,
-    const opargTensor *weight, double eps, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* add_layer_norm(input: Tensor, residual: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?,
- * eps: Float? => out: Tensor, sum: Tensor?) */
-opargStatus opargAddLayerNormGetWorkspaceSize(const opargTensor *input, const opargTensor *residual,
-    const opargIntArray *normalized_shape, const opargTensor *weight, const opargTensor *bias, double eps,
-    const opargTensor *out, const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAddLayerNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* add_rms_norm(input: Tensor, residual: Tensor, normalized_shape: Ints, weight: Tensor?, eps: Float? => out: Tensor,
- * sum: Tensor?) */
-opargStatus opargAddRmsNormGetWorkspaceSize(const opargTensor *input, const opargTensor *residual,
-    const opargIntArray *normalized_shape, const opargTensor *weight, double eps, const opargTensor *out,
-    const opargTensor *sum, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAddRmsNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* max_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, dilation: Ints?, ceil_mode: Bool?, *,
- * zero_padding: Bool? => out: Tensor, indices: Tensor?) */
-opargStatus opargMaxPoolGetWorkspaceSize(const opargTensor *input, const opargIntArray *kernel_size,
-    const opargIntArray *stride, const opargIntArray *padding, const opargIntArray *dilation, bool ceil_mode,
-    bool zero_padding, const opargTensor *out, const opargTensor *indices, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargMaxPool(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* avg_pool(input: Tensor, kernel_size: Ints, stride: Ints?, padding: Ints?, ceil_mode: Bool?, count_include_pad: Bool?,
- * divisor_override: Int? => out: Tensor) */
-opargStatus opargAvgPoolGetWorkspaceSize(const opargTensor *input, const opargIntArray *kernel_size,
-    const opargIntArray *stride, const opargIntArray *padding, bool ceil_mode, bool count_include_pad,
-    int64_t divisor_override, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAvgPool(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* sum(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargSumGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargSum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* mean(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargMeanGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargMean(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* prod(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargProdGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargProd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* amax(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargAmaxGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* amin(input: Tensor, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargAminGetWorkspaceSize(const opargTensor *input, const opargIntArray *dim, bool keepdim,
-    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargAmin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* argmax(input: Tensor, dim: Int?, keepdim: Bool? => out: Tensor) */
-opargStatus opargArgmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, bool keepdim, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargArgmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* vector_norm(input: Tensor, ord: Float?, dim: Ints?, keepdim: Bool? => out: Tensor) */
-opargStatus opargVectorNormGetWorkspaceSize(const opargTensor *input, double ord, const opargIntArray *dim,
-    bool keepdim, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargVectorNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
 /* rotary_embedding(input: Tensor, cos: Tensor, sin: Tensor, *, interleaved: Bool? => out: Tensor) */
+/* Turns each pair `(a, b)` in the last dim of `input` into `(a * cos - b * sin, b * cos + a * sin)`.
+ *
+ * `cos` and `sin` are alike, have the dtype of `input` or f32, and broadcast to its other dims. If their last dim
+ * is `n`, the first `2 * n` elements of each row are rotated and the rest copied. Pair `i` is elements `i` and
+ * `i + n` or, with `interleaved`, `2 * i` and `2 * i + 1`.
+ *
+ * Defaults: interleaved = false. */
 opargStatus opargRotaryEmbeddingGetWorkspaceSize(const opargTensor *input, const opargTensor *cos,
     const opargTensor *sin, bool interleaved, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargRotaryEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* softmax(input: Tensor, dim: Int => out: Tensor) */
-opargStatus opargSoftmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargSoftmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* log_softmax(input: Tensor, dim: Int => out: Tensor) */
-opargStatus opargLogSoftmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargLogSoftmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* neg(input: Tensor => out: Tensor) */
-opargStatus opargNegGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargNeg(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* abs(input: Tensor => out: Tensor) */
-opargStatus opargAbsGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargAbs(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* exp(input: Tensor => out: Tensor) */
-opargStatus opargExpGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargExp(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* log(input: Tensor => out: Tensor) */
-opargStatus opargLogGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargLog(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* sqrt(input: Tensor => out: Tensor) */
-opargStatus opargSqrtGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargSqrt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* rsqrt(input: Tensor => out: Tensor) */
-opargStatus opargRsqrtGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargRsqrt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* erf(input: Tensor => out: Tensor) */
-opargStatus opargErfGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargErf(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* tanh(input: Tensor => out: Tensor) */
-opargStatus opargTanhGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargTanh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* sigmoid(input: Tensor => out: Tensor) */
-opargStatus opargSigmoidGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargSigmoid(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* relu(input: Tensor => out: Tensor) */
-opargStatus opargReluGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargRelu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* gelu(input: Tensor, approximate: Str? => out: Tensor) */
-opargStatus opargGeluGetWorkspaceSize(const opargTensor *input, const char *approximate, const opargTensor *out,
-    size_t *workspaceSize, opargExecutor **executor);
-opargStatus opargGelu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
-
-/* silu(input: Tensor => out: Tensor) */
-opargStatus opargSiluGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
-    opargExecutor **executor);
-opargStatus opargSilu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 #ifdef __cplusplus
 }

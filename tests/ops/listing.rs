@@ -1,81 +1,49 @@
-//! `docs/ops.md` lists every op, with its real arguments and dtypes, and `docs/kernels.md` all that they use of the prelude.
+//! Every op has a case that covers its declared dtypes, and `docs/kernels.md` lists all that ops use of the prelude.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use oparg::{DataType, Device, ErrorKind, Group, ops};
+use oparg::testing::{Layout, devices};
+use oparg::{DataType, Device, ErrorKind, ops};
+use oparg_runtime::internal::description;
+use oparg_testing::internal::seed;
+use serde_json::Value;
 
-use crate::harness::{Case, FLOATS};
+use crate::harness::Case;
 
 const PLAIN: &[DataType] = DataType::ALL.split_at(13).0;
 
-fn words(cell: &'static str) -> Vec<&'static str> {
-    cell.split(',').map(str::trim).filter(|word| !word.is_empty()).collect()
-}
-
-/// Each row's ops, inputs, attributes and dtypes.
-fn rows() -> impl Iterator<Item = [Vec<&'static str>; 4]> {
-    let lines = include_str!("../../docs/ops.md").lines().skip_while(|line| !line.starts_with("| ops |"));
-    lines.skip(2).take_while(|line| !line.is_empty()).map(|line| {
-        let mut cells = line.split('|').skip(1).map(words);
-        std::array::from_fn(|_| cells.next().unwrap())
-    })
-}
-
-fn dtypes(word: &str) -> Vec<DataType> {
-    use DataType::*;
-    match word {
-        "floats" => FLOATS.into(),
-        "integers" => vec![I8, I16, I32, I64, U8],
-        "any" => PLAIN.into(),
-        name => vec![*PLAIN.iter().find(|dtype| dtype.name() == name).unwrap()],
-    }
-}
+/// Their arithmetic is tried in `unsigned.rs`, so a case need only try one of them.
+const RARE: [DataType; 3] = [DataType::U16, DataType::U32, DataType::U64];
 
 impl Case {
-    /// For a case named after an op: it covers the listed dtypes, and the op refuses the other plain ones.
+    /// For a case named after an op: it has the plain dtypes that one of the parameters declares, and the op refuses
+    /// the others.
     pub(crate) fn check_listing(&self, name: &str) {
-        let Some([.., listed]) = rows().find(|[names, ..]| names.contains(&name.trim_start_matches("r#"))) else {
-            return;
+        let Some(op) = ops::find(name.trim_start_matches("r#")) else { return };
+        let description = description(op);
+        let plain = |names: &Vec<Value>| -> Vec<_> {
+            PLAIN.iter().copied().filter(|dtype| names.contains(&dtype.name().into())).collect()
         };
-        let listed: Vec<_> = listed.into_iter().flat_map(dtypes).collect();
-        for &dtype in PLAIN {
-            assert_eq!(listed.contains(&dtype), self.dtypes.contains(&dtype), "{dtype} in the manual and in the case");
-            if !listed.contains(&dtype) {
-                let error = self
-                    .try_with(
-                        Device::new("null").unwrap(),
-                        0,
-                        dtype,
-                        oparg::testing::Layout::Contiguous,
-                        self.shapes[0],
-                    )
-                    .unwrap_err();
-                assert_eq!(error.kind(), ErrorKind::WrongType, "{error}");
-                assert!(listed.iter().all(|supported| error.to_string().contains(supported.name())), "{error}");
-            }
+        let notes = description["parameters"].as_array().unwrap();
+        let mut declared = notes.iter().filter_map(|notes| notes["dtypes"].as_array()).map(plain).chain([PLAIN.into()]);
+        let is_tried = |set: &Vec<_>| {
+            PLAIN.iter().all(|dtype| set.contains(dtype) == self.dtypes.contains(dtype) || RARE.contains(dtype))
+        };
+        let listed = declared.find(is_tried).expect("the case has the dtypes of a parameter");
+        let try_on = |device, dtype| self.try_with(device, 0, dtype, Layout::Contiguous, self.shapes[0]);
+        for &dtype in PLAIN.iter().filter(|dtype| !listed.contains(dtype)) {
+            let error = try_on(Device::new("null").unwrap(), dtype).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::WrongType, "{error}");
+            assert!(listed.iter().all(|supported| error.to_string().contains(supported.name())), "{error}");
+        }
+        let rare = RARE[seed(name) % RARE.len()];
+        if listed.contains(&rare) && !self.dtypes.contains(&rare) {
+            try_on(devices()[0], rare).unwrap();
         }
     }
-}
-
-#[test]
-fn the_manual_lists_every_op_with_its_arguments() {
-    let mut listed = Vec::new();
-    for [names, inputs, attrs, _] in rows() {
-        for op in names.into_iter().map(|name| ops::find(name).unwrap_or_else(|| panic!("there is no op {name}"))) {
-            let names = |group| -> Vec<_> {
-                op.parameters().iter().filter(|param| param.group() == group).map(|param| param.name()).collect()
-            };
-            assert_eq!((&names(Group::Input), &names(Group::Attr)), (&inputs, &attrs), "{}", op.name());
-            listed.push(op.name());
-        }
-    }
-    let mut all: Vec<_> = ops::ALL.iter().map(|op| op.name()).collect();
-    listed.sort_unstable();
-    all.sort_unstable();
-    assert_eq!(listed, all);
 }
 
 #[test]

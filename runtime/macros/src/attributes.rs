@@ -24,6 +24,8 @@ pub(crate) struct Attributes {
     pub follows: Option<Vec<Expr>>,
     pub updates: Option<Updates>,
     pub rust: Option<Type>,
+    /// Whether the Rust functions leave it out, as `rust(None)` says.
+    pub is_left_out: bool,
     pub is_contiguous: bool,
     pub is_keyword_only: bool,
     pub is_dynamic: bool,
@@ -85,6 +87,7 @@ impl Attributes {
             "when" => self.when = Some(one()?),
             "follows" => self.follows = Some(several()?),
             "updates" => self.updates = Some(meta.require_list()?.parse_args_with(Updates::parse)?),
+            "rust" if meta.require_list()?.tokens.to_string() == "None" => self.is_left_out = true,
             "rust" => self.rust = Some(meta.require_list()?.parse_args()?),
             "contiguous" => self.is_contiguous = flag()?,
             "keyword_only" => self.is_keyword_only = flag()?,

@@ -145,6 +145,9 @@ impl Declaration {
         }
         let mut attributes = Attributes::parse(std::mem::take(&mut argument.attrs), &kind)?;
         argument.attrs = std::mem::take(&mut attributes.others);
+        if attributes.is_left_out && !kind.is_option && attributes.default.is_none() {
+            return Err(Error::new_spanned(name, "only what is optional can be left out of the Rust functions"));
+        }
         if let Some(updates) = &attributes.updates {
             let input = &updates.input;
             attributes.like = vec![parse_quote!(#input)];

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 
 use crate::declaration::{Declaration, Parameter};
 use crate::hidden;
-use crate::kinds::{Element, Group};
+use crate::kinds::{Element, Group, type_name};
 
 pub(crate) fn both(op: &Declaration) -> TokenStream {
     if !op.has_functions {
@@ -21,6 +21,13 @@ fn takes_into(parameter: &Parameter) -> bool {
     kind.element == Element::Operand && !kind.is_list && !kind.is_option && parameter.attributes.rust.is_none()
 }
 
+/// Whether the Rust functions make an `Operand` of what they are given.
+fn is_converted(parameter: &Parameter) -> bool {
+    let Parameter { kind, attributes, .. } = parameter;
+    let is_own_type = attributes.rust.as_ref().is_some_and(|chosen| type_name(chosen).as_deref() != Some("Option"));
+    takes_into(parameter) || kind.element == Element::Operand && !kind.is_list && is_own_type
+}
+
 fn declare(parameter: &Parameter) -> TokenStream {
     let given = match &parameter.attributes.rust {
         Some(chosen) => chosen.to_token_stream(),
@@ -33,7 +40,7 @@ fn declare(parameter: &Parameter) -> TokenStream {
 
 /// A function's head up to its result. `first` is the device or the stream, and `last` follows the attributes.
 fn head(op: &Declaration, name: &Ident, summary: &str, first: TokenStream, last: &[TokenStream]) -> TokenStream {
-    let given = op.parameters.iter().filter(|parameter| parameter.kind.group() != Group::Output);
+    let given = op.parameters.iter().filter(|own| own.kind.group() != Group::Output && !own.attributes.is_left_out);
     let lifetime = given.clone().any(takes_into).then(|| quote!(<'a>));
     let (declared, visibility) = (given.map(declare), &op.function.vis);
     quote! {
@@ -52,7 +59,8 @@ fn groups<'p>(op: &Declaration, outputs: impl Iterator<Item = &'p Parameter>) ->
                 (input, Some(with)) => quote!(#with.map(|_| #input)),
                 (input, None) => quote!(#input),
             },
-            None if takes_into(parameter) => quote!(::std::convert::Into::<::oparg::__op::Operand>::into(#name)),
+            None if parameter.attributes.is_left_out => quote!(None),
+            None if is_converted(parameter) => quote!(::std::convert::Into::<::oparg::__op::Operand>::into(#name)),
             None => quote!(#name),
         }
     };
@@ -65,9 +73,11 @@ fn groups<'p>(op: &Declaration, outputs: impl Iterator<Item = &'p Parameter>) ->
     }
 }
 
-/// The outputs that a caller gives or gets back, which are all but the updated inputs.
+/// The outputs that a caller gives or gets back, which updated inputs are not.
 fn results(op: &Declaration) -> Vec<&Parameter> {
-    op.group(Group::Output).filter(|output| output.attributes.updates.is_none()).collect()
+    op.group(Group::Output)
+        .filter(|output| output.attributes.updates.is_none() && !output.attributes.is_left_out)
+        .collect()
 }
 
 fn phase_one(op: &Declaration) -> TokenStream {

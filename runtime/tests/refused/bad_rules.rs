@@ -22,8 +22,8 @@ fn wrong_default(_plan: &mut Planner, #[default("small")] _eps: f64) -> Result<(
 }
 
 #[op]
-fn wrong_body(plan: &mut Planner, #[dims(n)] x: TensorRef) -> Result<()> {
-    plan.zero(n)
+fn wrong_body(_plan: &mut Planner, #[dims(n)] x: TensorRef) -> Result<()> {
+    Ok(n)
 }
 
 fn main() {}

@@ -51,24 +51,28 @@ pub trait Has<T> {
     fn get(&self) -> T;
 }
 
+#[diagnostic::do_not_recommend]
 impl Has<TensorType> for TensorType {
     fn get(&self) -> TensorType {
         *self
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Has<Vec<TensorType>> for Vec<TensorType> {
     fn get(&self) -> Vec<TensorType> {
         self.clone()
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Has<DataTypeSource> for TensorType {
     fn get(&self) -> DataTypeSource {
         DataTypeSource(self.dtype, Some(self.label))
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Has<DataTypeSource> for DataType {
     fn get(&self) -> DataTypeSource {
         DataTypeSource(*self, None)
