@@ -97,7 +97,7 @@ def test_a_data_dependent_shape_gives_the_filled_part_of_out() -> None:
         (lambda: LOOSE.add(A, A, 1, A), TypeError, "add: it takes at most 3 positional arguments, but got 4"),
         (lambda: LOOSE.add(A, A, beta=1), TypeError, "add: it has no parameter `beta`"),
         (lambda: LOOSE.add(A, A, other=A), TypeError, "add: `other` is given twice"),
-        (lambda: LOOSE.add(None, A), TypeError, "add: `input` must be a tensor or another array with `__dlpack__`"),
+        (lambda: LOOSE.neg(None), TypeError, "neg: `input` must be a tensor or another array with `__dlpack__`"),
         (lambda: LOOSE.add(A, "1"), TypeError, "add: `other` must be a tensor or a number, but has the type str"),
         (lambda: LOOSE.add(A, 1j), TypeError, "but has the type complex"),
         (lambda: LOOSE.add(A, A, A), TypeError, "add: `alpha` must be a number, but has the type torch.Tensor"),

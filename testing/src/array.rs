@@ -88,6 +88,9 @@ pub fn encode(dtype: DataType, value: f64) -> [u8; 8] {
         DataType::BF16 => bf16::from_f64(value).to_bits().into(),
         DataType::F32 => (value as f32).to_bits().into(),
         DataType::F64 => value.to_bits(),
+        // An f64 holds the largest 64-bit integers as the power of two above them, which must not wrap.
+        DataType::U64 if value == u64::MAX as f64 => u64::MAX,
+        DataType::I64 if value == i64::MAX as f64 => i64::MAX.cast_unsigned(),
         _ if dtype.is_integer() => value as i128 as u64 & u64::MAX >> (64 - dtype.bits()),
         _ => narrow::encode(dtype, value).into(),
     };

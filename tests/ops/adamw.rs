@@ -1,5 +1,5 @@
-use oparg::testing::{Array, Trial};
-use oparg::{DataType, PlanCache, Result, Scalar, Tensor, op_input, ops};
+use oparg::testing::{Array, Check, Trial};
+use oparg::{DataType, PlanCache, Result, Scalar, Tensor, op_input, op_output, ops};
 
 use crate::common::{Random, assert_refused, on_each_device, on_first_device_and_gpu};
 use crate::foreach::tensors;
@@ -134,6 +134,44 @@ fn errors_name_the_argument_and_the_rule() {
         assert_refused(plan(&[&g], 0.1, 0, 0.9, 0.0), &["`step` must be at least 1", "is 0"]);
         assert_refused(plan(&[&g], 0.1, 1, 1.0, 0.0), &["`betas`", "[0.9, 1.0]"]);
         assert_refused(plan(&[&g], 0.1, 1, 0.9, f64::NAN), &["`eps`", "NaN"]);
+        Ok(())
+    });
+}
+
+/// Half parameters beside f32 moments, where `lr` and `step` are tensors.
+#[test]
+fn mixed_dtypes_and_rates_in_tensors_match_the_reference() {
+    let call = |trial: &mut Trial| {
+        let (dims, wide) = (trial.shape, DataType::F32);
+        let values = [0; 2].map(|_| Array::from_fn(dims, |_| trial.random.between(0.0, 2.0)));
+        let lists = [
+            trial.input(dims),
+            trial.input(dims),
+            trial.input_from(wide, &values[0]),
+            trial.input_from(wide, &values[1]),
+        ];
+        let settings = Settings { lr: 0.5, step: 3, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.01 };
+        let (lr, step) = (trial.device.tensor(&[], &[0.5f32])?, trial.device.tensor(&[1], &[3i64])?);
+        let [p, g, m, v] = lists.each_ref().map(|tensor| [&**tensor]);
+        trial.run(
+            ops::ADAMW.get_workspace_size(&trial.device, (op_input!(p, g, m, v, lr, step), op_output!(p, m, v))),
+        )?;
+        for (which, tensor) in [&lists[0], &lists[2], &lists[3]].into_iter().enumerate() {
+            let old = |at: &[usize]| lists.each_ref().map(|list| list.array.at(at));
+            trial.expect(tensor, &Array::from_fn(dims, |at| reference(old(at), settings)[which]));
+        }
+        Ok(())
+    };
+    Check::with("adamw", call).dtypes(&[DataType::BF16]).shapes(&[&[4501], &[5, 32]]).rounds(1).run();
+}
+
+#[test]
+fn a_bad_step_in_a_tensor_is_reported_and_moves_no_parameter() {
+    on_first_device_and_gpu(|device, stream| {
+        let [p, g, m, v] = [(); 4].map(|()| [device.tensor(&[1], &[1f32]).unwrap()]);
+        let stepped = ops::ADAMW.run(stream, op_input!(p, g, m, v, Scalar::from(0.5), device.tensor(&[], &[0f32])?));
+        assert_refused(stepped.and_then(|_| stream.synchronize()), &["adamw", "`step` at least 1"]);
+        assert_eq!(p[0].to_vec::<f32>()?, [1.0]);
         Ok(())
     });
 }

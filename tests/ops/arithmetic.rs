@@ -189,3 +189,15 @@ fn errors_name_the_argument_and_the_rule() {
         &["`other`", "missing", "scalar"],
     );
 }
+
+#[test]
+fn the_first_operand_may_be_a_scalar() {
+    on_first_device_and_gpu(|device, stream| {
+        let (two, x) = (Scalar::from(2), device.tensor(&[2], &[4f32, -1.0])?);
+        for (op, expected) in [(&ops::SUB, [-2.0, 3.0]), (&ops::DIV, [0.5, -2.0]), (&ops::POW, [16.0, 0.5])] {
+            assert_eq!(op.run(stream, op_input!(two, x))?[0].to_vec::<f32>()?, expected);
+        }
+        assert_refused(ops::SUB.run(stream, op_input!(two, two)), &["one operand must be a tensor"]);
+        Ok(())
+    });
+}

@@ -1,5 +1,5 @@
 use oparg::testing::{Array, Trial};
-use oparg::{DataType, Geometry, Result, ops};
+use oparg::{DataType, Geometry, Result, Tensor, ops};
 
 use crate::common::{assert_refused, execute, on_each_device, on_first_device_and_gpu};
 use crate::harness::{Case, NUMBERS_AND_BOOL};
@@ -101,7 +101,27 @@ fn refuses_what_cannot_be_joined() {
         assert_refused(ops::cat(stream, &[&matrix, &zeros(&[2])?], 1), &["`tensors[1]`", "[2]"]);
         assert_refused(ops::cat(stream, &[&matrix], 2), &["dim 2", "out of range"]);
         assert_refused(ops::cat(stream, &[&zeros(&[])?], 0), &["`tensors[0]`", "dims []"]);
-        assert_refused(ops::cat(stream, &[&device.zeros(DataType::I4, &[2])?], 0), &["f32, f16", "i4"]);
+        assert_refused(ops::cat(stream, &[&device.zeros(DataType::I4, &[2])?], 0), &["f16, bf16, f32", "i4"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn fp8_is_joined_picked_chosen_and_filled() {
+    on_first_device_and_gpu(|device, stream| {
+        let x = ops::copy(stream, &device.tensor(&[3], &[0.5f32, -448.0, 3.0])?, DataType::F8E4M3)?;
+        let (index, mask) = (device.tensor(&[2], &[2, 1])?, device.tensor(&[3], &[true, false, true])?);
+        let values = |made: Result<Tensor>| {
+            assert_eq!(made.as_ref().unwrap().dtype(), DataType::F8E4M3);
+            ops::copy(stream, &made?, DataType::F32)?.to_vec::<f32>()
+        };
+        assert_eq!(values(ops::cat(stream, &[&x, &x.narrow(0, 1, 1)?], 0))?, [0.5, -448.0, 3.0, -448.0]);
+        assert_eq!(values(ops::index_select(stream, &x, 0, &index))?, [3.0, -448.0]);
+        assert_eq!(values(ops::embedding(stream, &index, &x.unsqueeze(1)?))?, [3.0, -448.0]);
+        assert_eq!(values(ops::masked_select(stream, &x, &mask))?, [0.5, 3.0]);
+        assert_eq!(values(ops::where_(stream, &mask, &x, 2.0))?, [0.5, 2.0, 3.0]);
+        assert_eq!(values(ops::fill(stream, 1.5.into(), &[1], DataType::F8E4M3))?, [1.5]);
+        assert_refused(ops::cat(stream, &[&x, &device.zeros(DataType::F32, &[1])?], 0), &["f8e4m3 and f32"]);
         Ok(())
     });
 }

@@ -70,11 +70,11 @@ fn each_entry_promotes_and_broadcasts_by_itself() {
 
 #[test]
 fn errors_name_the_list_and_the_element() {
-    let (ints, words) = (&planned(DataType::I32, &[2]), &planned(DataType::U32, &[2]));
+    let (ints, bytes) = (&planned(DataType::I32, &[2]), &planned(DataType::F8E4M3, &[2]));
     let plan = |input: &[&Tensor], other: &[&Tensor], alpha: Scalar| {
         ops::foreach_add_get_workspace_size(&devices()[0], input, other, alpha, &[ints])
     };
     assert_refused(plan(&[ints], &[ints, ints], 1.into()), &["foreach_add", "`other` must have 1", "has 2"]);
-    assert_refused(plan(&[ints], &[words], 1.into()), &["`other[0]` must be one of", "u32"]);
+    assert_refused(plan(&[ints], &[bytes], 1.into()), &["`other[0]` must be one of", "f8e4m3"]);
     assert_refused(plan(&[ints], &[ints], 0.5.into()), &["`alpha` must be an integer"]);
 }

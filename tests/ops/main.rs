@@ -35,6 +35,8 @@ mod reduce;
 mod rotary;
 mod softmax;
 mod statistics;
+mod strides;
 mod truth;
 mod unary;
+mod unsigned;
 mod vector_norm;

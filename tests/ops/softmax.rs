@@ -99,3 +99,25 @@ fn bad_arguments_are_named() {
         Ok(())
     });
 }
+
+#[test]
+fn halves_may_go_to_f32_with_all_its_digits() {
+    let call = |trial: &mut oparg::testing::Trial| {
+        let (x, columns) = (trial.input(trial.shape), trial.shape[1]);
+        let (out, normed) = (trial.output(DataType::F32, trial.shape), trial.output(DataType::F32, trial.shape));
+        let total = |row: usize, term: fn(f64) -> f64| (0..columns).map(|at| term(x.array.at(&[row, at]))).sum::<f64>();
+        let [powers, squares] =
+            [f64::exp, |x| x * x].map(|term| Array::from_fn(&trial.shape[..1], |at| total(at[0], term)));
+        trial.run(ops::softmax_get_workspace_size(&trial.device, &x, -1, &out))?;
+        trial.run(ops::rms_norm_get_workspace_size(&trial.device, &x, &[columns], None, 0.0, &normed))?;
+        trial.expect_within(&out, &Array::from_fn(x.dims(), |at| x.array.at(at).exp() / powers.values[at[0]]), 1e-5);
+        let scaled = |at: &[usize]| x.array.at(at) / (squares.values[at[0]] / columns as f64).sqrt();
+        trial.expect_within(&normed, &Array::from_fn(x.dims(), scaled), 1e-5);
+        Ok(())
+    };
+    oparg::testing::Check::with("softmax", call)
+        .dtypes(&[DataType::BF16])
+        .shapes(&[&[3, 520], &[2, 37]])
+        .rounds(1)
+        .run();
+}

@@ -7,7 +7,7 @@ use oparg_tensor::{Error, Layout, Result, TensorRef};
 use smallvec::SmallVec;
 
 use crate::COPY;
-use crate::support::dtypes::{NUMBERS_AND_BOOL, promote};
+use crate::support::dtypes::{WHOLE_BYTES, promote};
 use crate::support::rows::as_rows;
 use crate::support::views::{as_widest_bits, suggested_layout};
 
@@ -23,7 +23,7 @@ const MANY: usize = 128;
 #[op]
 pub fn cat(
     plan: &mut Planner,
-    #[dtypes(NUMBERS_AND_BOOL)] mut tensors: Vec<TensorRef>,
+    #[dtypes(WHOLE_BYTES)] mut tensors: Vec<TensorRef>,
     #[default(0)] dim: i64,
     #[arg(like(joined(&tensors, dim)?), follows(shared_layout(&tensors)))] mut out: Out,
 ) -> Result<()> {
@@ -74,8 +74,8 @@ pub fn cat(
 }
 
 fn joined(tensors: &[TensorType], dim: i64) -> Result<TensorType> {
-    let dtype = tensors.iter().map(TensorType::dtype).reduce(promote);
-    let dtype = dtype.ok_or_else(|| Error::invalid("`tensors` must not be an empty list"))?;
+    let first = tensors.first().ok_or_else(|| Error::invalid("`tensors` must not be an empty list"))?;
+    let dtype = tensors.iter().try_fold(first.dtype(), |dtype, tensor| promote(dtype, tensor.dtype()))?;
     // Among vectors an empty one changes no sum, so their sizes, which may be symbols, need not be asked about.
     let are_vectors = tensors.iter().all(|tensor| tensor.rank() == 1) && matches!(dim, 0 | -1);
     let mut parts = tensors.iter().filter(|tensor| are_vectors || tensor.dims() != [0]);

@@ -5,7 +5,7 @@ use oparg_macros::op;
 use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{Error, Result, TensorRef};
 
-use crate::support::dtypes::{INDICES, NUMBERS_AND_BOOL};
+use crate::support::dtypes::{INDICES, WHOLE_BYTES};
 use crate::support::views::{as_widest_bits, reshaped_input, reshaped_output};
 
 static KERNEL: Kernel = Kernel::hip("index_select", include_str!("index_select.hip")).launch_early();
@@ -16,7 +16,7 @@ static KERNEL: Kernel = Kernel::hip("index_select", include_str!("index_select.h
 #[op]
 pub fn index_select(
     plan: &mut Planner,
-    #[dtypes(NUMBERS_AND_BOOL)] input: TensorRef,
+    #[dtypes(WHOLE_BYTES)] input: TensorRef,
     dim: i64,
     #[dtypes(INDICES)] index: TensorRef,
     #[arg(dims(..selected_dims(input, dim, index)?), dtype(input))] out: Out,
@@ -46,7 +46,7 @@ fn selected_dims(input: TensorType, dim: i64, index: TensorType) -> Result<Vec<D
 pub fn embedding(
     plan: &mut Planner,
     #[dtypes(INDICES)] input: TensorRef,
-    #[arg(dims(rows, columns), dtypes(NUMBERS_AND_BOOL))] weight: TensorRef,
+    #[arg(dims(rows, columns), dtypes(WHOLE_BYTES))] weight: TensorRef,
     #[arg(dims(..input, columns), dtype(weight))] out: Out,
 ) -> Result<()> {
     gather(plan, weight, 0, input, out, "each index in `input` must be at least 0 and less than the rows of `weight`")

@@ -5,7 +5,7 @@ use oparg_macros::op;
 use oparg_runtime::{Grid, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Result, TensorRef};
 
-use crate::support::dtypes::NUMBERS_AND_BOOL;
+use crate::support::dtypes::{NUMBERS_AND_BOOL, WHOLE_BYTES};
 use crate::support::views::{reshaped_input, unsigned_of};
 
 const SOURCE: &str = include_str!("nonzero.hip");
@@ -44,7 +44,7 @@ pub fn nonzero(
 #[op]
 pub fn masked_select(
     plan: &mut Planner,
-    #[dtypes(NUMBERS_AND_BOOL)] input: TensorRef,
+    #[dtypes(WHOLE_BYTES)] input: TensorRef,
     #[dtypes(Bool)] mask: TensorRef,
     #[arg(dynamic, dims(broadcast(input, mask)?.element_count()), dtype(input))] out: Out,
 ) -> Result<()> {

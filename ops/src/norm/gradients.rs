@@ -73,7 +73,7 @@ pub fn layer_norm_backward(
 }
 
 /// As [`LAYER_NORM_BACKWARD`], for [`NATIVE_RMS_NORM`](crate::NATIVE_RMS_NORM).
-#[op(in_place(grad_input = grad_out), functions = false)]
+#[op(in_place(grad_input = grad_out))]
 pub fn rms_norm_backward(
     plan: &mut Planner,
     #[arg(dims(..input), dtypes(FLOATS))] grad_out: TensorRef,
@@ -81,7 +81,7 @@ pub fn rms_norm_backward(
     normalized_shape: Vec<usize>,
     #[arg(dims(..statistic_dims(input, &normalized_shape)?), dtypes(FLOATS))] rstd: Option<TensorRef>,
     #[arg(dims(..normalized_shape), dtypes(FLOATS))] weight: Option<TensorRef>,
-    #[arg(keyword_only, dtypes(FLOATS))] eps: Option<OperandRef>,
+    #[arg(keyword_only, dtypes(FLOATS), rust(f64))] eps: Option<OperandRef>,
     #[arg(like(input), dtype(grad_input || input), dtypes(FLOATS), follows())] grad_input: Out,
     #[arg(dims(..normalized_shape), dtype(grad_weight || weight || input), dtypes(FLOATS))] grad_weight: Option<Out>,
     #[arg(dims(..normalized_shape), dtype(grad_bias || weight || input), dtypes(FLOATS))] grad_bias: Option<Out>,
@@ -89,39 +89,6 @@ pub fn rms_norm_backward(
     let gradients = Gradients { input: grad_input, weight: grad_weight, bias: grad_bias };
     let columns = normalized_shape.iter().product();
     Backward { centered: false, columns, grad_out, input, mean: None, rstd, weight, eps }.plan(plan, gradients)
-}
-
-/// Phase one of [`RMS_NORM_BACKWARD`].
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn rms_norm_backward_get_workspace_size(
-    device: &Device,
-    grad_out: &Tensor,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    rstd: Option<&Tensor>,
-    weight: Option<&Tensor>,
-    eps: f64,
-    grad_input: &Tensor,
-    grad_weight: Option<&Tensor>,
-    grad_bias: Option<&Tensor>,
-) -> Result<Executor> {
-    let inputs = op_input!(grad_out, input, rstd, weight, Scalar::from(eps));
-    let outputs = op_output!(grad_input, grad_weight, grad_bias);
-    RMS_NORM_BACKWARD.get_workspace_size(device, (inputs, op_attr!(normalized_shape), outputs))
-}
-
-/// [`RMS_NORM_BACKWARD`] in one call. It returns the gradients of the input, the weight and the bias.
-pub fn rms_norm_backward(
-    stream: &Stream,
-    grad_out: &Tensor,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    rstd: Option<&Tensor>,
-    weight: Option<&Tensor>,
-    eps: f64,
-) -> Result<(Tensor, Tensor, Tensor)> {
-    let inputs = op_input!(grad_out, input, rstd, weight, Scalar::from(eps));
-    several(RMS_NORM_BACKWARD.run(stream, (inputs, op_attr!(normalized_shape)))).map(Into::into)
 }
 
 /// The arguments of either backward op.

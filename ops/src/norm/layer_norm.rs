@@ -6,11 +6,12 @@ use oparg_tensor::{Result, TensorRef};
 
 use super::ending_in;
 use super::launch::{Epsilon, Norm, default_eps};
-use crate::support::dtypes::{FLOATS, compute_type};
+use crate::support::dtypes::{FLOATS, compute_type, own_or_wide};
 
 /// `(input - mean) / sqrt(variance + eps) * weight + bias` over the last dims, which `normalized_shape` gives.
 ///
-/// `weight` and `bias` are optional, have that shape, and share one dtype: that of `input`, or f32.
+/// `weight` and `bias` are optional, have that shape, and share one dtype: that of `input`, or f32. Halves may go to
+/// an f32 `out`.
 #[op(in_place(out = input))]
 pub fn layer_norm(
     plan: &mut Planner,
@@ -19,7 +20,7 @@ pub fn layer_norm(
     #[arg(dims(..normalized_shape), dtypes(input, F32))] weight: Option<TensorRef>,
     #[arg(dims(..normalized_shape), dtypes(input, F32), dtype(weight || bias || input))] bias: Option<TensorRef>,
     #[default(1e-5)] eps: f64,
-    #[arg(like(input), follows())] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)), follows())] out: Out,
 ) -> Result<()> {
     Norm { centered: true, weight, bias, ..rms(input, &normalized_shape, Some(eps), out) }.launch(plan)
 }
@@ -34,7 +35,7 @@ pub fn rms_norm(
     normalized_shape: Vec<usize>,
     #[arg(dims(..normalized_shape), dtypes(input, F32))] weight: Option<TensorRef>,
     #[rust(f64)] eps: Option<f64>,
-    #[like(input)] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)))] out: Out,
 ) -> Result<()> {
     Norm { weight, ..rms(input, &normalized_shape, eps, out) }.launch(plan)
 }
@@ -49,7 +50,7 @@ pub fn add_layer_norm(
     #[arg(dims(..normalized_shape), dtypes(input, F32))] weight: Option<TensorRef>,
     #[arg(dims(..normalized_shape), dtypes(input, F32), dtype(weight || bias || input))] bias: Option<TensorRef>,
     #[default(1e-5)] eps: f64,
-    #[arg(like(input), follows())] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)), follows())] out: Out,
     #[arg(like(input), follows(input, residual))] sum: Option<Out>,
 ) -> Result<()> {
     let plain = rms(input, &normalized_shape, Some(eps), out);
@@ -65,7 +66,7 @@ pub fn add_rms_norm(
     normalized_shape: Vec<usize>,
     #[arg(dims(..normalized_shape), dtypes(input, F32))] weight: Option<TensorRef>,
     #[rust(f64)] eps: Option<f64>,
-    #[arg(like(input), follows(input, residual))] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)), follows(input, residual))] out: Out,
     #[arg(like(input), follows(input, residual))] sum: Option<Out>,
 ) -> Result<()> {
     Norm { residual: Some(residual), weight, sum, ..rms(input, &normalized_shape, eps, out) }.launch(plan)

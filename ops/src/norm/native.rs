@@ -1,14 +1,13 @@
 //! Layer norm and RMS norm with their statistics, for any mix of float dtypes.
 
-use oparg_core::{OperandRef, op_attr, op_input, op_output};
+use oparg_core::OperandRef;
 use oparg_macros::op;
-use oparg_runtime::{Device, Dim, Executor, Out, Planner, Stream, TensorType};
-use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor, TensorRef};
+use oparg_runtime::{Dim, Out, Planner, TensorType};
+use oparg_tensor::{DataType, Error, ErrorKind, Result, TensorRef};
 
 use super::launch::{Epsilon, Norm, default_eps};
 use super::layer_norm::rms;
 use super::{ending_in, statistic_dims};
-use crate::several;
 use crate::support::coefficient::Coefficient;
 use crate::support::dtypes::{FLOATS, promote};
 
@@ -18,110 +17,49 @@ use crate::support::dtypes::{FLOATS, promote};
 /// their sum is. The other tensors may each be any float, and `eps` may be a tensor of one element.
 ///
 /// With a `residual` it normalizes `input + residual`, rounded to `sum_dtype`, and `sum` can receive that. The default
-/// is the dtype of `sum` if it is given, and else the common dtype of the two.
-#[op(in_place(out = input | residual, sum = input | residual), functions = false)]
+/// is the dtype of `sum` if it is given, and else the common dtype of the two. The Rust functions take no residual.
+#[op(in_place(out = input | residual, sum = input | residual))]
 pub fn native_layer_norm(
     plan: &mut Planner,
     #[arg(dtypes(FLOATS), like(ending_in(input, &normalized_shape)?))] input: TensorRef,
     normalized_shape: Vec<usize>,
     #[arg(dims(..normalized_shape), dtypes(FLOATS))] weight: Option<TensorRef>,
     #[arg(dims(..normalized_shape), dtypes(FLOATS))] bias: Option<TensorRef>,
-    #[arg(dtypes(FLOATS), default(1e-5))] eps: OperandRef,
-    #[arg(keyword_only, dims(..input), dtypes(FLOATS))] residual: Option<TensorRef>,
-    sum_dtype: Option<DataType>,
+    #[arg(dtypes(FLOATS), default(1e-5), rust(f64))] eps: OperandRef,
+    #[arg(keyword_only, dims(..input), dtypes(FLOATS), rust(None))] residual: Option<TensorRef>,
+    #[rust(None)] sum_dtype: Option<DataType>,
     #[arg(like(input), dtype(out || input), dtypes(FLOATS), follows())] out: Out,
     #[like(statistic(input, &normalized_shape, residual, sum_dtype, sum)?)] mean: Option<Out>,
     #[like(mean)] rstd: Option<Out>,
-    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?))] sum: Option<Out>,
+    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?), rust(None))]
+    sum: Option<Out>,
 ) -> Result<()> {
     let plain = rms(input, &normalized_shape, None, out);
     let norm = Norm { centered: true, residual, weight, bias, sum, statistics: [mean, rstd], ..plain };
     launch(plan, norm, Some(eps), sum_dtype)
 }
 
-/// Phase one of [`NATIVE_LAYER_NORM`], without a residual.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn native_layer_norm_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    eps: f64,
-    out: &Tensor,
-    mean: Option<&Tensor>,
-    rstd: Option<&Tensor>,
-) -> Result<Executor> {
-    let inputs = op_input!(input, weight, bias, Scalar::from(eps));
-    NATIVE_LAYER_NORM.get_workspace_size(device, (inputs, op_attr!(normalized_shape), op_output!(out, mean, rstd)))
-}
-
-/// [`NATIVE_LAYER_NORM`] in one call, without a residual. It returns `out`, `mean` and `rstd`.
-pub fn native_layer_norm(
-    stream: &Stream,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    eps: f64,
-) -> Result<(Tensor, Tensor, Tensor)> {
-    several(
-        NATIVE_LAYER_NORM.run(stream, (op_input!(input, weight, bias, Scalar::from(eps)), op_attr!(normalized_shape))),
-    )
-    .map(Into::into)
-}
-
 /// As [`NATIVE_LAYER_NORM`], for RMS norm: there is no mean, and `rstd` is `1 / sqrt(mean(input²) + eps)`.
 ///
 /// `eps` defaults as for [`RMS_NORM`](crate::RMS_NORM).
-#[op(in_place(out = input | residual, sum = input | residual), functions = false)]
+#[op(in_place(out = input | residual, sum = input | residual))]
 pub fn native_rms_norm(
     plan: &mut Planner,
     #[arg(dtypes(FLOATS), like(ending_in(input, &normalized_shape)?))] input: TensorRef,
     normalized_shape: Vec<usize>,
     #[arg(dims(..normalized_shape), dtypes(FLOATS))] weight: Option<TensorRef>,
     #[arg(keyword_only, dims(..normalized_shape), dtypes(FLOATS))] bias: Option<TensorRef>,
-    #[dtypes(FLOATS)] eps: Option<OperandRef>,
-    #[arg(dims(..input), dtypes(FLOATS))] residual: Option<TensorRef>,
-    sum_dtype: Option<DataType>,
+    #[arg(dtypes(FLOATS), rust(f64))] eps: Option<OperandRef>,
+    #[arg(dims(..input), dtypes(FLOATS), rust(None))] residual: Option<TensorRef>,
+    #[rust(None)] sum_dtype: Option<DataType>,
     #[arg(like(input), dtype(out || input), dtypes(FLOATS))] out: Out,
     #[like(statistic(input, &normalized_shape, residual, sum_dtype, sum)?)] rstd: Option<Out>,
-    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?))] sum: Option<Out>,
+    #[arg(when(residual.is_some()), like(input), dtype(sum_type(input, residual, sum_dtype, sum)?), rust(None))]
+    sum: Option<Out>,
 ) -> Result<()> {
     let norm =
         Norm { residual, weight, bias, sum, statistics: [None, rstd], ..rms(input, &normalized_shape, None, out) };
     launch(plan, norm, eps, sum_dtype)
-}
-
-/// Phase one of [`NATIVE_RMS_NORM`], without a residual.
-#[expect(clippy::too_many_arguments, reason = "they are the op's")]
-pub fn native_rms_norm_get_workspace_size(
-    device: &Device,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    eps: f64,
-    out: &Tensor,
-    rstd: Option<&Tensor>,
-) -> Result<Executor> {
-    let inputs = op_input!(input, weight, bias, Scalar::from(eps));
-    NATIVE_RMS_NORM.get_workspace_size(device, (inputs, op_attr!(normalized_shape), op_output!(out, rstd)))
-}
-
-/// [`NATIVE_RMS_NORM`] in one call, without a residual. It returns `out` and `rstd`.
-pub fn native_rms_norm(
-    stream: &Stream,
-    input: &Tensor,
-    normalized_shape: &[usize],
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    eps: f64,
-) -> Result<(Tensor, Tensor)> {
-    several(
-        NATIVE_RMS_NORM.run(stream, (op_input!(input, weight, bias, Scalar::from(eps)), op_attr!(normalized_shape))),
-    )
-    .map(Into::into)
 }
 
 /// What `input + residual` is rounded to.
@@ -132,7 +70,7 @@ fn sum_type(
     sum: Option<TensorType>,
 ) -> Result<DataType> {
     let Some(residual) = residual else { return Ok(input.dtype()) };
-    let dtype = asked.or(sum.map(|sum| sum.dtype())).unwrap_or(promote(input.dtype(), residual.dtype()));
+    let dtype = asked.or(sum.map(|sum| sum.dtype())).unwrap_or(promote(input.dtype(), residual.dtype())?);
     if !FLOATS.contains(&dtype) {
         let message = format!("`sum` and `sum_dtype` must be one of f32, f16, bf16, f64, but are {dtype}");
         return Err(Error::new(ErrorKind::WrongType, message));
@@ -142,7 +80,8 @@ fn sum_type(
 
 /// The type that the norm computes in.
 fn wide_type(input: TensorType, residual: Option<TensorType>, sum: DataType) -> DataType {
-    [input.dtype(), residual.unwrap_or(input).dtype(), sum].into_iter().fold(DataType::F32, promote)
+    let dtypes = [input.dtype(), residual.unwrap_or(input).dtype(), sum];
+    if dtypes.contains(&DataType::F64) { DataType::F64 } else { DataType::F32 }
 }
 
 fn statistic(

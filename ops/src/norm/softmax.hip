@@ -17,9 +17,9 @@ template <class Wide> OPARG_INLINE Wide shift_for(Wide largest) { return largest
 //
 // With Log, every sum is kept less 1, and the powers of exactly 1 are counted apart. Otherwise they would swallow the
 // small ones, which are all that the largest element's result consists of.
-template <class T, class Wide, int Width, int Items, bool Log>
+template <class T, class Out, class Wide, int Width, int Items, bool Log>
 __global__ void __launch_bounds__(MAX_THREADS)
-softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries, Size span) {
+softmax(Rows<const T> input, const Wide* parts, Rows<Out> out, Wide* summaries, Size span) {
     oparg::await_prior_kernels();
     const Size first = blockIdx.y * span;
     for_each_row(input.dims[0], [&](Size index, bool active) {
@@ -46,11 +46,11 @@ softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries, Si
         // Powers replace the values in registers, so that each is worked out once.
         constexpr bool holds_powers = Items > 0 && !Log;
         const Wide shift = shift_for(largest);
-        const auto power = [&](Wide x) { return holds_powers ? x : exp_for<T>(x - shift); };
+        const auto power = [&](Wide x) { return holds_powers ? x : exp_for<Out>(x - shift); };
         if constexpr (holds_powers) {
             row.each([&](auto, auto& values) {
 #pragma unroll
-                for (int lane = 0; lane < Width; ++lane) values[lane] = exp_for<T>(values[lane] - shift);
+                for (int lane = 0; lane < Width; ++lane) values[lane] = exp_for<Out>(values[lane] - shift);
             });
         }
         const auto is_one = [&](Wide x) { return Log && x - shift == 0; };
@@ -59,7 +59,7 @@ softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries, Si
             for (unsigned part = threadIdx.x; part < part_count; part += blockDim.x) {
                 const Wide own_largest = own_parts[2 * part], own_sum = own_parts[2 * part + 1];
                 ones += is_one(own_largest);
-                sum += is_one(own_largest) ? own_sum : (own_sum + Log) * exp_for<T>(own_largest - shift);
+                sum += is_one(own_largest) ? own_sum : (own_sum + Log) * exp_for<Out>(own_largest - shift);
             }
             sum = oparg::block_reduce(sum, oparg::Sum());
             if constexpr (Log) sum += oparg::block_reduce(ones, oparg::Sum()) - 1;
@@ -76,28 +76,29 @@ softmax(Rows<const T> input, const Wide* parts, Rows<T> out, Wide* summaries, Si
             }
             return;
         }
-        T* to = out.data + index * out.strides[0] + first;
+        Out* to = out.data + index * out.strides[0] + first;
         const Wide norm = Log ? log1p(sum) : 1 / sum;
         row.each([&](auto column, auto values) {
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
                 values[lane] = Log ? values[lane] - shift - norm : power(values[lane]) * norm;
             }
-            oparg::store(to + column, oparg::convert<T>(values));
+            oparg::store(to + column, oparg::convert<Out>(values));
         });
     });
 }
 
 // The same for single-thread blocks, as plain loops that a CPU's compiler vectorises at any row length.
-template <class T, class Wide, bool Log> __global__ void softmax_by_thread(Rows<const T> input, Rows<T> out) {
+template <class T, class Out, class Wide, bool Log>
+__global__ void softmax_by_thread(Rows<const T> input, Rows<Out> out) {
     oparg::await_prior_kernels();
-    constexpr bool stores_powers = std::is_same_v<T, Wide> && !Log;
+    constexpr bool stores_powers = std::is_same_v<Out, Wide> && !Log;
     // A float would drift along a long row, so short stretches of it are added to a double.
     constexpr Size stretch = 256;
     const Size columns = input.dims[1];
     for (Size index : oparg::indices(input.dims[0])) {
         const T* from = input.data + index * input.strides[0];
-        T* to = out.data + index * out.strides[0];
+        Out* to = out.data + index * out.strides[0];
         Wide largest = -INFINITY;
 #pragma omp simd reduction(max : largest)
         for (Size at = 0; at < columns; ++at) {

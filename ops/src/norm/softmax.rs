@@ -5,7 +5,7 @@ use oparg_macros::op;
 use oparg_runtime::{Kernel, Out, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
-use crate::support::dtypes::{FLOATS, compute_type};
+use crate::support::dtypes::{FLOATS, compute_type, own_or_wide};
 use crate::support::rows::{HEADERS, RowShare, axis_of, input_rows, move_to_end, output_rows};
 
 const SOURCE: &str = include_str!("softmax.hip");
@@ -18,12 +18,13 @@ const PART_COLUMNS: usize = 4096;
 const MAX_PARTS: usize = 512;
 
 /// `exp(input) / sum(exp(input))` along `dim`. A row that has a NaN, +inf, or only -inf gives NaNs.
+/// Halves may go to an f32 `out`.
 #[op(in_place(out = input))]
 pub fn softmax(
     plan: &mut Planner,
     #[dtypes(FLOATS)] input: TensorRef,
     dim: i64,
-    #[arg(like(input), follows())] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)), follows())] out: Out,
 ) -> Result<()> {
     launch(plan, input, dim, out, false)
 }
@@ -34,14 +35,14 @@ pub fn log_softmax(
     plan: &mut Planner,
     #[dtypes(FLOATS)] input: TensorRef,
     dim: i64,
-    #[arg(like(input), follows())] out: Out,
+    #[arg(like(input), dtype(own_or_wide(input, out)), follows())] out: Out,
 ) -> Result<()> {
     launch(plan, input, dim, out, true)
 }
 
 fn launch(plan: &mut Planner, input: TensorRef, dim: i64, out: TensorRef, log: bool) -> Result<()> {
     let axis = axis_of(input.into(), dim)?;
-    let (dtype, wide) = (input.dtype(), compute_type(input.dtype()));
+    let (types, wide) = ((input.dtype(), out.dtype()), compute_type(input.dtype()));
     if input.is_empty() {
         return Ok(());
     }
@@ -51,7 +52,7 @@ fn launch(plan: &mut Planner, input: TensorRef, dim: i64, out: TensorRef, log: b
     let share_parts = |span| RowShare::in_parts(plan, &[input, out], span, wide == DataType::F32);
     let whole = share_parts(columns);
     if plan.device().info().warp_size == 1 {
-        let kernel = BY_THREAD_KERNEL.instantiate((dtype, wide, log));
+        let kernel = BY_THREAD_KERNEL.instantiate((types, wide, log));
         // SAFETY: both views have rows of `columns` neighbouring elements.
         return unsafe { plan.launch(kernel, whole.grid, (op_input!(input), op_output!(out))) };
     }
@@ -61,7 +62,7 @@ fn launch(plan: &mut Planner, input: TensorRef, dim: i64, out: TensorRef, log: b
     let summaries =
         (span < columns).then(|| plan.temporary(wide, &[input.dims()[0], columns.div_ceil(span), 2])).transpose()?;
     let mut launch = |parts: Option<TensorRef>, out: Option<TensorRef>, summaries: Option<TensorRef>| {
-        let kernel = KERNEL.instantiate((dtype, wide, share.width, share.items, log));
+        let kernel = KERNEL.instantiate((types, wide, share.width, share.items, log));
         let kernel = kernel.define("MAX_THREADS", share.max_threads());
         // SAFETY: both views have rows of `columns` neighbouring elements. They and `span` suit `share.width`, and
         // there are two values in `parts` or `summaries` for each part of each row.

@@ -3,7 +3,7 @@
 use oparg_core::OperandRef;
 use oparg_macros::op;
 use oparg_runtime::{Out, Planner};
-use oparg_tensor::{DataType, Error, ErrorKind, Result, ScalarRef, TensorRef};
+use oparg_tensor::{DataType, Error, ErrorKind, Result, ScalarRef, Tensor, TensorRef};
 
 use super::formula::{Formula, Typing, binary_ops, wrapped};
 use crate::support::dtypes::{NUMBERS, NUMBERS_AND_BOOL};
@@ -15,24 +15,24 @@ const SUB_CODE: &str = "y[0] = wrapping(x[0]) - wrapping(x[2]) * wrapping(x[1]);
 #[op(in_place(out = input | other))]
 pub fn add(
     plan: &mut Planner,
-    #[dtypes(NUMBERS_AND_BOOL)] input: TensorRef,
+    #[arg(dtypes(NUMBERS_AND_BOOL), rust(&Tensor))] input: OperandRef,
     #[dtypes(NUMBERS_AND_BOOL)] other: OperandRef,
     #[default(1)] alpha: ScalarRef,
     #[arg(like(Typing::Wrapping.output(&[input, other], out)?), follows(input, other))] out: Out,
 ) -> Result<()> {
-    scaled(plan, [input.into(), other], alpha)?.launch(plan, ADD_CODE, out)
+    scaled(plan, [input, other], alpha)?.launch(plan, ADD_CODE, out)
 }
 
 /// `input - alpha * other`, as [`ADD`] but not for bool.
 #[op(in_place(out = input | other))]
 pub fn sub(
     plan: &mut Planner,
-    #[dtypes(NUMBERS)] input: TensorRef,
+    #[arg(dtypes(NUMBERS), rust(&Tensor))] input: OperandRef,
     #[dtypes(NUMBERS)] other: OperandRef,
     #[default(1)] alpha: ScalarRef,
     #[arg(like(Typing::Wrapping.output(&[input, other], out)?), follows(input, other))] out: Out,
 ) -> Result<()> {
-    scaled(plan, [input.into(), other], alpha)?.launch(plan, SUB_CODE, out)
+    scaled(plan, [input, other], alpha)?.launch(plan, SUB_CODE, out)
 }
 
 fn scaled(plan: &mut Planner, operands: [OperandRef; 2], alpha: ScalarRef) -> Result<Formula> {
@@ -66,11 +66,11 @@ binary_ops! {
 #[op(in_place(out = input | exponent))]
 pub fn pow(
     plan: &mut Planner,
-    #[dtypes(NUMBERS)] input: TensorRef,
+    #[arg(dtypes(NUMBERS), rust(&Tensor))] input: OperandRef,
     #[dtypes(NUMBERS)] exponent: OperandRef,
     #[arg(like(Typing::Common.output(&[input, exponent], out)?), follows(input, exponent))] out: Out,
 ) -> Result<()> {
-    let formula = Formula::new(plan, Typing::Common, &[input.into(), exponent])?;
+    let formula = Formula::new(plan, Typing::Common, &[input, exponent])?;
     if let Some(exponent) = exponent.scalar() {
         if formula.result.is_float() {
             return formula.launch(plan, "y[0] = uniform_power(x[0], x[1]);", out);

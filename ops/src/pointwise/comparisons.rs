@@ -3,10 +3,10 @@
 use oparg_core::OperandRef;
 use oparg_macros::op;
 use oparg_runtime::{Out, Planner};
-use oparg_tensor::{Result, TensorRef};
+use oparg_tensor::{Result, Tensor, TensorRef};
 
 use super::formula::{Formula, Typing, binary_ops, unary_ops};
-use crate::support::dtypes::NUMBERS_AND_BOOL;
+use crate::support::dtypes::{NUMBERS_AND_BOOL, WHOLE_BYTES};
 
 binary_ops! {
     /// `input == other`, as bool.
@@ -39,8 +39,8 @@ unary_ops! {
 pub fn where_(
     plan: &mut Planner,
     #[dtypes(Bool)] condition: TensorRef,
-    #[dtypes(NUMBERS_AND_BOOL)] input: OperandRef,
-    #[dtypes(NUMBERS_AND_BOOL)] other: OperandRef,
+    #[dtypes(WHOLE_BYTES)] input: OperandRef,
+    #[dtypes(WHOLE_BYTES)] other: OperandRef,
     #[arg(like(Typing::Common.output(&[condition, input, other], out)?), follows(condition, input, other))] out: Out,
 ) -> Result<()> {
     // Bool is the lowest dtype, so the condition has no effect on promotion.

@@ -6,7 +6,7 @@ use oparg_runtime::{Device, Dim, Executor, Out, PlanArgs, Planner, Stream, Tenso
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
 
 use crate::pointwise::formula::truth_of;
-use crate::support::dtypes::{NUMBERS_AND_BOOL, compute_type, promote_with_scalar};
+use crate::support::dtypes::{WHOLE_BYTES, compute_type, promote_with_scalar};
 use crate::support::rescale::{Destination, Scaling, rescale};
 use crate::{elementwise, only};
 
@@ -58,7 +58,7 @@ pub fn fill(
     size: Option<Vec<usize>>,
     dtype: Option<DataType>,
     #[dims(..filled_dims(size, out)?)]
-    #[arg(dtype(dtype || out || promote_with_scalar(Bool, value.dtype())), dtypes(NUMBERS_AND_BOOL))]
+    #[arg(dtype(dtype || out || promote_with_scalar(Bool, value.dtype())), dtypes(WHOLE_BYTES))]
     out: Out,
 ) -> Result<()> {
     let dtype = out.dtype();
@@ -69,8 +69,10 @@ pub fn fill(
         }
         _ => value,
     };
+    // A scalar cannot be fp8.
+    let compute = if dtype.bits() == 8 { compute_type(dtype) } else { dtype };
     // SAFETY: the code is one assignment.
-    unsafe { elementwise(plan, "y[0] = x[0];", dtype, (op_input!(value), op_output!(out))) }
+    unsafe { elementwise(plan, "y[0] = x[0];", compute, (op_input!(value), op_output!(out))) }
 }
 
 /// Phase one of [`FILL`].
@@ -90,7 +92,8 @@ fn filled_dims(size: Option<Vec<Dim>>, out: Option<TensorType>) -> Result<Vec<Di
 
 fn truncated(value: Scalar, dtype: DataType) -> Result<Scalar> {
     let float = value.to_f64();
-    let whole = (i64::MIN as f64..-(i64::MIN as f64)).contains(&float).then_some(Scalar::from(float as i64));
+    let whole = if float < 0.0 { Scalar::from(float as i64) } else { Scalar::from(float as u64) };
+    let whole = (i64::MIN as f64..u64::MAX as f64).contains(&float).then_some(whole);
     whole
         .and_then(|whole| whole.convert(dtype).ok())
         .ok_or_else(|| Error::invalid(format!("`value` must fit {dtype}, but is {value}")))

@@ -2,7 +2,7 @@
 
 use oparg_core::{OpArg, OperandRef};
 use oparg_runtime::{Planner, TensorType};
-use oparg_tensor::DataType::{self, Bool, F32, I64};
+use oparg_tensor::DataType::{self, Bool, F32, I64, U64};
 use oparg_tensor::{Error, ErrorKind, Result, Scalar, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
@@ -27,7 +27,7 @@ pub(crate) enum Typing {
 impl Typing {
     /// The shape rule of an elementwise op. A given `out` may have another dtype than the result.
     pub(crate) fn output(self, operands: &[TensorType], out: Option<TensorType>) -> Result<TensorType> {
-        let dtype = out.map_or_else(|| self.result(result_type(operands)), |out| out.dtype());
+        let dtype = out.map_or(self.result(result_type(operands)?), |out| out.dtype());
         TensorType::new(dtype, &TensorType::broadcast(operands)?)
     }
 
@@ -46,16 +46,18 @@ pub(crate) struct Formula {
     pub operands: SmallVec<[OperandRef; 3]>,
     pub result: DataType,
     compute: DataType,
+    /// See [`Formula::set_sign_apart`].
+    has_sign: bool,
 }
 
 impl Formula {
     pub(crate) fn new(plan: &mut Planner, typing: Typing, operands: &[OperandRef]) -> Result<Self> {
-        let common = result_type(&operands.iter().map(|&operand| operand.into()).collect::<SmallVec<[_; 3]>>());
-        let has_scalar = operands.iter().any(|operand| operand.scalar().is_some());
+        let common = result_type(&operands.iter().map(|&operand| operand.into()).collect::<SmallVec<[_; 3]>>())?;
+        let scalar = operands.iter().find_map(OperandRef::scalar);
         let result = typing.result(common);
         let compute = match typing {
             // A scalar out of the tensor's range still compares as the number that it is.
-            Typing::Comparison if has_scalar && common.is_integer() => I64,
+            Typing::Comparison if scalar.is_some() && common.is_integer() && common != U64 => I64,
             Typing::Comparison => common,
             _ => compute_type(result),
         };
@@ -67,18 +69,41 @@ impl Formula {
                 _ => {}
             }
         }
-        Ok(Self { operands, result, compute })
+        let mut formula = Self { operands, result, compute, has_sign: false };
+        if matches!(typing, Typing::Comparison) && compute == U64 && scalar.is_some() {
+            formula.set_sign_apart(plan)?;
+        }
+        Ok(formula)
+    }
+
+    /// No type holds both a u64 and a negative number. So the scalar goes as its low bits, and a third operand says
+    /// whether it is negative: 1 if it is `x[0]`, and 2 if it is `x[1]`.
+    fn set_sign_apart(&mut self, plan: &mut Planner) -> Result<()> {
+        for at in 0..2 {
+            let Some(scalar) = self.operands[at].scalar() else { continue };
+            let side = move |given: &[Scalar]| Ok((if given[0].to_f64() < 0.0 { at as u64 + 1 } else { 0 }).into());
+            self.operands[at] = wrapped(plan, scalar, U64)?.into();
+            self.operands.push(plan.derive_scalar(U64, &[scalar], side)?.into());
+        }
+        self.has_sign = true;
+        Ok(())
     }
 
     pub(crate) fn launch(&self, plan: &mut Planner, code: &'static str, out: TensorRef) -> Result<()> {
-        if !can_cast(self.result, out.expect_dtype(NUMBERS_AND_BOOL)?.dtype()) {
+        if out.dtype() != self.result && !can_cast(self.result, out.expect_dtype(NUMBERS_AND_BOOL)?.dtype()) {
             let rule = if self.result.is_float() { "a float" } else { "an integer or a float" };
             return Err(Error::new(
                 ErrorKind::WrongType,
                 format!("{out} must be {rule} to hold the {} result, but is {}", self.result, out.dtype()),
             ));
         }
-        launch_code(plan, code, self.compute, self.operands.iter().map(OpArg::new), &[out])
+        // The code then compares 0 and 1 in place of a negative scalar and the element.
+        let signed = self.has_sign.then(|| {
+            format!(
+                "const T own[] = {{x[2] ? x[2] - 1 : x[0], x[2] ? 2 - x[2] : x[1]}}; {{ const T* x = own; {code} }}"
+            )
+        });
+        launch_code(plan, signed.as_deref().unwrap_or(code), self.compute, self.operands.iter().map(OpArg::new), &[out])
     }
 }
 
@@ -115,18 +140,18 @@ macro_rules! unary_ops {
     )*};
 }
 
-/// As [`unary_ops`], for ops of a tensor and an operand.
+/// As [`unary_ops`], for ops of two operands.
 macro_rules! binary_ops {
     ($($(#[$doc:meta])* $name:ident: $dtypes:ident, $typing:ident, $code:literal;)*) => {$(
         $(#[$doc])*
         #[op(in_place(out = input | other))]
         pub fn $name(
             plan: &mut Planner,
-            #[dtypes($dtypes)] input: TensorRef,
+            #[arg(dtypes($dtypes), rust(&Tensor))] input: OperandRef,
             #[dtypes($dtypes)] other: OperandRef,
             #[arg(like(Typing::$typing.output(&[input, other], out)?), follows(input, other))] out: Out,
         ) -> Result<()> {
-            Formula::new(plan, Typing::$typing, &[input.into(), other])?.launch(plan, $code, out)
+            Formula::new(plan, Typing::$typing, &[input, other])?.launch(plan, $code, out)
         }
     )*};
 }

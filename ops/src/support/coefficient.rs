@@ -20,7 +20,7 @@ impl Coefficient {
     pub(crate) fn new(plan: &mut Planner, given: OperandRef, wide: DataType) -> Result<Self> {
         match given.scalar() {
             Some(number) => Ok(Self { tensor: None, number }),
-            None => Ok(Self { tensor: single(plan, given, wide)?, ..Self::constant(plan, 0.0, wide)? }),
+            None => Ok(Self { tensor: single(plan, given, wide)?, ..Self::constant(plan, 0.0, DataType::F64)? }),
         }
     }
 

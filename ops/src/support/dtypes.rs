@@ -2,13 +2,14 @@
 
 use oparg_runtime::TensorType;
 use oparg_tensor::DataType::{self, *};
-use oparg_tensor::TensorRef;
+use oparg_tensor::{Error, ErrorKind, Result, TensorRef};
 
 pub(crate) const FLOATS: &[DataType] = &[F32, F16, BF16, F64];
-/// The dtypes that PyTorch does arithmetic on.
-pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, Bool];
-/// Those, but for bool.
-pub(crate) const NUMBERS: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8];
+/// The dtypes that have arithmetic.
+pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool];
+pub(crate) const NUMBERS: &[DataType] = NUMBERS_AND_BOOL.split_last().unwrap().1;
+/// The dtypes whose elements can be moved one by one.
+pub(crate) const WHOLE_BYTES: &[DataType] = DataType::ALL.split_at(F6E2M3 as usize).0;
 /// What indices and lengths may be.
 pub(crate) const INDICES: &[DataType] = &[I32, I64];
 /// Every dtype but bool.
@@ -54,25 +55,36 @@ fn category(dtype: DataType) -> u8 {
 }
 
 /// The smallest dtype that holds both, as `torch.promote_types`.
-pub(crate) fn promote(a: DataType, b: DataType) -> DataType {
-    match (a, b) {
-        (F16, BF16) | (BF16, F16) => F32,
-        (I8, U8) | (U8, I8) => I16,
-        _ => std::cmp::max_by_key(a, b, |&dtype| (category(dtype), dtype.bits())),
-    }
+pub(crate) fn promote(a: DataType, b: DataType) -> Result<DataType> {
+    let [low, high] = if (category(a), a.bits()) <= (category(b), b.bits()) { [a, b] } else { [b, a] };
+    let is_fp8 = |dtype: DataType| dtype.is_float() && dtype.bits() == 8;
+    let signs_differ = high.is_integer() && low.is_integer() && a.is_signed_integer() != b.is_signed_integer();
+    let common = match (low, high) {
+        _ if a == b || low == Bool => Some(high),
+        _ if is_fp8(a) || is_fp8(b) => None,
+        (F16, BF16) | (BF16, F16) => Some(F32),
+        _ if signs_differ => {
+            let [signed, unsigned] = if a.is_signed_integer() { [a, b] } else { [b, a] };
+            [I16, I32, I64].into_iter().find(|own| own.bits() >= signed.bits() && own.bits() > unsigned.bits())
+        }
+        _ => Some(high),
+    };
+    common.ok_or_else(|| Error::new(ErrorKind::WrongType, format!("{a} and {b} have no common dtype: cast one first")))
 }
 
 /// As `torch.result_type`: a tensor of rank 0 counts only if it is of a higher category, and so does a scalar.
-pub(crate) fn result_type(operands: &[TensorType]) -> DataType {
+pub(crate) fn result_type(operands: &[TensorType]) -> Result<DataType> {
     let of = |has_dims: bool| {
-        let tensors = operands.iter().filter(|tensor| !tensor.is_scalar() && (tensor.rank() > 0) == has_dims);
-        tensors.map(TensorType::dtype).reduce(promote)
+        let mut tensors = operands.iter().filter(|tensor| !tensor.is_scalar() && (tensor.rank() > 0) == has_dims);
+        tensors.try_fold(Bool, |common, tensor| promote(common, tensor.dtype()))
     };
-    let of_tensors = match (of(true), of(false)) {
-        (Some(ranked), Some(single)) if category(single) > category(ranked) => promote(ranked, single),
-        (ranked, single) => ranked.or(single).unwrap_or(F32),
-    };
-    operands.iter().filter(|operand| operand.is_scalar()).map(TensorType::dtype).fold(of_tensors, promote_with_scalar)
+    if operands.iter().all(TensorType::is_scalar) {
+        return Err(Error::new(ErrorKind::WrongType, "one operand must be a tensor, but all are scalars"));
+    }
+    let (ranked, single) = (of(true)?, of(false)?);
+    let of_tensors = if category(single) > category(ranked) { promote(ranked, single)? } else { ranked };
+    let scalars = operands.iter().filter(|operand| operand.is_scalar());
+    Ok(scalars.map(TensorType::dtype).fold(of_tensors, promote_with_scalar))
 }
 
 /// The dtype of a tensor of `dtype` met with a scalar: as with a Python number, only its category counts.

@@ -61,7 +61,7 @@ pub unsafe fn elementwise<'a>(
 /// [`elementwise`] for a built-in op's code, which must be arithmetic on `x` and `y` alone.
 pub(crate) fn launch_code<'a>(
     plan: &mut Planner,
-    code: &'static str,
+    code: &str,
     compute: DataType,
     mut inputs: impl Iterator<Item = OpArg<'a>>,
     outputs: &'a [TensorRef],
@@ -69,7 +69,7 @@ pub(crate) fn launch_code<'a>(
     let mut context = OpArgContext::default();
     inputs.try_for_each(|input| context.push(Group::Input, input))?;
     outputs.iter().try_for_each(|output| context.push(Group::Output, OpArg::new(output)))?;
-    // SAFETY: `code` is one of this crate's constants, which are plain arithmetic.
+    // SAFETY: `code` is made of this crate's constants, which are plain arithmetic.
     unsafe { launch(plan, code, compute, &context) }
 }
 

@@ -26,7 +26,7 @@ template <class T> OPARG_INLINE T power(T base, T exponent) {
     if constexpr (std::is_integral_v<T>) {
         auto result = wrapping(T(1)), square = wrapping(base);
         // A negative power truncates to 0, but for the bases 1 and -1, where only its lowest bit counts.
-        if ((long long)exponent < 0 && base != 1 && base != T(-1)) return 0;
+        if (T(-1) < T(0) && (long long)exponent < 0 && base != 1 && base != T(-1)) return 0;
         for (auto bits = wrapping(exponent); bits != 0; bits >>= 1, square *= square) {
             if (bits & 1) result *= square;
         }

@@ -1,6 +1,6 @@
 //! Elementwise code over lists of tensors, in few launches.
 
-use oparg_core::{Group, OpArg, OpArgContext, op_attr, op_input, op_output};
+use oparg_core::{Group, Kind, OpArg, OpArgContext, op_attr, op_input, op_output};
 use oparg_runtime::{Grid, Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 use smallvec::SmallVec;
@@ -33,6 +33,8 @@ struct Batch {
     sizes: Vec<u32>,
     first_blocks: Vec<u32>,
     blocks: usize,
+    /// A bit for each list that holds the compute type, where that is wider than the first output's.
+    wide_lists: u32,
 }
 
 impl Lists<'_> {
@@ -48,7 +50,8 @@ impl Lists<'_> {
     }
 
     /// Runs `code` on the entries whose first output is of `dtype`. It is arithmetic as for
-    /// [`launch_code`], where `x` holds the entry's inputs and then `scalars`.
+    /// [`launch_code`], where `x` holds the entry's inputs and then `scalars`, which are numbers or
+    /// tensors of rank 0 in the compute type.
     pub(crate) fn launch(
         &self,
         plan: &mut Planner,
@@ -61,9 +64,9 @@ impl Lists<'_> {
         let (reads, writes, compute) = (self.inputs.len(), self.outputs.len(), compute_type(dtype));
         // An entry takes a pointer for each list, a size and a first block.
         let (chunk, capacity) = (chunk_bytes / dtype.bytes(1), LIST_BYTES / (8 * (reads + writes) + 8));
-        let scalar_types = SmallVec::<[_; 8]>::from_elem(compute, scalars.len());
-        let flush = |plan: &mut Planner, Batch { inputs, outputs, sizes, first_blocks, blocks }| {
-            let kernel = KERNEL.instantiate((dtype, compute, reads, writes, capacity, &scalar_types[..]));
+        let is_in_memory: SmallVec<[_; 8]> = scalars.iter().map(|scalar| scalar.kind() == Kind::Tensor).collect();
+        let flush = |plan: &mut Planner, Batch { inputs, outputs, sizes, first_blocks, blocks, wide_lists }| {
+            let kernel = KERNEL.instantiate((dtype, compute, wide_lists, reads, writes, capacity, &is_in_memory[..]));
             let mut context =
                 OpArgContext::new((op_input!(&inputs), op_output!(&outputs), op_attr!(&sizes, &first_blocks, chunk)));
             scalars.iter().try_for_each(|&scalar| context.push(Group::Input, scalar))?;
@@ -83,6 +86,11 @@ impl Lists<'_> {
                 launch_code(plan, code, compute, inputs, outputs)?;
                 continue;
             }
+            let wide_lists = entry.iter().rfold(0, |bits, tensor| bits << 1 | u32::from(tensor.dtype() != dtype));
+            if wide_lists != batch.wide_lists {
+                flush(plan, std::mem::take(&mut batch))?;
+                batch.wide_lists = wide_lists;
+            }
             batch.inputs.extend(inputs);
             batch.outputs.extend(outputs);
             batch.sizes.push(lead.len() as u32);
@@ -96,9 +104,10 @@ impl Lists<'_> {
     }
 }
 
-/// Whether all have one dtype and no gaps, with matching elements in the same order.
+/// Whether all have the dtype of `lead` or its compute type, and no gaps, with matching elements in the same order.
 fn lie_alike(lead: &TensorRef, entry: &[TensorRef]) -> bool {
-    entry.iter().all(|tensor| tensor.dtype() == lead.dtype() && tensor.dims() == lead.dims())
+    let dtypes = [lead.dtype(), compute_type(lead.dtype())];
+    entry.iter().all(|tensor| dtypes.contains(&tensor.dtype()) && tensor.dims() == lead.dims())
         && (entry.iter().all(|tensor| tensor.is_contiguous())
             || lead.is_dense() && entry.iter().all(|tensor| tensor.strides() == lead.strides()))
 }
