@@ -6,6 +6,8 @@ use std::process::Command;
 use oparg::DataType::{F16, F32, I64};
 use oparg::{Device, ErrorKind, Group, ImplMode, Op, OpLibrary, Result, Scalar, Stream, Tensor};
 use oparg::{op_attr, op_input, op_option, op_output, op_outshape, ops};
+use oparg_runtime::internal::apply_rules;
+use serde_json::json;
 
 /// `cargo test` builds it, as does `cargo build --example test_ops`.
 fn path() -> PathBuf {
@@ -36,7 +38,7 @@ fn message<T>(result: Result<T>) -> String {
 
 #[test]
 fn parameters_cross_whole_and_loading_again_gives_the_same_ops() {
-    assert_eq!((library().name(), library().ops().len()), ("test_ops", 10));
+    assert_eq!((library().name(), library().ops().len()), ("test_ops", 11));
     for name in ["add", "add_layer_norm", "foreach_add", "index_select", "nonzero"] {
         assert_eq!(library().find(name).unwrap().parameters(), ops::find(name).unwrap().parameters());
     }
@@ -116,9 +118,10 @@ fn updated_tensors_are_written_in_place_or_elsewhere() -> Result<()> {
     let inputs = |step: i32| (Scalar::from(0.25), Scalar::from(step));
     let (lr, step) = inputs(1);
     let arguments = (op_input!(params, grads, avgs, squares, lr, step), op_attr!([0.5, 0.75], 0.0, 0.0));
-    let fresh = adamw.run(&stream, arguments)?;
-    assert_eq!((fresh.iter().flat_map(read).collect(), read(&params[0])), (vec![0.75, 2.0, 4.0], vec![1.0]));
-    adamw.run(&stream, (arguments, op_output!(params, avgs, squares)))?;
+    let others = [0.0; 3].map(|value| [floats(device, [value]).unwrap()]);
+    adamw.run(&stream, (arguments, op_output!(others[0], others[1], others[2])))?;
+    assert_eq!((others.iter().flatten().flat_map(read).collect(), read(&params[0])), (vec![0.75, 2.0, 4.0], vec![1.0]));
+    adamw.run(&stream, arguments)?;
     assert_eq!([&params, &avgs, &squares].map(|list| read(&list[0])[0]), [0.75, 2.0, 4.0]);
 
     let refused = message(adamw.run(&stream, op_input!(params, grads, avgs, squares, lr, inputs(0).1)));
@@ -189,4 +192,34 @@ fn what_is_no_library_of_this_version_is_refused_with_the_reason() {
     // SAFETY: there is no such file.
     let missing = message(unsafe { OpLibrary::load(folder.path().join("none.so")) });
     assert!(missing.contains("none.so") && missing.contains("No such file"), "{missing}");
+}
+
+#[test]
+fn documentation_defaults_and_rules_cross_too() -> Result<()> {
+    let (add, plain) = (library().find("add").unwrap(), library().find("mul").unwrap());
+    assert_eq!(add.documentation(), "`input + alpha * other`, with broadcasting. Integers wrap.");
+    assert!(library().c_header()?.contains("Integers wrap.\n *\n * Defaults: alpha = 1. */"));
+
+    let tensor = |dims| json!({ "dtype": "f32", "dims": dims });
+    let column = tensor(json!([{ "symbol": 0, "value": 5 }, 1]));
+    let traced = apply_rules(add, &json!([column, tensor(json!([3]))]))?;
+    assert_eq!(traced["outputs"], json!([tensor(json!([{ "symbol": 0 }, 3]))]));
+    assert!(message(apply_rules(add, &json!([tensor(json!([2])), tensor(json!([3]))]))).contains("to broadcast"));
+    assert!(plain.documentation().is_empty() && apply_rules(plain, &json!([column]))?.is_null());
+    Ok(())
+}
+
+#[test]
+fn a_cache_that_is_only_read_may_be_expanded_and_is_not_copied() -> Result<()> {
+    let (decode, device, stream) = set_up("decode_attention")?;
+    let cache = device.tensor(&[1, 1, 2, 1], &[2f32, 4.0])?.broadcast_to(&[2, 1, 2, 1])?;
+    let (query, lengths) = (device.zeros(F32, &[2, 1, 1, 1])?, device.tensor(&[2], &[1, 2])?);
+    let made = decode.run(&stream, op_input!(query, cache, cache, lengths))?;
+    assert_eq!(made.iter().map(read).collect::<Vec<_>>(), [[2.0, 3.0]]);
+    let outputs = op_output!(None, None, made[0]);
+    assert_eq!(
+        decode.get_workspace_size(&device, (op_input!(query, cache, cache, lengths), outputs))?.workspace_size(),
+        0
+    );
+    Ok(())
 }
