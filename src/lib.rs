@@ -65,6 +65,7 @@ pub mod testing {
 #[doc = include_str!("../docs/arguments.md")]
 #[doc = include_str!("../docs/declaring.md")]
 #[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/launching.md")]
 #[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shipping.md")]

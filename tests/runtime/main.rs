@@ -25,6 +25,7 @@ mod owned;
 mod parameters;
 mod planning;
 mod profiling;
+mod real_kernels;
 mod replay;
 mod sanitizer;
 mod shape_rules;

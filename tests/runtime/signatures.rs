@@ -174,3 +174,46 @@ fn a_waiver_does_not_reach_into_a_called_op() {
     });
     assert_refused(outer.get_workspace_size(&host(), op_input!(floats(&host(), &[1.0]))), &["pointer to const"]);
 }
+
+#[test]
+fn a_toolkit_kernels_fields_and_variables_are_checked_and_set_alike() {
+    const SOURCE: &str = "
+        #ifdef __HIP__
+        #include <hip/hip_bf16.h>
+        #include <hip/hip_runtime.h>
+        using Brain = __hip_bfloat16;
+        #else
+        #include <cuda_bf16.h>
+        using Brain = __nv_bfloat16;
+        #endif
+        struct alignas(16) Quad { float values[4]; };
+        struct Base { const Brain* unused; };
+        struct alignas(64) Params : Base { const Quad* __restrict__ in; struct { float scale[2]; } inner; };
+        namespace tuning { __constant__ float shift; }
+        __global__ void whole(char, const Params p, float* out) { *out = p.inner.scale[1] * p.in->values[3] + tuning::shift; }
+        void launch(Params p, float* out) { whole<<<1, 1>>>(0, p, out); }";
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("whole.cu");
+    std::fs::write(&path, SOURCE).unwrap();
+    let kernel = oparg::OwnedKernel::toolkit("whole", path.to_str().unwrap());
+    let op = oparg::OwnedOp::new("whole", "x: Tensor, scale: Scalar => out: Tensor", move |args, plan| {
+        let (x, scale): (TensorRef, ScalarRef) = (args.input(0)?, args.input(1)?);
+        let unused = (x.len() == 8).then_some(x);
+        let params = Fields::new().input("in", x).input("inner.scale[1]", scale).input("unused", unused);
+        let (shift, out) = (oparg::Variables(Fields::new().attr("tuning::shift", 100)), plan.output(0, &[1], F32)?);
+        launch(plan, &kernel, (op_attr!(0, params, shift), op_output!(out)))
+    });
+    let op = op.unwrap().leak();
+    run_and_compile(GPUS, |device, stream| {
+        let planned = op.get_workspace_size(device, op_input!(counting(device, &[8]), Scalar::from(1.0)));
+        match planned {
+            _ if device.info().platform == oparg::Platform::Host => return Ok(()),
+            Err(error) if error.kind() == oparg::ErrorKind::Unavailable => {
+                crate::common::skip_for_missing_tool(&error.to_string());
+                return Ok(());
+            }
+            planned => assert_refused(planned, &["field `unused` (const bf16*)", "`x` holds f32"]),
+        }
+        assert_follows_its_arguments(op, stream, 4, |x, scale| vec![scale * x[3] + 100.0])
+    });
+}
