@@ -172,6 +172,22 @@ fn blocks_of_a_cluster_share_memory_whether_the_grid_or_the_kernel_says_its_size
     compile_for(&["sm_90"], test);
 }
 
+#[test]
+fn a_cluster_may_be_as_large_as_the_device_says() {
+    let op = op!(|args, plan| {
+        let blocks = plan.device().info().max_cluster_blocks;
+        neighbours(args, plan, "", Grid::new(blocks, 2).cluster([blocks, 1, 1]))
+    });
+    run_and_compile(&[], |device, stream| {
+        if !device.info().supports(Capability::Clusters) {
+            return Ok(());
+        }
+        let count = 2 * device.info().max_cluster_blocks;
+        let value = |x: &[f32], scale: f32, at: usize| scale * x[(at + 2) % count] + (at / 2 * 1000) as f32;
+        assert_follows_its_arguments(op, stream, count, |x, scale| (0..count).map(|at| value(x, scale, at)).collect())
+    });
+}
+
 fn info_of(device: &Device, kernel: Instance) -> Result<KernelInfo> {
     thread_local!(static FOUND: Cell<Option<KernelInfo>> = const { Cell::new(None) });
     let op =

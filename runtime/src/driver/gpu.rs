@@ -4,12 +4,12 @@ use std::ffi::{CStr, CString, c_int};
 use std::ptr::null;
 
 use oparg_tensor::{Error, ErrorKind, Result};
-use smallvec::SmallVec;
 
 use super::table::{
     self, Common, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly, CudaParameters, Graphs, HipCooperative, HipOnly,
     Status,
 };
+use super::teams::pointers_to;
 use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Team};
 
 pub(crate) struct Gpu {
@@ -368,10 +368,8 @@ impl Driver for Gpu {
         offsets: &[usize],
         stream: Handle,
     ) -> Result<()> {
-        // HIP takes no packed buffer for these.
-        let pointers: SmallVec<[_; 64]> = offsets.iter().map(|&offset| parameters[offset..].as_ptr()).collect();
         // SAFETY: the caller's promise.
-        unsafe { self.launch_together(launch, team, &pointers, stream) }
+        unsafe { self.launch_together(launch, team, &pointers_to(parameters, offsets), stream) }
     }
 
     fn resident_blocks(&self, launch: &Launch, cluster: Option<[u32; 3]>, multiprocessors: usize) -> Result<usize> {

@@ -1,11 +1,13 @@
 //! Driver graphs, made by capturing launches on a stream of their own.
 
+use std::ffi::c_void;
 use std::ptr::{from_ref, null};
 
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::gpu::{Current, Gpu, Vendor};
 use super::table::{self, CudaKernelNode, Graphs, HipKernelNode};
+use super::teams::pointers_to;
 use super::{Driver, Handle, Launch, Room};
 
 pub(crate) struct Graph {
@@ -94,17 +96,48 @@ impl Graph {
         launch: &Launch,
         parameters: &[u8],
     ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.gpu.with_extra(parameters, |extra| unsafe { self.set_node(node, launch, null(), extra) })
+    }
+
+    /// As [`Graph::set_kernel`], for a launch of a team. `offsets` has that of each parameter.
+    ///
+    /// # Safety
+    /// As for [`Graph::set_kernel`].
+    #[inline(never)]
+    pub(crate) unsafe fn set_team_kernel(
+        &mut self,
+        _: &Current<'_>,
+        node: Handle,
+        launch: &Launch,
+        parameters: &[u8],
+        offsets: &[usize],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.set_node(node, launch, pointers_to(parameters, offsets).as_ptr().cast(), null()) }
+    }
+
+    /// # Safety
+    /// As for [`Graph::set_kernel`], with either a pointer to each parameter or an `extra` list.
+    #[inline(always)]
+    unsafe fn set_node(
+        &self,
+        node: Handle,
+        launch: &Launch,
+        parameters: *const c_void,
+        extra: *const usize,
+    ) -> Result<()> {
         let Launch { function, grid, block, shared, .. } = *launch;
         // SAFETY: the handles are live, and each vendor gets its own struct.
         let set = |description| unsafe { (self.calls.set_kernel)(self.executable, node, description) };
-        let status = self.gpu.with_extra(parameters, |extra| match self.gpu.vendor {
+        let status = match self.gpu.vendor {
             Vendor::Amd { .. } => {
-                set(from_ref(&HipKernelNode { block, extra, function, grid, parameters: null(), shared }).cast())
+                set(from_ref(&HipKernelNode { block, extra, function, grid, parameters, shared }).cast())
             }
             Vendor::Nvidia { .. } => {
-                set(from_ref(&CudaKernelNode { function, grid, block, shared, parameters: null(), extra }).cast())
+                set(from_ref(&CudaKernelNode { function, grid, block, shared, parameters, extra }).cast())
             }
-        });
+        };
         self.gpu.check("update a graph", status)
     }
 

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null;
 
 use oparg_tensor::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
 
 use super::gpu::{Gpu, Vendor};
 use super::table::{self, CudaLaunchAttribute, CudaLaunchConfig, CudaOnly};
@@ -11,6 +12,11 @@ use super::{Driver, Handle, Launch, Team};
 
 /// A cluster of more blocks needs its kernel's opt-in.
 const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
+
+/// Neither vendor takes a cooperative launch's parameters as one packed buffer.
+pub(super) fn pointers_to(parameters: &[u8], offsets: &[usize]) -> SmallVec<[*const u8; 64]> {
+    offsets.iter().map(|&offset| parameters[offset..].as_ptr()).collect()
+}
 
 fn attribute(id: c_int, [first, second, third]: [u32; 3]) -> CudaLaunchAttribute {
     CudaLaunchAttribute { id, value: [u64::from(first) | u64::from(second) << 32, third.into(), 0, 0, 0, 0, 0, 0] }

@@ -106,9 +106,17 @@ impl Replay {
                 if *arguments == *node.arguments {
                     continue;
                 }
-                let (Some(launch), Some(kernel)) = (step.action.launch(), node.kernel) else { return Ok(false) };
+                let Some(kernel) = node.kernel else { return Ok(false) };
                 // SAFETY: the node was captured from this step.
-                unsafe { self.graph.set_kernel(current, kernel, launch, arguments) }?;
+                unsafe {
+                    match &step.action {
+                        Action::Launch(launch, _) => self.graph.set_kernel(current, kernel, launch, arguments),
+                        Action::Coordinated(own) => {
+                            self.graph.set_team_kernel(current, kernel, &own.launch, arguments, &own.offsets)
+                        }
+                        Action::Library(_) => return Ok(false),
+                    }
+                }?;
                 node.arguments.copy_from_slice(arguments);
             }
         }
