@@ -21,12 +21,15 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
     return module
 
 
-def register_torch(op: "Op[..., Any]", namespace: str | None = None) -> Any:
+def register_torch(
+    op: "Op[..., Any]", namespace: str | None = None, *, impl_mode: str | None = None, memory_format: object = None
+) -> Any:
     """Defines `op` with `torch.library`, so that `torch.compile` can trace it, and returns `torch.ops.NAMESPACE.NAME`.
 
     The namespace defaults to `oparg` for a built-in op, and to the name of its library for a loaded one.
+    Every call gets `impl_mode` and `memory_format`, which are added to the name, as in `convolution_preserve`.
     It imports PyTorch. Registering the same op again only returns it.
     """
     from ._torch import register
 
-    return register(op, namespace)
+    return register(op, namespace, impl_mode, memory_format)

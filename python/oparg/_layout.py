@@ -1,7 +1,8 @@
 """Finds, by experiment, where this build of PyTorch keeps three fields of a tensor.
 
-Asking for them through Python costs more than all the rest of a call. If any experiment has not exactly the expected
-outcome, `find` raises, and calls ask through Python.
+Asking for them through Python costs more than all the rest of a call. One of them is written, so a wrong guess would
+corrupt memory. In a version that was never tested, or if any experiment has not exactly the expected outcome, `find`
+raises, and calls ask through Python.
 """
 
 import ctypes
@@ -9,11 +10,14 @@ from typing import Any
 
 import torch
 
+# Add a release only once the tests have passed with it.
+_TESTED_VERSIONS = ("2.11.0", "2.13.0")
+
 # The pointers are among the first fields of a `TensorImpl`. The keys are its last, and PyTorch bounds its size.
 _POINTERS, _LARGEST = range(0, 64, 8), range(0, 208, 8)
 
 
-def _word(address: int) -> int:
+def _read_u64(address: int) -> int:
     return ctypes.c_uint64.from_address(address).value
 
 
@@ -24,6 +28,8 @@ def _only(offsets: list[int]) -> int:
 
 def find() -> tuple[int, int, int, int, int, int]:
     """In the order of the fields of `Layout` in src/arrays/layout.rs."""
+    if torch.__version__.partition("+")[0] not in _TESTED_VERSIONS:
+        raise ValueError(f"PyTorch {torch.__version__} was never tested")
     with torch.inference_mode(False), torch.no_grad():
         return _find(torch.empty(1, dtype=torch.float32, device="cpu"))
 
@@ -33,13 +39,13 @@ def _find(plain: Any) -> tuple[int, int, int, int, int, int]:
         raise TypeError("a mode of PyTorch's is changing the experiment")
     negated, tracked = torch._neg_view(plain), torch.empty_like(plain).requires_grad_()
     in_object = range(0, torch._C.TensorBase.__basicsize__, 8)
-    inner = _only([at for at in in_object if all(_word(id(own) + at) == own._cdata for own in (plain, tracked))])
+    inner = _only([at for at in in_object if all(_read_u64(id(own) + at) == own._cdata for own in (plain, tracked))])
 
     def fields(*tensors: Any) -> dict[int, list[int]]:
-        return {at: [_word(own._cdata + at) for own in tensors] for at in _POINTERS}
+        return {at: [_read_u64(own._cdata + at) for own in tensors] for at in _POINTERS}
 
     key_sets = [torch._C._dispatch_keys(own).raw_repr() for own in (plain, negated)]
-    keys = next(at for at in _LARGEST if [_word(own._cdata + at) for own in (plain, negated)] == key_sets)
+    keys = next(at for at in _LARGEST if [_read_u64(own._cdata + at) for own in (plain, negated)] == key_sets)
     negative = key_sets[1] & ~key_sets[0]
     if negative.bit_count() != 1:
         raise ValueError("the negative bit is not one bit")

@@ -1,121 +1,160 @@
 """Ops as `torch.library` operators."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from . import _objects, _parameters, _shapes
+from . import _autocast, _objects, _parameters, _recording, _schemas, _shapes, _tracing, ops
 from ._native import Op
-from ._parameters import Parameter
 
-# A schema has no unions, so a kind with two types makes two overloads.
-_TYPES = {
-    "Tensor": ["Tensor"],
-    "Tensors": ["Tensor[]"],
-    "Scalar": ["Scalar"],
-    "TensorOrScalar": ["Tensor", "Scalar"],
-    "TensorsOrScalar": ["Tensor[]", "Scalar"],
-    "Int": ["int"],
-    "Float": ["float"],
-    "Bool": ["bool"],
-    "Ints": ["int[1]"],
-    "Floats": ["float[]"],
-    "Str": ["str"],
-    "DataType": ["ScalarType"],
-}
-
-# Dropping a library would remove its operators.
-_registered: dict[str, "tuple[Op[..., Any], torch.library.Library]"] = {}
+_registered: dict[str, "_Operator"] = {}
 
 
-def register(op: "Op[..., Any]", namespace: str | None) -> Any:
+def register(op: "Op[..., Any]", namespace: str | None, impl_mode: str | None, memory_format: Any) -> Any:
     if not isinstance(op, Op):
         raise TypeError(f"register_torch: `op` must be an oparg.Op, but has the type {type(op).__name__}")
     if namespace is None:
         namespace = _objects.library_of(op)
-    name = f"{namespace}::{op.name}"
-    if name not in _registered:
-        _registered[name] = op, _define(op, namespace)
-    elif _registered[name][0] is not op:
-        raise ValueError(f"register_torch: another op is already registered as {name}: choose another namespace")
-    return getattr(getattr(torch.ops, namespace), op.name)
+    options = _options(impl_mode, memory_format)
+    if taken := options.keys() & {own.name for own, _ in _parameters.arguments(op)}:
+        raise TypeError(f"register_torch: {op.name} has a parameter of its own named `{taken.pop()}`")
+    name = "_".join([op.name, *options.values()])
+    qualified = f"{namespace}::{name}"
+    if qualified not in _registered:
+        _registered[qualified] = _Operator(_Kernels(op, options), namespace, name)
+    elif _registered[qualified].kernels.op is not op:
+        raise ValueError(f"register_torch: another op is already registered as {qualified}: choose another namespace")
+    return getattr(getattr(torch.ops, namespace), name)
 
 
-def _define(op: "Op[..., Any]", namespace: str) -> torch.library.Library:
-    results = _parameters.results(op)
-    overloads = list(_overloads(op))
-    names = [parameter.name for parameter, _ in _parameters.arguments(op)]
+def _options(impl_mode: str | None, memory_format: Any) -> dict[str, str]:
+    """Those that differ from the default, as the keywords of a call."""
+    options = {}
+    if impl_mode in ("high_performance", "high_precision"):
+        options["impl_mode"] = impl_mode
+    elif impl_mode not in (None, "default"):
+        raise ValueError(
+            f"register_torch: `impl_mode` must be high_performance or high_precision, but is {impl_mode!r}"
+        )
+    if memory_format in ("preserve", torch.preserve_format):
+        options["memory_format"] = "preserve"
+    elif memory_format not in (None, "contiguous", torch.contiguous_format):
+        raise ValueError(f"register_torch: `memory_format` must be preserve or contiguous, but is {memory_format!r}")
+    return options
 
-    def split(positional: Sequence[Any], named: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+
+class _Kernels:
+    """What all of an op's overloads do, with real tensors and with a tracer's."""
+
+    def __init__(self, op: "Op[..., Any]", options: Mapping[str, str]) -> None:
+        self.op, self.options, self.results = op, options, _parameters.results(op)
+        self.names = [parameter.name for parameter, _ in _parameters.arguments(op)]
+        self.usually_scalars = _schemas.usually_scalars(op)
+
+    def split(self, positional: Sequence[Any], named: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
         """The arguments by name, and the outputs if this overload takes them."""
-        is_given = any(result.name in named for result in results.values())
-        out = [named.pop(result.name, None) for result in results.values()] if is_given else []
-        return dict(zip(names, positional, strict=False), **named), out
+        is_given = any(result.name in named for result in self.results.values())
+        out = [named.pop(result.name, None) for result in self.results.values()] if is_given else []
+        return dict(zip(self.names, positional, strict=False), **named), out
 
-    def run(*positional: Any, **named: Any) -> Any:
-        args, out = split(positional, named)
+    def run(self, *positional: Any, **named: Any) -> Any:
+        args, out = self.split(positional, named)
+        for name in self.usually_scalars:
+            # PyTorch's optimisers keep these on the CPU, wherever the parameters are.
+            if isinstance(args[name], torch.Tensor) and args[name].is_cpu:
+                args[name] = args[name].item()
         if out:
-            op(**args, out=out[0] if len(out) == 1 else out)
+            self.op(**args, **self.options, out=out[0] if len(out) == 1 else out)
             return None
-        made = op(**args)
-        return _returned(made if len(results) > 1 else [made] * len(results), args)
+        made = self.op(**args, **self.options)
+        return _returned(made if len(self.results) > 1 else [made] * len(self.results), args)
 
-    def trace(*positional: Any, **named: Any) -> Any:
-        args, out = split(positional, named)
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _shapes.tensors_in(args.values())):
-            raise ValueError(f"{op.name}: an argument requires a gradient, which oparg's ops do not record")
-        return None if out else _returned(_shapes.fake_results(op, results, args), args)
-
-    library = torch.library.Library(namespace, "FRAGMENT")
-    for name, schema in overloads:
-        library.define(name + schema)
-        library.impl(name, run, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"{namespace}::{name}", trace, lib=library)
-    return library
+    def trace(self, *positional: Any, **named: Any) -> Any:
+        args, out = self.split(positional, named)
+        _recording.refuse_gradients(self.op.name, _tracing.tensors_in(args.values()))
+        if out or not self.results:
+            return None
+        return _returned(_shapes.fake_results(self.op, self.results, args, "memory_format" in self.options), args)
 
 
 def _returned(made: Sequence[Any], args: Mapping[str, Any]) -> Any:
-    """As in ATen, an output that this call does not make is an empty tensor."""
-    made = [torch.empty(0, device=_shapes.device_of(args)) if result is None else result for result in made]
+    def as_torch(result: Any) -> Any:
+        if isinstance(result, torch.Tensor):
+            return result
+        # As in ATen, an output that this call does not make is an empty tensor.
+        if result is None:
+            return torch.empty(0, device=_tracing.device_of(args))
+        # A call with no argument of PyTorch's allocates with NumPy.
+        return [as_torch(own) for own in result] if isinstance(result, list) else torch.from_numpy(result)
+
+    made = [as_torch(result) for result in made]
     return tuple(made) if len(made) > 1 else made[0] if made else None
 
 
-def _overloads(op: "Op[..., Any]") -> Iterator[tuple[str, str]]:
-    """Each name and schema. Those with more tensors come first, since a `Scalar` would take a tensor too."""
-    arguments, results = _parameters.arguments(op), _parameters.results(op)
-    for parameter, _ in arguments:
-        if parameter.kind not in _TYPES:
-            raise TypeError(
-                f"register_torch: PyTorch has no type for `{parameter.name}: {parameter.kind}` of {op.name}"
-            )
-    # PyTorch registers no gradient for an operator that takes a tensor only by keyword.
-    places = (at for at, (own, _) in enumerate(arguments, 1) if not own.is_keyword_only or "Tensor" in own.kind)
-    positional = max(places, default=0)
-    # Nor may a default come before a positional argument that has none.
-    required = max((at for at, (own, _) in enumerate(arguments[:positional]) if not own.is_optional), default=-1)
-    arguments = [(own, own.is_optional and at > required) for at, (own, _) in enumerate(arguments)]
-    for types in itertools.product(*(_TYPES[parameter.kind] for parameter, _ in arguments)):
-        typed = list(zip(arguments, types, strict=True))
-        words = [f"scalar_{own.name}" for (own, _), kind in typed if kind != _TYPES[own.kind][0]]
-        listed = [_declared(own, kind, own.is_updated, has_default) for (own, has_default), kind in typed]
-        yield _name(op, words), f"({', '.join(_parameters.starred(listed, positional))}) -> {_returns(results)}"
-        if results and not any(result.is_dynamic for result in results.values()):
-            outputs = [_declared(own, _TYPES[own.kind][0], True, own.is_optional) for own in results.values()]
-            yield _name(op, [*words, "out"]), f"({', '.join(_parameters.starred(listed + outputs, positional))}) -> ()"
+class _Operator:
+    """An op's overloads. Dropping it would remove them."""
 
+    def __init__(self, kernels: _Kernels, namespace: str, name: str) -> None:
+        self.kernels, self.name, self.library = kernels, name, torch.library.Library(namespace, "FRAGMENT")
+        overloads = list(_schemas.overloads(kernels.op))
+        # A call takes the first overload that fits, and merely trying one with `int[1]` would fix a symbol.
+        choosers = [
+            self.define(own.extended("choose"), own.chooser) if own.has_variants() else None for own in overloads
+        ]
+        for overload, chooser in zip(overloads, choosers, strict=True):
+            self.add(overload, chooser)
 
-def _name(op: "Op[..., Any]", words: Sequence[str]) -> str:
-    return f"{op.name}.{'_'.join(words)}" if words else op.name
+    def add(self, schemas: _schemas.Overload, chooser: Any) -> None:
+        suffix, plain = schemas.suffix, self.implement(self.define(schemas.suffix, schemas.schema))
+        symbolic, reader = plain, None
+        if schemas.symbolic != schemas.schema:
+            symbolic = self.implement(self.define(suffix, schemas.symbolic, "_symbolic"))
+        if schemas.read_only != schemas.symbolic:
+            reader = self.implement(self.define(suffix, schemas.read_only, "_read_only"))
+        parameters = [own for own, _ in _parameters.arguments(self.kernels.op)]
+        conditions = [parameters[own.updated_with].name for own in parameters if own.updated_with is not None]
+        lists = [own.name for own in parameters if own.kind == "Ints"]
 
+        def choose(**args: Any) -> Any:
+            if reader is not None and all(args.get(name) is None for name in conditions):
+                return reader(**args)
+            has_symbols = any(isinstance(size, torch.SymInt) for name in lists for size in args.get(name) or [])
+            # Users register their gradients with `plain`.
+            if has_symbols and (_recording.has_gradient(symbolic) or not _recording.has_gradient(plain)):
+                return symbolic(**args)
+            return plain(**args)
 
-def _declared(parameter: Parameter, kind: str, is_written: bool, has_default: bool) -> str:
-    if is_written:
-        kind = kind.replace("Tensor", f"Tensor({parameter.name}_!)")
-    return f"{kind}{'?' * parameter.is_optional} {parameter.name}{'=None' * has_default}"
+        def choose_with_lists(**args: Any) -> Any:
+            return choose(**args | {name: [args[name]] for name in lists if args.get(name) is not None})
 
+        if chooser is not None:
+            self.forward(chooser, choose, plain)
+        if lists:
+            self.forward(self.define(schemas.extended("lone"), schemas.lone), choose_with_lists, plain)
 
-def _returns(results: Mapping[int, Parameter]) -> str:
-    types = [_TYPES[result.kind][0] for result in results.values()]
-    return types[0] if len(types) == 1 else f"({', '.join(types)})"
+    def define(self, suffix: str, schema: str, variant: str = "") -> Any:
+        """A `variant` is an operator of its own, which only the chooser calls."""
+        name = self.name + variant
+        self.library.define(f"{name}.{suffix}{schema}" if suffix else name + schema)
+        return getattr(getattr(getattr(torch.ops, self.library.ns), name), suffix or "default")
+
+    def implement(self, overload: Any) -> Any:
+        op = self.kernels.op
+        self.library.impl(overload, self.kernels.run, "CompositeExplicitAutograd")
+        torch.library.register_fake(overload, self.kernels.trace, lib=self.library)
+        _recording.guard_transforms(self.library, overload, op.name, overload)
+        # As in PyTorch, an overload that takes its outputs is not cast.
+        if op is getattr(ops, op.name, None) and not overload._schema.is_mutable:
+            _autocast.register(self.library, overload, op.name)
+        return overload
+
+    def forward(self, overload: Any, call: Callable[..., Any], target: Any) -> None:
+        """Makes `overload` stand for `call`, which takes keywords, and mostly ends in `target`."""
+
+        def kernel(*positional: Any, **named: Any) -> Any:
+            return call(**dict(zip(self.kernels.names, positional, strict=False)), **named)
+
+        for key in ["CompositeImplicitAutograd", "FuncTorchBatched"]:
+            self.library.impl(overload, kernel, key)
+        _recording.guard_transforms(self.library, overload, self.kernels.op.name, target)

@@ -56,6 +56,12 @@ pub(crate) fn python_name(dtype: DataType) -> &'static str {
     DTYPES.iter().find(|&&(own, ..)| own == dtype).map_or(dtype.name(), |&(.., name)| name)
 }
 
+/// Each dtype's own name, and its name in Python.
+#[pyfunction]
+pub(crate) fn dtype_names() -> Vec<(&'static str, &'static str)> {
+    DTYPES.iter().map(|&(dtype, _, name)| (dtype.name(), name)).collect()
+}
+
 /// Reads a dtype of PyTorch or NumPy, a scalar type such as `float` or `numpy.int8`, or a name.
 pub(crate) fn read(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<DataType> {
     let text = object.cast::<PyType>().map_or_else(|_| object.str(), |class| class.name())?;

@@ -31,6 +31,8 @@ fn synchronize(tensor: &Bound<'_, PyAny>) -> PyResult<()> {
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
+    use super::dtypes::dtype_names;
+    #[pymodule_export]
     use super::executor::Executor;
     #[pymodule_export]
     use super::graph::{Graph, Port};

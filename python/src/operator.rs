@@ -86,11 +86,10 @@ impl Op {
         apply_rules(self.0.op, &arguments).map(|outputs| outputs.to_string()).map_err(crate::raise)
     }
 
-    /// The output index, dims and dtype of each tensor that a call would allocate. `args` has `StandIn`s for tensors.
-    fn _infer(&self, device: &str, args: &Bound<'_, PyDict>) -> PyResult<Vec<(usize, Vec<usize>, &'static str)>> {
-        let describe = |(index, geometry)| arrays::describe(&geometry).map(|(dims, dtype)| (index, dims, dtype));
+    /// Each tensor that a call would allocate. `args` has `StandIn`s for tensors.
+    fn _infer(&self, device: &str, args: &Bound<'_, PyDict>) -> PyResult<Vec<arrays::Allocated>> {
         let given = self.0.bind(std::iter::empty(), args.iter())?;
-        call::infer(args.py(), self.0, device, &given)?.into_iter().map(describe).collect()
+        call::infer(args.py(), self.0, device, &given)?.into_iter().map(arrays::describe).collect()
     }
 
     fn __repr__(&self) -> String {

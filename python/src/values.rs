@@ -112,10 +112,14 @@ pub(crate) struct StandIn(pub(crate) Tensor);
 #[pymethods]
 impl StandIn {
     #[new]
-    fn new(shape: Vec<usize>, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(shape: Vec<usize>, dtype: &Bound<'_, PyAny>, strides: Option<Vec<usize>>) -> PyResult<Self> {
         let label = &Label::new("register_torch", "dtype");
         let dtype = dtypes::read(dtype, label)?;
-        let geometry = oparg::Geometry::contiguous(if dtype.bits() < 8 { DataType::U8 } else { dtype }, &shape);
+        let stored = if dtype.bits() < 8 { DataType::U8 } else { dtype };
+        let geometry = match strides {
+            Some(strides) => oparg::Geometry::strided(stored, &shape, &strides),
+            None => oparg::Geometry::contiguous(stored, &shape),
+        };
         geometry
             .and_then(|geometry| Tensor::without_storage(geometry).reinterpret(dtype))
             .map(Self)

@@ -39,7 +39,7 @@ impl Layout {
     /// # Safety
     /// `tensor` is a `torch.Tensor`.
     #[inline]
-    pub(super) unsafe fn may_require_grad(&self, tensor: &Bound<'_, PyAny>) -> bool {
+    pub(super) unsafe fn is_known_to_autograd(&self, tensor: &Bound<'_, PyAny>) -> bool {
         // SAFETY: the caller's promise.
         unsafe { self.field::<usize>(tensor, self.autograd) != 0 }
     }

@@ -23,7 +23,7 @@ use self::dlpack::{Exchange, View};
 use self::producer::Producer;
 pub(crate) use self::site::{Place, Site};
 use self::torch::Torch;
-pub(crate) use self::torch::describe;
+pub(crate) use self::torch::{Allocated, describe};
 use crate::dtypes;
 use crate::errors::Label;
 
@@ -102,11 +102,15 @@ impl Arrays {
         label: &Label,
         access: Access,
     ) -> PyResult<()> {
-        let (py, capsule) = (array.py(), exchange.is_none().then(|| torch.export(array, label)).transpose()?);
+        let py = array.py();
+        if access != Access::Locate && !self.held.iter().any(|held| held.is_torch) {
+            torch.refuse_tracers(py, label)?;
+        }
         if matches!(access, Access::Read | Access::Write) {
             // SAFETY: its type is PyTorch's.
             unsafe { torch.check(array, label) }?;
         }
+        let capsule = exchange.is_none().then(|| torch.export(array, label)).transpose()?;
         let view = match (&capsule, exchange) {
             // SAFETY: the table is that of the array's type.
             (_, Some(exchange)) => unsafe { exchange.lend(array, label) },
@@ -153,7 +157,10 @@ impl Arrays {
                 (View::of_capsule(&capsule, label)?, capsule, site)
             }
             Producer::Nothing => return Err(label.must_be("a tensor or another array with `__dlpack__`", array)),
-            _ => return Err(label.must_be("a tensor with memory of its own", array)),
+            _ => {
+                Torch::get(py).map_or(Ok(()), |torch| torch.refuse_tracers(py, label))?;
+                return Err(label.must_be("a tensor with memory of its own", array));
+            }
         };
         if view.is_read_only() && access == Access::Write {
             return Err(label.value_error("is written, but is read-only"));

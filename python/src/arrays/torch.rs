@@ -16,6 +16,10 @@ pub(super) struct Torch {
     tensor: Py<PyAny>,
     /// `None` if it could not be found.
     layout: Option<Layout>,
+    /// `torch.autograd.forward_ad`.
+    forward_ad: Py<PyAny>,
+    /// `torch.utils._python_dispatch`, and `torch._C._is_tracing`. They are used only beside `layout`.
+    tracer_signs: Option<[Py<PyAny>; 2]>,
 }
 
 impl Torch {
@@ -29,7 +33,16 @@ impl Torch {
     #[cold]
     fn find(py: Python<'_>) -> PyResult<Self> {
         let module = py.import("sys")?.getattr("modules")?.get_item("torch")?;
-        Ok(Self { tensor: module.getattr("Tensor")?.unbind(), layout: Layout::find(py).ok(), module: module.unbind() })
+        let (tensor, layout) = (module.getattr("Tensor")?.unbind(), Layout::find(py).ok());
+        let forward_ad = module.getattr("autograd")?.getattr("forward_ad")?.unbind();
+        let tracer_signs = match layout {
+            Some(_) => {
+                let modes = py.import("torch.utils._python_dispatch")?.into_any();
+                Some([modes.unbind(), module.getattr("_C")?.getattr("_is_tracing")?.unbind()])
+            }
+            None => None,
+        };
+        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs })
     }
 
     pub(super) fn is_tensor(&self, class: &Bound<'_, PyType>) -> PyResult<bool> {
@@ -51,6 +64,23 @@ impl Torch {
         class.is(&self.tensor)
     }
 
+    /// Refuses a call that a tracer would leave out of its graph. `label` is the call's first tensor.
+    #[inline]
+    pub(super) fn refuse_tracers(&self, py: Python<'_>, label: &Label) -> PyResult<()> {
+        if let Some([modes, is_tracing]) = &self.tracer_signs
+            && !modes.bind(py).getattr(intern!(py, "_is_in_torch_dispatch_mode"))?.is_truthy()?
+            && !is_tracing.bind(py).call0()?.is_truthy()?
+        {
+            return Ok(());
+        }
+        if recording(py)?.call_method0(intern!(py, "is_tracing"))?.is_truthy()? {
+            return Err(label.value_error(
+                "is being traced, and the tracer cannot see a direct call: call what `oparg.register_torch` returns",
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses what DLPack would silently lose.
     ///
     /// # Safety
@@ -58,7 +88,10 @@ impl Torch {
     #[inline]
     pub(super) unsafe fn check(&self, tensor: &Bound<'_, PyAny>, label: &Label) -> PyResult<()> {
         // SAFETY: the caller's promise.
-        match self.layout.as_ref().map(|layout| unsafe { (layout.may_require_grad(tensor), layout.is_negated(tensor)) })
+        match self
+            .layout
+            .as_ref()
+            .map(|layout| unsafe { (layout.is_known_to_autograd(tensor), layout.is_negated(tensor)) })
         {
             Some((false, false)) => Ok(()),
             known => self.ask(tensor, label, known.map(|(_, is_negated)| is_negated)),
@@ -74,6 +107,12 @@ impl Torch {
             return Err(label.value_error(
                 "requires a gradient, which oparg's ops do not record: use `torch.no_grad()` or `detach()`",
             ));
+        }
+        // Tangents exist only inside a `dual_level`.
+        if self.forward_ad.bind(py).getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0
+            && recording(py)?.call_method1("has_tangent", (tensor,))?.is_truthy()?
+        {
+            return Err(label.value_error("has a tangent, which oparg's ops do not carry forward: use `detach()`"));
         }
         if is_negated.map_or_else(|| tensor.call_method0(intern!(py, "is_neg"))?.is_truthy(), Ok)? {
             return Err(label.value_error("has its negative bit set: use `resolve_neg()`"));
@@ -149,6 +188,11 @@ impl Torch {
     }
 }
 
+fn recording(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("oparg._recording").map(Bound::unbind))?.bind(py))
+}
+
 /// The geometry that PyTorch sees, where an element is at least a byte.
 fn in_whole_bytes(geometry: &Geometry) -> oparg::Result<Geometry> {
     if geometry.dtype().bits() >= 8 {
@@ -157,7 +201,10 @@ fn in_whole_bytes(geometry: &Geometry) -> oparg::Result<Geometry> {
     Ok(*oparg::Tensor::without_storage(*geometry).reinterpret(DataType::U8)?.geometry())
 }
 
-/// The dims and the dtype's name of the tensor that [`Torch::empty`] would make.
-pub(crate) fn describe(geometry: &Geometry) -> PyResult<(Vec<usize>, &'static str)> {
-    Ok((in_whole_bytes(geometry).map_err(raise)?.dims().to_vec(), dtypes::python_name(geometry.dtype())))
+/// An output's index, and the dims, dtype and strides of the tensor that [`Torch::empty`] would make for it.
+pub(crate) type Allocated = (usize, Vec<usize>, &'static str, Vec<usize>);
+
+pub(crate) fn describe((index, geometry): (usize, Geometry)) -> PyResult<Allocated> {
+    let seen = in_whole_bytes(&geometry).map_err(raise)?;
+    Ok((index, seen.dims().to_vec(), dtypes::python_name(geometry.dtype()), seen.strides().to_vec()))
 }
