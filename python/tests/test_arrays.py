@@ -147,16 +147,19 @@ def test_autograd_notices_that_a_saved_tensor_was_overwritten() -> None:
         torch.autograd.backward(loss)
 
 
-def test_pytorch_s_fields_are_found_and_calls_do_without_them() -> None:
+def test_pytorch_s_fields_are_found_and_an_untested_version_does_without_them() -> None:
     inner, *_, counter, version = _layout.find()
     assert inner >= 16 and counter > 0 and version > 0
     code = """if True:
         import sys, torch, oparg, pytest
-        sys.modules["oparg._layout"] = None
+        from oparg import _layout
+        torch.__version__ = "2.99.0"
+        pytest.raises(ValueError, _layout.find).match("never tested")
         x = torch.ones(8)
         assert oparg.ops.add(x, x, out=x)._version == 1
         pytest.raises(ValueError, oparg.ops.add, x, torch._neg_view(x)).match("negative bit")
         pytest.raises(ValueError, oparg.ops.add, x, torch.nn.Parameter(x)).match("requires a gradient")
+        pytest.raises(ValueError, torch.jit.trace, lambda x: oparg.ops.neg(x), x).match("register_torch")
     """
     subprocess.run([sys.executable, "-c", code], check=True)
 

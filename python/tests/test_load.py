@@ -1,22 +1,27 @@
 """Ops from a library of one's own: that of examples/my-ops, and that of the C tests."""
 
+import functools
 import inspect
 import json
 import os
 import pickle
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import oparg
 
 
+@functools.cache
 def load(name: str) -> ModuleType:
     """From beside the file that `OPARG_MY_OPS` names, or else built here."""
     if my_ops := os.environ.get("OPARG_MY_OPS"):
@@ -74,6 +79,56 @@ def test_it_compiles_with_dynamic_shapes(my_ops: ModuleType, device: str) -> Non
     for size in [8, 12]:
         x = torch.randn(size, device=device)
         assert_close(compiled(x), 3 * x + 1)
+
+
+def mean_of_undeclared(rule: str) -> Callable[..., Any]:
+    """It is 1 only if the traced length is the real one."""
+    undeclared = oparg.register_torch(load("test_ops").undeclared)
+
+    def function(x: Any) -> Any:
+        y = undeclared(x, rule)
+        return y.sum() / y.shape[0]
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("rule", "lengths", "compilations"),
+    [
+        ("halve", [10, 21, 5000, 64], 1),
+        ("cap", [10, 20, 999], 1),
+        ("cap", [10, 1001, 2000, 30], 3),
+        ("window", [1024, 1100, 2048, 4096], 3),
+        ("exception", [10, 77, 78], 2),
+    ],
+)
+def test_a_guessed_size_is_guarded(rule: str, lengths: list[int], compilations: int, device: str) -> None:
+    torch.compiler.reset()
+    counter = CompileCounterWithBackend("inductor" if device == "cuda" else "aot_eager")
+    compiled = torch.compile(mean_of_undeclared(rule), fullgraph=True, dynamic=True, backend=counter)
+    assert [compiled(torch.ones(length, device=device)).item() for length in lengths] == [1] * len(lengths)
+    assert counter.frame_count == compilations
+
+
+def test_an_exported_guess_is_checked() -> None:
+    function = mean_of_undeclared("exception")
+    module = type("Module", (torch.nn.Module,), {"forward": lambda _, x: function(x)})()
+    exported = torch.export.export(module, (torch.ones(10),), dynamic_shapes=[{0: torch.export.Dim("n")}]).module()
+    assert exported(torch.ones(500)) == 1
+    with pytest.raises(RuntimeError, match="Runtime assertion failed"):
+        exported(torch.ones(77))
+
+
+def test_an_op_with_no_rules_takes_sizes_that_depend_on_data(device: str) -> None:
+    undeclared = oparg.register_torch(load("test_ops").undeclared)
+
+    def function(x: Any, y: Any) -> Any:
+        return undeclared(x[x > 0], "same", y[x > 0]) + y[x > 0], undeclared(x[x > 0], "halve").sum()
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    for _ in range(2):
+        x, y = torch.randn(2, 40, device=device)
+        assert_close(compiled(x, y), ((x + y)[x > 0], x[x > 0][: int((x > 0).sum()) // 2].sum()))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
