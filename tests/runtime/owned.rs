@@ -138,6 +138,8 @@ fn parameters_are_read_as_the_macro_reads_them() {
     let op = declare("x: Tensor, w : Tensors ?, *, dim: Int, => w: Tensors, out: Tensor? dynamic").unwrap();
     let expected: &[_] = oparg::params![x: Tensor, w: Tensors?, *, dim: Int => w: Tensors, out: Tensor? dynamic];
     assert_eq!((op.name(), op.parameters()), ("probe", expected));
+    // Redefining an op keeps no new names.
+    assert!(std::ptr::eq(declare("x: Tensor").unwrap().parameters(), declare("x: Tensor").unwrap().parameters()));
     assert!(op.clone().in_place(&[("out", "x")]).unwrap().leak().allows_in_place("out", "x"));
     let device = Device::new("host").unwrap();
     assert_refused(op.get_workspace_size(&device, op_attr!(1)), &["probe: input 0 (`x`) is missing"]);

@@ -217,3 +217,36 @@ fn a_toolkit_kernels_fields_and_variables_are_checked_and_set_alike() {
         assert_follows_its_arguments(op, stream, 4, |x, scale| vec![scale * x[3] + 100.0])
     });
 }
+
+#[test]
+fn a_pointer_to_the_compilers_own_vector_takes_its_elements_dtype() {
+    const SOURCE: &str = "typedef float Four __attribute__((vector_size(16)));
+        __global__ void probe(const Four* x, float* out) { *out = x[1][2]; }";
+    let op = op!(|args, plan| {
+        let (x, out) = (args.input::<TensorRef>(0)?, plan.output(0, &[1], F32)?);
+        probe!(plan, SOURCE, (op_input!(x), op_output!(out)))
+    });
+    // NVRTC has no such vectors.
+    let test = |device: &Device, stream: &_| {
+        assert_holds(&op.run(stream, op_input!(counting(device, &[8])))?[0], &[6.0]);
+        assert_refused(op.run(stream, op_input!(device.zeros(I32, &[8])?)), &["parameter 0", "holds i32"]);
+        Ok(())
+    };
+    test(&host(), &host().stream().unwrap()).unwrap();
+    crate::support::compile_for(&["gfx942"], test);
+}
+
+#[test]
+fn a_bundle_holds_the_kernels_of_structs_and_tables() {
+    let op = op!(|args, plan| plan_struct(&BY_POINTER, args, plan));
+    let mut bundle = oparg::Bundle::new();
+    let call = |device: &Device| op.get_workspace_size(device, op_input!(counting(device, &[5]), Scalar::from(1.0)));
+    match bundle.add("sm_90a", |device| call(device).map(drop)) {
+        Err(error) if error.kind() == oparg::ErrorKind::Unavailable => {
+            return crate::common::skip_for_missing_tool(&error.to_string());
+        }
+        added => added.unwrap(),
+    }
+    let listing = bundle.to_string();
+    assert!(["sm_90, by", "by_pointer<float>", "upload<32>"].iter().all(|part| listing.contains(part)), "{listing}");
+}
