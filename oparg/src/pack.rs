@@ -64,24 +64,25 @@ impl<'a, G: Holds<crate::arg::kind::Tensor, Option<Tensor>>> Items<'a, G> for It
     }
 }
 
-const MAX_RUNS: usize = 32;
+const MAX_MACRO_CALLS: usize = 32;
 
 /// How many arguments each group gets, and the order they were written in.
 #[derive(Clone, Copy)]
 pub struct Shape {
     /// Where each group starts among the entries; the last is their number.
     pub(crate) starts: [u32; GROUPS + 1],
-    runs: [(Group, u32); MAX_RUNS],
-    run_count: usize,
+    macro_calls: [(Group, u32); MAX_MACRO_CALLS],
+    macro_call_count: usize,
 }
 
 impl Shape {
-    const EMPTY: Self = Self { starts: [0; GROUPS + 1], runs: [(Group::Input, 0); MAX_RUNS], run_count: 0 };
+    const EMPTY: Self =
+        Self { starts: [0; GROUPS + 1], macro_calls: [(Group::Input, 0); MAX_MACRO_CALLS], macro_call_count: 0 };
 
     const fn with(mut self, group: Group, len: u32) -> Self {
-        assert!(self.run_count < MAX_RUNS, "a context can be made from at most 32 macro calls");
-        self.runs[self.run_count] = (group, len);
-        self.run_count += 1;
+        assert!(self.macro_call_count < MAX_MACRO_CALLS, "a context can be made from at most 32 macro calls");
+        self.macro_calls[self.macro_call_count] = (group, len);
+        self.macro_call_count += 1;
         let mut later = group as usize + 1;
         while later <= GROUPS {
             self.starts[later] += len;
@@ -91,17 +92,19 @@ impl Shape {
     }
 
     const fn then(mut self, other: &Self) -> Self {
-        let mut run = 0;
-        while run < other.run_count {
-            self = self.with(other.runs[run].0, other.runs[run].1);
-            run += 1;
+        let mut index = 0;
+        while index < other.macro_call_count {
+            self = self.with(other.macro_calls[index].0, other.macro_calls[index].1);
+            index += 1;
         }
         self
     }
 
     /// The group of each argument, as written.
     pub(crate) fn order(&self) -> impl Iterator<Item = Group> {
-        self.runs[..self.run_count].iter().flat_map(|&(group, len)| std::iter::repeat_n(group, len as usize))
+        self.macro_calls[..self.macro_call_count]
+            .iter()
+            .flat_map(|&(group, len)| std::iter::repeat_n(group, len as usize))
     }
 }
 
