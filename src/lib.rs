@@ -74,5 +74,6 @@ pub mod testing {
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/running-graphs.md"))]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/descriptors.md"))]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/signatures.md"))]
+#[cfg_attr(feature = "testing", doc = include_str!("../docs/porting.md"))]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
 mod manual {}

@@ -87,6 +87,11 @@ fn describe(arguments: &Arguments, compiled: &Report) -> String {
     for (index, (type_name, bytes)) in compiled.parameters.iter().enumerate() {
         let _ = writeln!(text, "{index:>4}  {type_name} ({bytes} bytes)");
     }
+    let resources = compiled.resources;
+    let _ = writeln!(text, "registers: {} for each thread", resources.registers);
+    let _ = writeln!(text, "spills and stack: {} bytes for each thread", resources.spilled_bytes);
+    let _ = writeln!(text, "static shared memory: {} bytes", resources.static_shared_memory);
+    let _ = writeln!(text, "threads in a block: at most {}", resources.max_threads_per_block);
     if arguments.assembly {
         let _ = writeln!(text, "\n{}", compiled.assembly.trim_end().replace('\t', "    "));
     }

@@ -1,5 +1,7 @@
 //! The `oparg` command, run as a user runs it.
 
+#[path = "commands/compile.rs"]
+mod compile;
 #[path = "commands/running.rs"]
 mod running;
 #[path = "commands/wrong_files.rs"]

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use oparg_runtime::internal::{Races, find_races};
 use oparg_runtime::{Device, PlanCache};
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
@@ -45,6 +46,7 @@ pub(crate) enum Fault {
     Value(String),
     Stray(String),
     Unrepeatable(String),
+    Race(String),
     Error(Error),
     Panic(String),
 }
@@ -62,6 +64,7 @@ pub(crate) struct Subject<'s> {
     pub same_bits: bool,
     /// Whether to save time by running large calls only once.
     pub sparing: bool,
+    pub finds_races: bool,
 }
 
 impl Choice {
@@ -81,8 +84,7 @@ impl Choice {
 impl Subject<'_> {
     pub(crate) fn attempt(&self, choice: Choice) -> Result<(), Box<Failure>> {
         const LARGE: usize = 4096;
-        PlanCache::clear();
-        let first = match self.pass(choice, Pass::Uncached) {
+        let first = match self.first_pass(choice) {
             Err(failure) if choice.layout == Layout::Expanded && self.excuses_expanded(&failure) => return Ok(()),
             first => first?,
         };
@@ -111,12 +113,31 @@ impl Subject<'_> {
         Ok(())
     }
 
+    /// Makes the call with an empty plan cache. If it has host kernels with shared memory, it first looks for races in
+    /// them, which say more than the wrong values that they cause.
+    fn first_pass(&self, choice: Choice) -> Result<Trial, Box<Failure>> {
+        PlanCache::clear();
+        if !self.finds_races {
+            return self.pass(choice, Pass::Uncached);
+        }
+        let (outcome, races) = find_races(|| self.pass(choice, Pass::Uncached));
+        if !matches!(races, Races::NothingToWatch) {
+            PlanCache::clear();
+        }
+        match (races, outcome) {
+            (Races::NothingToWatch, outcome) => outcome,
+            (Races::NoneFound, _) => self.pass(choice, Pass::Uncached),
+            (Races::Found(race), Ok(trial)) => Err(failure(choice, &trial, Fault::Race(race))),
+            (Races::Found(race), Err(other)) => Err(Box::new(Failure { fault: Fault::Race(race), ..*other })),
+        }
+    }
+
     /// An op may refuse a stride of 0. And equal values may be too hard for it or its reference whatever their
     /// strides, as a variance of 0 is.
     fn excuses_expanded(&self, failure: &Failure) -> bool {
         match failure.fault.error_kind() {
             Some(kind) => matches!(kind, ErrorKind::InvalidArgument | ErrorKind::Unsupported),
-            None if matches!(failure.fault, Fault::Stray(_)) => false,
+            None if matches!(failure.fault, Fault::Stray(_) | Fault::Race(_)) => false,
             None => self.pass(failure.choice, Pass::Unexpanded).is_err(),
         }
     }
@@ -199,7 +220,7 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Value(text) | Self::Stray(text) | Self::Unrepeatable(text) => f.write_str(text),
+            Self::Value(text) | Self::Stray(text) | Self::Unrepeatable(text) | Self::Race(text) => f.write_str(text),
             Self::Error(error) => write!(f, "it gave an error: {error}"),
             Self::Panic(text) => write!(f, "it panicked: {text}"),
         }

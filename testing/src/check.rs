@@ -35,6 +35,7 @@ pub struct Check<'r> {
     shapes: Vec<&'static [usize]>,
     rounds: Option<usize>,
     same_bits: bool,
+    allows_races: bool,
 }
 
 impl<'r> Check<'r> {
@@ -64,7 +65,16 @@ impl<'r> Check<'r> {
 
     fn of(name: &str, call: Call<'r>) -> Self {
         let dtypes = vec![DataType::F32, DataType::F16, DataType::BF16, DataType::F64];
-        Self { name: name.into(), call, devices: None, dtypes, shapes: SHAPES.into(), rounds: None, same_bits: true }
+        Self {
+            name: name.into(),
+            call,
+            devices: None,
+            dtypes,
+            shapes: SHAPES.into(),
+            rounds: None,
+            same_bits: true,
+            allows_races: false,
+        }
     }
 
     /// The dtypes to try, the plainest first. By default f32, f16, bf16 and f64.
@@ -84,6 +94,7 @@ impl<'r> Check<'r> {
 
     /// Saves time where each combination compiles a kernel: dtypes, layouts and shapes take turns, so that each comes
     /// at least `rounds` times on each device. Only calls of up to 4,096 elements are repeated, and in place only once.
+    /// Races are looked for in one call.
     /// `OPARG_TEST_FULL=1` undoes this.
     pub fn rounds(self, rounds: usize) -> Self {
         Self { rounds: Some(rounds), ..self }
@@ -92,6 +103,11 @@ impl<'r> Check<'r> {
     /// Lets two runs of a call differ in their bits, as they do with atomic sums of floats.
     pub fn nondeterministic(self) -> Self {
         Self { same_bits: false, ..self }
+    }
+
+    /// Lets threads touch the same shared memory with no barrier between them, for a kernel that does so on purpose.
+    pub fn allow_races(self) -> Self {
+        Self { allows_races: true, ..self }
     }
 
     /// Gives an attribute, which is otherwise absent. Only for [`Check::new`].
@@ -144,11 +160,16 @@ impl<'r> Check<'r> {
             Call::Derived(derived) => derived.call(trial),
             Call::Custom(call) => call(trial),
         };
-        let subject = Subject { call: &call, same_bits: self.same_bits, sparing: self.rounds.is_some() };
         let devices = self.devices.as_deref().unwrap_or_else(|| devices());
         let lengths = [devices.len(), self.dtypes.len(), self.shapes.len(), self.rounds.unwrap_or(1)];
         assert!(!lengths.contains(&0), "the check of {} needs a device, a dtype, a shape and a round", self.name);
-        for choice in devices.iter().flat_map(|&device| self.choices(device)) {
+        let (sparing, last_host) =
+            (self.rounds.is_some(), devices.iter().rfind(|it| it.info().platform == Platform::Host));
+        for (index, choice) in devices.iter().flat_map(|&device| self.choices(device).enumerate()) {
+            // Looking for races compiles a kernel again.
+            let is_its_turn = !sparing || tries_everything() || index == 0 && last_host == Some(&choice.device);
+            let finds_races = is_its_turn && !self.allows_races;
+            let subject = Subject { call: &call, same_bits: self.same_bits, sparing, finds_races };
             if let Err(failure) = subject.attempt(choice) {
                 // Said first, in case a smaller call hangs or ends the process.
                 eprintln!("{} fails on {} with {choice}: {}", self.name, choice.device, failure.fault);

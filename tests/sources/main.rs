@@ -10,5 +10,6 @@ mod child;
 mod built_ins;
 mod includes;
 mod portable;
+mod races;
 mod support;
 mod toolkit;

@@ -1,8 +1,8 @@
 //! What real kernels do that the dialect must take, or refuse clearly.
 
-use oparg::{Device, Grid, OwnedKernel, OwnedOp, Platform};
+use oparg::{Device, ErrorKind, Grid, OwnedKernel, OwnedOp, Platform};
 
-use crate::common::{assert_refused, devices};
+use crate::common::{assert_refused, devices, is_gpu, skip_for_missing_tool};
 use crate::support::{assert_compiles_for_gpus, compile, counting, first_device_and_gpus, op_of, run};
 
 fn op(source: &str) -> OwnedOp {
@@ -132,5 +132,72 @@ fn a_host_device_with_warps_takes_its_vendors_path() {
     for device in devices() {
         assert_eq!(run(&chooses, device, &counting()).unwrap()[0], device.info().warp_size as f32, "on {device}");
         assert_eq!(run(&has_instructions, device, &counting()).unwrap()[0], 7.0, "on {device}");
+    }
+}
+
+#[test]
+fn a_warp_keeps_in_step_at_volatile_shared_memory() {
+    let sums_each_warp = op("__global__ void k(const float* x, float* out) {
+            __shared__ volatile float sums[128];
+            const int t = threadIdx.x, at = t / warpSize * 2 * warpSize + t % warpSize;
+            sums[at] = x[t];
+            sums[at + warpSize] = 0;
+            __syncthreads();
+            for (int step = warpSize / 2; step > 0; step /= 2) sums[at] = sums[at] + sums[at + step];
+            if (t == 0) out[0] = sums[0];
+        }");
+    for device in devices() {
+        let expected: f32 = counting()[..device.info().warp_size].iter().sum();
+        assert_eq!(run(&sums_each_warp, device, &counting()).unwrap()[0], expected, "on {device}");
+    }
+}
+
+#[test]
+fn a_vendors_own_instructions_work_on_its_gpus() {
+    let reverses = op(r#"__global__ void k(const float* x, float* out) {
+            __shared__ float tile[64];
+        #if defined(__CUDA_ARCH__)
+            const unsigned to = __cvta_generic_to_shared(tile + threadIdx.x);
+            asm volatile("cp.async.ca.shared.global [%0], [%1], 4;\ncp.async.wait_all;" ::"r"(to), "l"(x + threadIdx.x) : "memory");
+        #else
+            using Four = float __attribute__((vector_size(16)));
+            const Four eights = __builtin_amdgcn_mfma_f32_16x16x4f32(1.0f, 2.0f, Four{}, 0, 0, 0);
+            tile[threadIdx.x] = x[threadIdx.x] + eights[0] - 8;
+        #endif
+            __syncthreads();
+            out[threadIdx.x] = tile[63 - threadIdx.x];
+        }"#);
+    let reversed: Vec<_> = counting().into_iter().rev().collect();
+    for gpu in devices().iter().filter(|device| is_gpu(device)) {
+        assert_eq!(run(&reverses, gpu, &counting()).unwrap(), reversed);
+    }
+    for architecture in ["gfx942", "sm_90"] {
+        compile(&reverses, architecture, &counting()).transpose().unwrap();
+    }
+    assert_refused(run(&reverses, &host(), &counting()), &["__builtin_amdgcn_mfma"]);
+}
+
+#[test]
+fn pairs_of_halves_take_one_instruction() {
+    let kernel = OwnedKernel::hip(
+        "k",
+        "#include <cuda_bf16.h>
+        template <class Pair> __global__ void k(const Pair* x, Pair* out) { *out = __hfma2(x[0], x[1], x[2]) - x[3]; }",
+    );
+    let cases = [
+        ("sm_90", "__half2", ["fma.rn.f16x2", "sub.rn.f16x2"]),
+        ("sm_90", "__nv_bfloat162", ["fma.rn.bf16x2", "sub.rn.bf16x2"]),
+        ("sm_80", "__nv_bfloat162", ["fma.rn.bf16x2", "fma.rn.bf16x2"]),
+        ("gfx942", "__half2", ["v_pk_fma_f16", "v_pk_add_f16"]),
+    ];
+    for (architecture, pair, instructions) in cases {
+        match oparg_runtime::internal::compile_report(&kernel.instantiate(pair), architecture, true) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => skip_for_missing_tool(&error.to_string()),
+            report => {
+                let assembly = report.unwrap().assembly;
+                let converts = ["cvt.", "v_cvt_"].iter().any(|name| assembly.contains(name));
+                assert!(instructions.iter().all(|name| assembly.contains(name)) && !converts, "{assembly}");
+            }
+        }
     }
 }

@@ -1,8 +1,9 @@
-// Cooperative groups: the grid, a block, tiles of it, and the lanes that are active. With CUDA's reductions and scans.
+// Cooperative groups: the grid, a cluster, a block, tiles of it, and the lanes that are active. With CUDA's reductions and scans.
 #ifndef OPARG_HIP_HIP_COOPERATIVE_GROUPS_H
 #define OPARG_HIP_HIP_COOPERATIVE_GROUPS_H
 
 #include <hip/hip_runtime.h>
+#include <oparg/grid.h>
 #include <oparg/lanes.h>
 
 // hiprtc has a namespace of this name built in, with less in it and with other members in each release.
@@ -41,6 +42,40 @@ struct thread_block : thread_group {
     static OPARG_INLINE dim3 group_dim() { return dim3(blockDim.x, blockDim.y, blockDim.z); }
     static OPARG_INLINE dim3 dim_threads() { return group_dim(); }
 };
+
+// Its `sync` needs a cooperative launch.
+struct grid_group {
+    using Count = unsigned long long;
+    static OPARG_INLINE Count num_blocks() { return Count(gridDim.x) * gridDim.y * gridDim.z; }
+    static OPARG_INLINE Count block_rank() { return (Count(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+    static OPARG_INLINE Count size() { return num_blocks() * thread_block::size(); }
+    static OPARG_INLINE Count num_threads() { return size(); }
+    static OPARG_INLINE Count thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+    static OPARG_INLINE dim3 block_index() { return thread_block::group_index(); }
+    static OPARG_INLINE dim3 dim_blocks() { return dim3(gridDim.x, gridDim.y, gridDim.z); }
+    static OPARG_INLINE dim3 group_dim() { return dim_blocks(); }
+    static OPARG_INLINE void sync() { oparg::grid_sync(); }
+};
+
+#if defined(OPARG_HOST) || __CUDA_ARCH__ >= 900
+struct cluster_group {
+    static OPARG_INLINE unsigned num_blocks() { return __clusterSizeInBlocks(); }
+    static OPARG_INLINE unsigned block_rank() { return __clusterRelativeBlockRank(); }
+    static OPARG_INLINE unsigned size() { return num_blocks() * thread_block::size(); }
+    static OPARG_INLINE unsigned num_threads() { return size(); }
+    static OPARG_INLINE unsigned thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+    static OPARG_INLINE dim3 block_index() { return __clusterRelativeBlockIdx(); }
+    static OPARG_INLINE dim3 dim_blocks() { return __clusterDim(); }
+    static OPARG_INLINE void sync() {
+        __cluster_barrier_arrive();
+        __cluster_barrier_wait();
+    }
+    template <class Value> static OPARG_INLINE Value* map_shared_rank(Value* address, unsigned rank) {
+        return (Value*)__cluster_map_shared_rank(address, rank);
+    }
+};
+OPARG_INLINE cluster_group this_cluster() { return {}; }
+#endif
 
 // Lanes of one warp. `Size` is that of an aligned tile, or 0 for any set of lanes.
 template <unsigned Size> class lane_group : public thread_group {
@@ -110,6 +145,7 @@ template <unsigned Size, class Parent = void> struct thread_block_tile : lane_gr
     static OPARG_INLINE constexpr unsigned num_threads() { return Size; }
 };
 
+OPARG_INLINE grid_group this_grid() { return {}; }
 OPARG_INLINE thread_block this_thread_block() { return {}; }
 
 OPARG_INLINE coalesced_group coalesced_threads() {

@@ -22,7 +22,8 @@ template <class Number> OPARG_INLINE uint8_t encode(Number number, Vendor vendor
     const float largest = format == __HIP_E4M3 ? 448 : format == __HIP_E4M3_FNUZ ? 240 : 57344;
     if (saturates && fabsf(x) > largest && (vendor == nv || !isinf(x))) x = copysignf(largest, x);
     switch (format) {
-        case __HIP_E4M3: return encoding::E4m3::encode(x);
+        // The encoding itself saturates what would round to more than 448.
+        case __HIP_E4M3: return encoding::E4m3::encode(fabsf(x) > 464 ? copysignf(NAN, x) : x);
         case __HIP_E5M2: return encoding::E5m2::encode(x);
         case __HIP_E4M3_FNUZ: return encoding::E4m3Fnuz::encode(x);
         default: return encoding::E5m2Fnuz::encode(x);

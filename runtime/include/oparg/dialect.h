@@ -14,6 +14,9 @@
 #include <oparg/host/math.h>
 #include <oparg/host/sync.h>
 #include <oparg/host/teams.h>
+#ifdef OPARG_WATCHED
+#include <oparg/host/watch.h>
+#endif
 #else
 #error "define one of OPARG_AMD, OPARG_NVIDIA and OPARG_HOST"
 #endif

@@ -74,10 +74,11 @@ static void run_work(const void* params, const Launch* launch, const Work* work)
 
 }  // namespace oparg::host
 
+// They are not watched, since `current_fiber` is stale until they set it.
 #ifdef __clang__
-#define OPARG_EXPORT extern "C" __attribute__((visibility("default")))
+#define OPARG_EXPORT extern "C" OPARG_UNWATCHED __attribute__((visibility("default")))
 #else
-#define OPARG_EXPORT extern "C" __attribute__((visibility("default"), externally_visible))
+#define OPARG_EXPORT extern "C" OPARG_UNWATCHED __attribute__((visibility("default"), externally_visible))
 #endif
 
 // How many threads can vote and shuffle together: see `oparg/lanes.h`.

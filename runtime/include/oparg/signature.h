@@ -4,12 +4,20 @@
 #define OPARG_SIGNATURE_H
 
 struct __half;
-struct hip_bfloat16;
-struct __hip_bfloat16;
+// A file for one vendor may have the other's names as aliases.
 #if defined(OPARG_TOOLKIT) && OPARG_NVIDIA
 struct __nv_bfloat16;
 struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
+#else
+struct hip_bfloat16;
+struct __hip_bfloat16;
+#endif
+#if defined(OPARG_TOOLKIT) && OPARG_AMD
+struct __hip_fp8_e4m3;
+struct __hip_fp8_e5m2;
+struct __hip_fp8_e4m3_fnuz;
+struct __hip_fp8_e5m2_fnuz;
 #endif
 
 namespace oparg {
@@ -52,12 +60,21 @@ OPARG_CODE(__half, 9)
 OPARG_CODE(_Float16, 9)
 #endif
 OPARG_CODE(oparg::bf16, 10)
-OPARG_CODE(hip_bfloat16, 10)
-OPARG_CODE(__hip_bfloat16, 10)
 #if defined(OPARG_TOOLKIT) && OPARG_NVIDIA
 OPARG_CODE(__nv_bfloat16, 10)
+#else
+OPARG_CODE(hip_bfloat16, 10)
+OPARG_CODE(__hip_bfloat16, 10)
+#endif
+#if defined(OPARG_TOOLKIT) && OPARG_NVIDIA || defined(OPARG_HIP_HIP_FP8_H)
 OPARG_CODE(__nv_fp8_e4m3, 13)
 OPARG_CODE(__nv_fp8_e5m2, 14)
+#endif
+#if defined(OPARG_TOOLKIT) && OPARG_AMD || defined(OPARG_HIP_HIP_FP8_H)
+OPARG_CODE(__hip_fp8_e4m3, 13)
+OPARG_CODE(__hip_fp8_e5m2, 14)
+OPARG_CODE(__hip_fp8_e4m3_fnuz, 15)
+OPARG_CODE(__hip_fp8_e5m2_fnuz, 16)
 #endif
 OPARG_CODE(float, 11)
 OPARG_CODE(double, 12)

@@ -11,6 +11,7 @@ use super::dialect::Dialect;
 use super::program::{self, Program, scratch_error};
 use super::toolchain::{Output, Toolchain};
 use super::unit::{MAIN_FILE, Unit};
+use super::watching::Watch;
 use super::{Binary, elf};
 use crate::driver::host::{MAX_SHARED, sanitizer};
 
@@ -22,10 +23,18 @@ const FLAGS: &str = "-O3 -shared -fPIC -nostdinc -Werror=vla -I. -fvisibility=hi
 // These drop unused code, so that the symbols left tell whether the kernel needs fibers.
 const GCC_FLAGS: &str = "-fno-extern-tls-init -fwhole-program";
 const CLANG_FLAGS: &str = "-ffunction-sections -Wl,--gc-sections";
+// These make a kernel call the hooks of `oparg/host/watch.h`. Linking a library statically adds nothing to a shared one.
+const GCC_WATCH_FLAGS: &str =
+    "-fsanitize=thread -static-libtsan --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0";
+const CLANG_WATCH_FLAGS: &str =
+    "-fsanitize=thread -fno-sanitize-thread-func-entry-exit -mllvm -tsan-distinguish-volatile=1";
 
 pub(super) struct Cxx {
     program: Program,
     flags: Vec<String>,
+    /// For a kernel that is watched, and for one that is not. No kernel can have two sanitizers.
+    watch_flags: &'static str,
+    sanitizer_flags: &'static str,
     identity: String,
 }
 
@@ -55,19 +64,20 @@ impl Cxx {
         let macros = program.ask(&[NATIVE, "-dM", "-E", "-x", "c++", "-"], |reason| {
             format!("the host device needs a C++ compiler, but `{named}` did not run ({reason}); install g++, or set OPARG_CXX")
         })?;
-        let own_flags: &[&str] =
-            if macros.contains("__clang__") { &[CLANG_FLAGS] } else { &[GCC_FLAGS, sanitizer::GCC_FLAGS] };
-        let mut flags: Vec<String> = [NATIVE, FLAGS]
-            .iter()
-            .chain(own_flags)
-            .flat_map(|flags| flags.split_whitespace())
-            .map(Into::into)
-            .collect();
+        let version = |name: &str| macros.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u32>().ok());
+        // An older compiler lacks the flags, so its kernels are never watched.
+        let (own_flags, watch_flags, sanitizer_flags) = match version("#define __clang_major__") {
+            Some(major) => (CLANG_FLAGS, if major >= 14 { CLANG_WATCH_FLAGS } else { "" }, ""),
+            None if version("#define __GNUC__") < Some(11) => (GCC_FLAGS, "", sanitizer::GCC_FLAGS),
+            None => (GCC_FLAGS, GCC_WATCH_FLAGS, sanitizer::GCC_FLAGS),
+        };
+        let mut flags: Vec<_> =
+            [NATIVE, FLAGS, own_flags].into_iter().flat_map(str::split_whitespace).map(String::from).collect();
         flags.extend(glibc_minor_version().map(|minor| format!("-DOPARG_GLIBC_MINOR={minor}")));
         let mut macros: Vec<_> = macros.lines().collect();
         macros.sort_unstable();
-        let identity = format!("{program:?} {flags:?} {macros:?}");
-        Ok(Self { program, flags, identity })
+        let identity = format!("{program:?} {flags:?} {watch_flags} {sanitizer_flags} {macros:?}");
+        Ok(Self { program, flags, watch_flags, sanitizer_flags, identity })
     }
 
     /// Gives the library and the warnings.
@@ -79,7 +89,9 @@ impl Cxx {
         extra_source: Option<&str>,
     ) -> Result<(Vec<u8>, String)> {
         let mut command = self.program.command();
-        command.current_dir(folder).args(&self.flags).args(unit.flags(dialect)).args(unit.folder_flags());
+        let checks = if unit.watch == Watch::Nothing { self.sanitizer_flags } else { self.watch_flags };
+        command.current_dir(folder).args(&self.flags).args(checks.split_whitespace());
+        command.args(unit.flags(dialect)).args(unit.folder_flags());
         command.arg(MAIN_FILE).args(extra_source).args(["-o", "oparg_kernel.so", "-lm"]);
         let log = program::run(&mut command, "the host")?;
         Ok((fs::read(folder.join("oparg_kernel.so")).map_err(scratch_error)?, log))

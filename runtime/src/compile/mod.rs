@@ -24,6 +24,7 @@ mod toolkit;
 mod trust;
 mod unit;
 mod variables;
+pub(crate) mod watching;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, RwLock};
@@ -37,6 +38,8 @@ use self::resources::ClusterRule;
 use self::signature::{Member, Parameter};
 use self::toolchain::{Toolchain, compile_cached};
 use self::unit::Unit;
+use self::watching::Watch;
+use crate::driver::host::races;
 use crate::driver::{Binary, Driver, Handle, Loaded, Room, Target, elf};
 use crate::{DeviceInfo, Instance, Platform, lock, trace};
 
@@ -142,14 +145,33 @@ impl Compiler {
 
     /// Compiles and loads the instance, unless this device already has.
     pub(crate) fn function(&self, instance: &Instance, device: &'static impl Destination) -> Result<Arc<Function>> {
+        let function = self.find_or_build(instance, device, false)?;
+        if device.info().platform == Platform::Host
+            && watching::is_finding_races()
+            && !races::shared_variables(&function.loaded.binary.image)?.is_empty()
+        {
+            return self.find_or_build(instance, device, true).inspect(watching::note);
+        }
+        Ok(function)
+    }
+
+    fn find_or_build(
+        &self,
+        instance: &Instance,
+        device: &'static impl Destination,
+        finds_races: bool,
+    ) -> Result<Arc<Function>> {
         let functions = instance.owner.as_ref().map_or(&self.functions, |owner| &owner.functions);
-        let compiler = std::ptr::from_ref(self).addr();
+        // The form that finds races is kept as if a compiler at the next byte had made it.
+        let compiler = std::ptr::from_ref(self).addr() + usize::from(finds_races);
         let probe = InstanceProbe::new(instance, compiler);
         if let Some(function) = functions.read().unwrap_or_else(PoisonError::into_inner).get(&probe) {
             return Ok(function.clone());
         }
         // No lock is held, so other kernels compile meanwhile. Two threads may build the same one.
-        let built = self.build(instance, device).map_err(|error| error.context(format_args!("kernel `{instance}`")))?;
+        let built = self
+            .build(instance, device, finds_races)
+            .map_err(|error| error.context(format_args!("kernel `{instance}`")))?;
         // The one that comes second is unloaded, after the lock is gone.
         let built = Arc::new(built);
         let mut functions = functions.write().unwrap_or_else(PoisonError::into_inner);
@@ -157,11 +179,11 @@ impl Compiler {
     }
 
     #[cold]
-    fn build(&self, instance: &Instance, device: &'static impl Destination) -> Result<Function> {
+    fn build(&self, instance: &Instance, device: &'static impl Destination, finds_races: bool) -> Result<Function> {
         let _span = tracing::info_span!(target: "oparg", "compile", kernel = %instance).entered();
         let _phase = trace::current().map(|trace| trace.phase("compile", instance.to_string()));
         let (loaded, parameters) = match instance.kernel.code {
-            Code::Source(_) | Code::File(_) => self.load_source(instance, device)?,
+            Code::Source(_) | Code::File(_) => self.load_source(instance, device, finds_races)?,
             Code::Ready(binaries) => {
                 let target = if let Target::Amd(target) = &self.target { target } else { &device.info().architecture };
                 let binary = code_object::choose(instance, binaries, target)?;
@@ -187,11 +209,17 @@ impl Compiler {
     }
 
     /// From a bundle if one has it, or else from the compiler.
-    fn load_source(&self, instance: &Instance, device: &impl Destination) -> Result<(Loaded, Vec<Parameter>)> {
+    fn load_source(
+        &self,
+        instance: &Instance,
+        device: &impl Destination,
+        finds_races: bool,
+    ) -> Result<(Loaded, Vec<Parameter>)> {
         let info = device.info();
         let flags = instance.kernel.flags_for(info);
-        let unit = Unit::new(instance, info.platform, self.warp_size, &flags)?;
+        let mut unit = Unit::new(instance, info.platform, self.warp_size, &flags)?;
         if info.platform == Platform::Host {
+            unit.watch = if finds_races { Watch::Races } else { Watch::needed_by(unit.texts(), self.warp_size) };
             return load_typed(&self.compile(&unit)?, device);
         }
         let identity = Identity::of(instance, &unit, &info.architecture, &flags);

@@ -2,6 +2,7 @@
 
 use oparg_tensor::Result;
 
+use super::resources::{self, KernelInfo};
 use super::toolchain::{self, Output};
 use super::unit::Unit;
 use super::{Compiler, parameter_bytes, signature};
@@ -16,6 +17,8 @@ pub struct Report {
     pub warnings: String,
     /// Each one's type, as errors name it, and its size in bytes.
     pub parameters: Vec<(String, usize)>,
+    /// Its registers, spills and shared memory.
+    pub resources: KernelInfo,
     /// Empty unless it was asked for.
     pub assembly: String,
 }
@@ -32,6 +35,7 @@ impl Compiler {
             compiler: toolchain.describe().0,
             warnings: log,
             parameters: parameters.iter().map(|parameter| (parameter.to_string(), parameter.size)).collect(),
+            resources: resources::read(&binary, device.platform)?,
             assembly: if with_assembly { toolchain.assembly(&unit, &dialect, &binary)? } else { String::new() },
         })
     }

@@ -13,6 +13,7 @@ use super::headers::{self, absorb};
 use super::includes::{OnDisk, with_whole_names};
 use super::kernel::Code;
 use super::scan::{self, is_identifier};
+use super::watching::Watch;
 use crate::{Instance, Platform};
 
 pub(super) const MAIN_FILE: &str = "oparg_main.cpp";
@@ -26,6 +27,7 @@ pub(crate) struct Unit {
     /// Absolute paths.
     pub(super) folders: Vec<PathBuf>,
     pub(super) on_disk: OnDisk,
+    pub(super) watch: Watch,
     /// The author's texts in memory, by name.
     files: Vec<(String, Cow<'static, str>)>,
     flags: Vec<String>,
@@ -135,6 +137,7 @@ impl Unit {
             toolkit_file,
             folders,
             on_disk,
+            watch: Watch::Nothing,
             files,
             flags,
         };
@@ -177,7 +180,11 @@ impl Unit {
 
     /// All but those for the include folders.
     pub(super) fn flags<'u>(&'u self, dialect: &Dialect) -> impl Iterator<Item = &'u str> {
-        self.flags.iter().map(String::as_str).chain(dialect.flags(self.platform))
+        self.flags
+            .iter()
+            .map(String::as_str)
+            .chain(dialect.flags(self.platform))
+            .chain(self.watch.flags().iter().copied())
     }
 
     pub(super) fn folder_flags(&self) -> impl Iterator<Item = String> {
@@ -197,7 +204,7 @@ impl Unit {
     pub(super) fn digest(&self, toolchain: &str) -> [u8; 32] {
         let (main, folders) = (self.main(&Dialect::default()), self.folder_flags().collect::<Vec<_>>());
         let hasher = absorb(headers::HASHED.clone(), [toolchain, &main]);
-        let hasher = absorb(hasher, self.flags.iter().chain(&folders).map(String::as_str));
+        let hasher = absorb(hasher, self.flags(&Dialect::default()).chain(folders.iter().map(String::as_str)));
         let hasher = absorb(hasher, self.files.iter().map(|(name, _)| name.as_str()));
         absorb(hasher, self.texts()).finalize().into()
     }

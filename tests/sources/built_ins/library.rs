@@ -30,6 +30,7 @@ const CASES: &[(&str, fn(Row) -> f64)] = &[
     ("(make_float2(a, b) == make_float2(a, c)) + 2 * (make_uchar2(1, 2) != make_uchar2(1, 3))", |[_, b, c]| {
         f64::from(b == c) + 2.0
     }),
+    ("std::max({a, b, c}) - std::min({a, b, c})", |[a, b, c]| a.max(b).max(c) - a.min(b).min(c)),
     ("sum({a, b, c})", |[a, b, c]| a + b + c),
     (
         "[&] { std::array<double, 3> all{a, b, c}; auto [x, y, z] = all; return all.back() + y * all.size(); }()",

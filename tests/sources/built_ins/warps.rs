@@ -94,6 +94,7 @@ pub(super) fn groups(warp: u32) -> Table {
     add("reversed(cg::tiled_partition(TILE, 4), t)", &|t| t ^ 3);
     add("BLOCK.thread_index().x + BLOCK.group_index().x + BLOCK.group_dim().x + BLOCK.dim_threads().y", &|t| t + 65);
     add("BLOCK.num_threads() + cg::group_size(TILE) + cg::this_thread().size()", &|_| 81);
+    add("cg::grid_group(cg::this_grid()).thread_rank() + cg::this_grid().size()", &|t| t + 64);
     add("100 * TILE.meta_group_size() + TILE.meta_group_rank()", &|t| 400 + t / 16);
     add("cg::tiled_partition<4>(TILE).meta_group_rank()", &|t| t % 16 / 4);
     add("TILE.shfl(make_float4(0, 0, 0, t), 3).w", &|t| tile(t).start + 3);

@@ -4,12 +4,20 @@
 
 #include <oparg/host/language.h>
 
+// For the functions that `oparg/host/watch.h` calls, which must not call it in turn.
+#if defined(__clang__) && __clang_major__ >= 14
+#define OPARG_UNWATCHED __attribute__((noinline, disable_sanitizer_instrumentation))
+#else
+#define OPARG_UNWATCHED __attribute__((noinline, no_sanitize("thread")))
+#endif
+
 namespace oparg::host {
 
 enum Wait : uint32_t {
     barrier = 0,  // the sum of `value` over the block
     shuffle = 1,  // `value` of lane `lane`, or the caller's own if that lane takes no part
     ballot = 2,   // the lanes whose `value` is not zero
+    access = 3,   // no wait: `value` bytes at the address `mask` are touched, as `oparg/host/watch.h` reports
 };
 using WaitFn = uint64_t (*)(void* fiber, uint32_t op, uint64_t mask, uint64_t value, uint32_t lane);
 
@@ -17,7 +25,7 @@ static thread_local WaitFn current_wait;
 static thread_local void* current_fiber;
 
 // The runtime gives a kernel fibers exactly when this name is in its symbol table.
-static __attribute__((noinline, unused))
+static __attribute__((unused)) OPARG_UNWATCHED
 uint64_t oparg_host_wait(Wait op, uint64_t mask, uint64_t value, uint32_t lane) {
     void* const fiber = current_fiber;
     if (!fiber) return op == ballot ? value != 0 : value;

@@ -8,6 +8,8 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::module::{Dims, Module};
+use super::races::{Touch, Watcher};
+use crate::lock;
 
 pub(super) const STACK_BYTES: usize = 256 << 10;
 /// Each core keeps up to 1,024 stacks of two memory mappings, and Linux allows a process 65,530.
@@ -15,6 +17,8 @@ pub(super) const MAX_CORES: usize = 16;
 
 const BARRIER: u32 = 0;
 const SHUFFLE: u32 = 1;
+/// Not a wait: a watched kernel tells of an access to memory, and goes on at once.
+const ACCESS: u32 = 3;
 
 /// What a thread waits for: a barrier, a shuffle, or else a ballot.
 #[derive(Clone, Copy)]
@@ -138,15 +142,22 @@ impl Block {
         }
         self.states.clear();
         self.states.resize(threads as usize, State::Ready(0));
-        self.finish(module.warp_size, meet);
+        let watch = |variables| Watcher::new(variables, (module.shared_anchor)(), threads as usize, module.warp_size);
+        let mut watcher = module.watched.as_deref().map(watch);
+        self.finish(module.warp_size, meet, &mut watcher);
+        if let Some(race) = watcher.and_then(|watcher| watcher.race) {
+            lock(&module.race).get_or_insert(format!("in block {index}, {race}"));
+        }
         self.stacks.extend(self.fibers.drain(..).map(Coroutine::into_stack));
     }
 
-    fn finish(&mut self, warp_size: usize, meet: &dyn Fn(Scope)) {
+    fn finish(&mut self, warp_size: usize, meet: &dyn Fn(Scope), watcher: &mut Option<Watcher<'_>>) {
         loop {
-            for (fibers, states) in self.fibers.chunks_mut(warp_size).zip(self.states.chunks_mut(warp_size)) {
-                run_warp(fibers, states);
+            let warps = self.fibers.chunks_mut(warp_size).zip(self.states.chunks_mut(warp_size));
+            for (warp, (fibers, states)) in warps.enumerate() {
+                run_warp(fibers, states, warp * warp_size, watcher);
             }
+            watcher.iter_mut().for_each(Watcher::meet_in_block);
             // Every thread is now at the barrier or done.
             let arrivals = self
                 .states
@@ -165,21 +176,45 @@ impl Block {
     }
 }
 
-/// Runs one warp until each of its threads is at a barrier or done.
-fn run_warp(fibers: &mut [Thread], states: &mut [State]) {
+/// Runs one warp, which starts at thread `first`, until each of its threads is at a barrier or done.
+fn run_warp(fibers: &mut [Thread], states: &mut [State], first: usize, watcher: &mut Option<Watcher<'_>>) {
     loop {
-        for (fiber, state) in fibers.iter_mut().zip(states.iter_mut()) {
+        for (lane, (fiber, state)) in fibers.iter_mut().zip(states.iter_mut()).enumerate() {
             if let State::Ready(answer) = *state {
-                *state = match fiber.resume(answer) {
-                    CoroutineResult::Yield(request) => State::Waiting(request),
-                    CoroutineResult::Return(()) => State::Done,
-                };
+                *state = resume(fiber, answer);
+                if let Some(watcher) = watcher {
+                    *state = watch_turn(fiber, *state, first + lane, watcher);
+                }
             }
         }
-        if !answer_warp(states) {
-            return;
+        match (answer_warp(states), &mut *watcher) {
+            (0, _) => return,
+            (members, Some(watcher)) => watcher.meet_in_warp(first, members),
+            _ => {}
         }
     }
+}
+
+fn resume(fiber: &mut Thread, answer: u64) -> State {
+    match fiber.resume(answer) {
+        CoroutineResult::Yield(request) => State::Waiting(request),
+        CoroutineResult::Return(()) => State::Done,
+    }
+}
+
+/// Takes a thread through its accesses, until it really waits or is done.
+fn watch_turn(fiber: &mut Thread, mut state: State, thread: usize, watcher: &mut Watcher<'_>) -> State {
+    while let State::Waiting(Request { operation: ACCESS, mask: address, value: size, lane: kind }) = state {
+        watcher.touch(
+            thread,
+            address as usize,
+            size as usize,
+            [Touch::Read, Touch::Write, Touch::Atomic][kind as usize],
+        );
+        state = resume(fiber, 0);
+    }
+    watcher.end_turn();
+    state
 }
 
 /// The lanes whose pending warp operation passes `test`, as a mask.
@@ -189,8 +224,8 @@ fn lanes(states: &[State], test: impl Fn(&Request) -> bool) -> u64 {
     states.iter().rev().fold(0, |mask, state| mask << 1 | u64::from(passes(state)))
 }
 
-/// Completes one shuffle or ballot. False if none is pending.
-fn answer_warp(states: &mut [State]) -> bool {
+/// Completes one shuffle or ballot, and gives the lanes that took part: none, if none is pending.
+fn answer_warp(states: &mut [State]) -> u64 {
     let pending = lanes(states, |_| true);
     let mut members = 0;
     let mut untried = pending;
@@ -217,5 +252,5 @@ fn answer_warp(states: &mut [State]) -> bool {
             *state = State::Ready(if request.operation == SHUFFLE { values[source] } else { ballot });
         }
     }
-    members != 0
+    members
 }

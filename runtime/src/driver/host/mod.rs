@@ -3,6 +3,7 @@
 mod fibers;
 mod module;
 pub(crate) mod pool;
+pub(crate) mod races;
 pub(crate) mod sanitizer;
 mod teams;
 
@@ -201,14 +202,18 @@ impl Driver for Host {
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], _: Handle) -> Result<()> {
         let _running = self.lock()?;
-        // SAFETY: the handle is the module that `load` made, and the caller vouches for the rest.
-        unsafe { (*with_exposed_provenance::<Module>(launch.function.0)).run(launch, parameters) }
+        // SAFETY: the handle is the module that `load` made.
+        let module = unsafe { &*with_exposed_provenance::<Module>(launch.function.0) };
+        // SAFETY: the caller's promise.
+        unsafe { module.run(launch, parameters) }.inspect(|()| module.report_race(launch.function))
     }
 
     unsafe fn launch_team(&self, launch: &Launch, team: Team, parameters: &[u8], _: &[usize], _: Handle) -> Result<()> {
         let _running = self.lock()?;
-        // SAFETY: the handle is the module that `load` made, and the caller vouches for the rest.
-        unsafe { teams::run(&*with_exposed_provenance::<Module>(launch.function.0), launch, team, parameters) }
+        // SAFETY: the handle is the module that `load` made.
+        let module = unsafe { &*with_exposed_provenance::<Module>(launch.function.0) };
+        // SAFETY: the caller's promise.
+        unsafe { teams::run(module, launch, team, parameters) }.inspect(|()| module.report_race(launch.function))
     }
 
     fn resident_blocks(&self, _: &Launch, cluster: Option<[u32; 3]>, multiprocessors: usize) -> Result<usize> {

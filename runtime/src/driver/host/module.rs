@@ -3,15 +3,16 @@
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use object::{Object, ObjectSymbol};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::sanitizer::IS_SANITIZED;
-use super::{fibers, pool, teams};
-use crate::driver::{Launch, elf, library};
+use super::{fibers, pool, races, teams};
+use crate::driver::{Handle, Launch, elf, library};
 use crate::environment::cache_folder;
+use crate::lock;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -36,6 +37,10 @@ pub(super) struct Module {
     /// Whether it has a barrier across blocks.
     meets: bool,
     pub warp_size: usize,
+    /// Its shared variables, if it reports each access to them.
+    pub watched: Option<Vec<races::Variable>>,
+    /// The first race in the launch that is running.
+    pub race: Mutex<Option<String>>,
     library: libloading::Library,
 }
 
@@ -44,6 +49,7 @@ impl Module {
         let file = elf(image)?;
         let has = |part| file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains(part)));
         let (waits, meets) = (has("oparg_host_wait"), has("oparg_host_meet"));
+        let watched = has("oparg_host_reports").then(|| races::shared_variables(image)).transpose()?;
         let library = open(image)?;
         // SAFETY: our own headers define the symbols with these types.
         let symbols = unsafe {
@@ -59,7 +65,17 @@ impl Module {
         };
         // SAFETY: the symbol is a constant of the loaded library.
         let (run_blocks, run_thread, warp_size) = (*run_blocks, *run_thread, unsafe { **warp_size } as usize);
-        Ok(Self { run_blocks, run_thread, shared_anchor: *shared_anchor, waits, meets, warp_size, library })
+        let (shared_anchor, race) = (*shared_anchor, Mutex::default());
+        Ok(Self { run_blocks, run_thread, shared_anchor, waits, meets, warp_size, watched, race, library })
+    }
+
+    /// Hands any race in the launch that just ended to the thread that made it.
+    pub(super) fn report_race(&self, handle: Handle) {
+        if self.watched.is_some()
+            && let Some(race) = lock(&self.race).take()
+        {
+            races::FOUND.with_borrow_mut(|found| found.push((handle, race)));
+        }
     }
 
     pub(super) fn variable(&self, symbol: &str) -> Result<u64> {
