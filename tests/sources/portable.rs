@@ -201,3 +201,11 @@ fn pairs_of_halves_take_one_instruction() {
         }
     }
 }
+
+#[test]
+fn a_template_argument_may_be_a_macro() {
+    let source = "#define N 2
+        template <class U, int Gain> __global__ void k(const U* x, U* out) { out[threadIdx.x] = Gain * x[threadIdx.x]; }";
+    let kernel = OwnedKernel::hip("k", source).instantiate(("T", "N")).define("T", "float");
+    assert_doubles_everywhere(&op_of(kernel, Grid::new(1, 64), 64));
+}

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use oparg::{
-    Bundle, DataType, Device, ErrorKind, Grid, OwnedKernel, OwnedOp, Platform, Result, TensorRef, op_attr, op_input,
-    op_output,
+    Bundle, DataType, Device, ErrorKind, Grid, Kernel, OwnedKernel, OwnedOp, Platform, Result, TensorRef, op_attr,
+    op_input, op_output,
 };
 use tempfile::TempDir;
 
@@ -103,7 +103,12 @@ fn arguments_are_checked_against_the_vendors_types() {
 
 #[test]
 fn a_missing_toolkit_or_file_is_named() {
-    let op = op_of(&OwnedKernel::toolkit("k", "/nonexistent/k.cu"), Grid::new(1, 1), 1);
+    static ABSENT: Kernel = Kernel::toolkit("k", "/nonexistent/k.cu");
+    let op = OwnedOp::new("absent", "x: Tensor => out: Tensor", |_, plan| {
+        // SAFETY: there is no kernel to run.
+        unsafe { plan.launch(&ABSENT, Grid::new(1, 1), ()) }
+    });
+    let op = op.unwrap();
     if !child::is_child() {
         plan(&op, "sm_90", DataType::F32)
             .into_iter()

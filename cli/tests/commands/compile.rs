@@ -41,7 +41,8 @@ fn compile(folder: &Folder, options: &str) -> Option<(i32, String, String)> {
     if errors.contains("compiler is missing") || errors.contains("did not run") {
         let is_optional = options.contains("gfx") && options.contains("--toolkit");
         assert!(is_optional || std::env::var_os("OPARG_REQUIRE_TOOLS").is_none(), "{errors}");
-        writeln!(std::io::stderr(), "SKIPPED oparg compile {options}: {errors}").unwrap();
+        // Past the test runner's capture, so that it shows.
+        let _ = writeln!(std::io::stderr(), "SKIPPED oparg compile {options}: {errors}");
         return None;
     }
     Some((output.status.code().unwrap(), out, errors))

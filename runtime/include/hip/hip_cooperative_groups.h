@@ -1,4 +1,4 @@
-// Cooperative groups: the grid, a cluster, a block, tiles of it, and the lanes that are active. With CUDA's reductions and scans.
+// Cooperative groups: the grid, a cluster, a block, tiles of it, and the lanes that are active.
 #ifndef OPARG_HIP_HIP_COOPERATIVE_GROUPS_H
 #define OPARG_HIP_HIP_COOPERATIVE_GROUPS_H
 
@@ -47,10 +47,14 @@ struct thread_block : thread_group {
 struct grid_group {
     using Count = unsigned long long;
     static OPARG_INLINE Count num_blocks() { return Count(gridDim.x) * gridDim.y * gridDim.z; }
-    static OPARG_INLINE Count block_rank() { return (Count(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+    static OPARG_INLINE Count block_rank() {
+        return (Count(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
     static OPARG_INLINE Count size() { return num_blocks() * thread_block::size(); }
     static OPARG_INLINE Count num_threads() { return size(); }
-    static OPARG_INLINE Count thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+    static OPARG_INLINE Count thread_rank() {
+        return block_rank() * thread_block::size() + thread_block::thread_rank();
+    }
     static OPARG_INLINE dim3 block_index() { return thread_block::group_index(); }
     static OPARG_INLINE dim3 dim_blocks() { return dim3(gridDim.x, gridDim.y, gridDim.z); }
     static OPARG_INLINE dim3 group_dim() { return dim_blocks(); }
@@ -63,7 +67,9 @@ struct cluster_group {
     static OPARG_INLINE unsigned block_rank() { return __clusterRelativeBlockRank(); }
     static OPARG_INLINE unsigned size() { return num_blocks() * thread_block::size(); }
     static OPARG_INLINE unsigned num_threads() { return size(); }
-    static OPARG_INLINE unsigned thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+    static OPARG_INLINE unsigned thread_rank() {
+        return block_rank() * thread_block::size() + thread_block::thread_rank();
+    }
     static OPARG_INLINE dim3 block_index() { return __clusterRelativeBlockIdx(); }
     static OPARG_INLINE dim3 dim_blocks() { return __clusterDim(); }
     static OPARG_INLINE void sync() {
@@ -152,7 +158,8 @@ OPARG_INLINE coalesced_group coalesced_threads() {
     return {OPARG_WARP_SIZE == 1 ? 1ull << oparg::lanes::own() : __activemask(), 0, 1};
 }
 
-template <unsigned Size, class Parent> OPARG_INLINE thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
+template <unsigned Size, class Parent>
+OPARG_INLINE thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
     using namespace oparg::lanes;
     const Mask members = lowest(Size) << (own() & ~(Size - 1));
     return lane_group<Size>(members, parent.thread_rank() / Size, (parent.size() + Size - 1) / Size);

@@ -4,8 +4,8 @@
 
 #include <oparg/base.h>
 
-// From ROCm 7 the `_sync` forms are built in, but refuse the 32-bit masks that most existing kernels pass. New names keep
-// those from being chosen.
+// From ROCm 7 the `_sync` forms are built in, but refuse the 32-bit masks that most existing kernels pass. New names
+// keep those from being chosen.
 #if HIP_VERSION_MAJOR >= 7 ? !defined(HIP_DISABLE_WARP_SYNC_BUILTINS) : defined(HIP_ENABLE_WARP_SYNC_BUILTINS)
 #define __shfl_sync oparg_shfl_sync
 #define __shfl_up_sync oparg_shfl_up_sync

@@ -1,5 +1,5 @@
-// Arithmetic on a 16-bit float or a pair of them. NVIDIA has instructions for both; elsewhere each element is computed in
-// a wider type and rounded back, which gives the same bits.
+// Arithmetic on a 16-bit float or a pair of them. NVIDIA has instructions for both; elsewhere each element is computed
+// in a wider type and rounded back, which gives the same bits.
 #ifndef OPARG_HALF_ARITHMETIC_H
 #define OPARG_HALF_ARITHMETIC_H
 
@@ -72,9 +72,12 @@ template <class Encoding, class Type> OPARG_INLINE Type fused(Type a, Type b, Ty
 #define OPARG_NATIVE(opcode, half_since, bfloat_since) \
     OPARG_TRY(opcode, half_since, bfloat_since, " %0, %1, %2;", OPARG_TWO)
 // The constants are pairs of 1, -1 and -0.
-OPARG_BINARY(add, x + y, OPARG_NATIVE("add.rn", 530, 900) OPARG_TRY_FUSED(a, traits::bytes_as<Type>(0x3f803f80), b))
-OPARG_BINARY(subtract, x - y, OPARG_NATIVE("sub.rn", 530, 900) OPARG_TRY_FUSED(b, traits::bytes_as<Type>(0xbf80bf80), a))
-OPARG_BINARY(multiply, x * y, OPARG_NATIVE("mul.rn", 530, 900) OPARG_TRY_FUSED(a, b, traits::bytes_as<Type>(0x80008000)))
+OPARG_BINARY(add, x + y,
+             OPARG_NATIVE("add.rn", 530, 900) OPARG_TRY_FUSED(a, traits::bytes_as<Type>(0x3f803f80), b))
+OPARG_BINARY(subtract, x - y,
+             OPARG_NATIVE("sub.rn", 530, 900) OPARG_TRY_FUSED(b, traits::bytes_as<Type>(0xbf80bf80), a))
+OPARG_BINARY(multiply, x * y,
+             OPARG_NATIVE("mul.rn", 530, 900) OPARG_TRY_FUSED(a, b, traits::bytes_as<Type>(0x80008000)))
 OPARG_BINARY(larger, fmaxf(x, y), OPARG_NATIVE("max", 800, 800))
 OPARG_BINARY(smaller, fminf(x, y), OPARG_NATIVE("min", 800, 800))
 OPARG_BINARY(divide, x / y, )

@@ -1,5 +1,6 @@
 // Describes the parameters of OPARG_KERNEL in a table that the runtime reads from the binary.
-// It follows the author's source, perhaps with a vendor's headers, so it includes nothing.
+// It follows the author's source, perhaps with a vendor's headers, so it includes nothing. An author's macro that
+// the kernel's template arguments use is still defined here, so no name is a single letter.
 #ifndef OPARG_SIGNATURE_H
 #define OPARG_SIGNATURE_H
 
@@ -38,8 +39,8 @@ namespace oparg_signature_of {
 constexpr unsigned any_bytes = 254, no_dtype = 255;
 
 // A type's number in Rust's `DataType`.
-template <class T, bool = __is_enum(T)> struct Code { static constexpr unsigned value = no_dtype; };
-template <class T> struct Code<T, true> : Code<__underlying_type(T)> {};
+template <class Type, bool = __is_enum(Type)> struct Code { static constexpr unsigned value = no_dtype; };
+template <class Type> struct Code<Type, true> : Code<__underlying_type(Type)> {};
 #define OPARG_CODE(type, code) \
     template <> struct Code<type, false> { static constexpr unsigned value = code; };
 OPARG_CODE(bool, 0)
@@ -89,106 +90,111 @@ template <bool Condition> struct When {};
 template <> struct When<true> { using type = void; };
 
 // Without const, volatile and restrict.
-template <class T> struct Bare { using type = T; };
-template <class T> struct Bare<const T> : Bare<T> {};
-template <class T> struct Bare<volatile T> : Bare<T> {};
-template <class T> struct Bare<const volatile T> : Bare<T> {};
-template <class T> struct Bare<T* __restrict> { using type = T*; };
+template <class Type> struct Bare { using type = Type; };
+template <class Type> struct Bare<const Type> : Bare<Type> {};
+template <class Type> struct Bare<volatile Type> : Bare<Type> {};
+template <class Type> struct Bare<const volatile Type> : Bare<Type> {};
+template <class Type> struct Bare<Type* __restrict> { using type = Type*; };
 
-template <class T> constexpr unsigned is_const = 0;
-template <class T> constexpr unsigned is_const<const T> = 1;
+template <class Type> constexpr unsigned is_const = 0;
+template <class Type> constexpr unsigned is_const<const Type> = 1;
 
 // An array of any rank, as a run of its innermost elements. `count` is 0 for what is no array.
-template <class T> struct Elements {
-    using type = T;
+template <class Type> struct Elements {
+    using type = Type;
     static constexpr unsigned count = 0, outermost = 0;
 };
-template <class T, decltype(sizeof(0)) N> struct Elements<T[N]> {
-    using type = typename Elements<T>::type;
-    static constexpr unsigned count = N * (Elements<T>::count ? Elements<T>::count : 1), outermost = N;
+template <class Type, decltype(sizeof(0)) Length> struct Elements<Type[Length]> {
+    using type = typename Elements<Type>::type;
+    static constexpr unsigned count = Length * (Elements<Type>::count ? Elements<Type>::count : 1), outermost = Length;
 };
 
 // Both are 0 for an incomplete type.
-template <class T, class = void> struct Layout { static constexpr unsigned size = 0, alignment = 0; };
-template <class T> struct Layout<T, decltype(void(sizeof(T)))> {
-    static constexpr unsigned size = sizeof(T), alignment = alignof(T);
+template <class Type, class = void> struct Layout { static constexpr unsigned size = 0, alignment = 0; };
+template <class Type> struct Layout<Type, decltype(void(sizeof(Type)))> {
+    static constexpr unsigned size = sizeof(Type), alignment = alignof(Type);
 };
 
 // A vector such as float4 or __half2 counts as the type of its member x.
-template <class T, class = void> struct Element : Code<T> {};
-template <class T> struct Element<T, decltype(void(T::x), void(T::y))> : Code<decltype(T::x)> {};
+template <class Type, class = void> struct Element : Code<Type> {};
+template <class Type> struct Element<Type, decltype(void(Type::x), void(Type::y))> : Code<decltype(Type::x)> {};
 
 // A struct is all of one dtype if its size is filled by initialisers that convert to that dtype alone.
 template <unsigned Wanted> struct Only {
-    template <class T, class = typename When<Code<T>::value == Wanted>::type> __device__ operator T() const;
+    template <class Type, class = typename When<Code<Type>::value == Wanted>::type> __device__ operator Type() const;
 };
 template <class... Items> struct List {};
 template <class Item, unsigned Count, class... Items> struct Repeat : Repeat<Item, Count - 1, Item, Items...> {};
 template <class Item, class... Items> struct Repeat<Item, 0, Items...> { using type = List<Items...>; };
 
-template <class T, class Items, class = void> constexpr bool is_made_of = false;
-template <class T, class... Items> constexpr bool is_made_of<T, List<Items...>, decltype(void(T{Items()...}))> = true;
+template <class Type, class Items, class = void> constexpr bool is_made_of = false;
+template <class Type, class... Items>
+constexpr bool is_made_of<Type, List<Items...>, decltype(void(Type{Items()...}))> = true;
 
-template <class T, unsigned Wanted, unsigned Size> constexpr __device__ bool is_all() {
-    if constexpr (sizeof(T) % Size != 0 || sizeof(T) / Size > 64) return false;
-    else return is_made_of<T, typename Repeat<Only<Wanted>, sizeof(T) / Size>::type>;
+template <class Type, unsigned Wanted, unsigned Size> constexpr __device__ bool is_all() {
+    if constexpr (sizeof(Type) % Size != 0 || sizeof(Type) / Size > 64) return false;
+    else return is_made_of<Type, typename Repeat<Only<Wanted>, sizeof(Type) / Size>::type>;
 }
 
 // The dtype of all that a struct or one of the compiler's own vectors holds, if there is one.
-template <class T, class = void> struct Packed { static constexpr unsigned value = no_dtype; };
-template <class T> struct Packed<T, typename When<!__is_class(T) && sizeof((*(T*)0)[0]) != 0>::type> {
+template <class Type, class = void> struct Packed { static constexpr unsigned value = no_dtype; };
+template <class Type> struct Packed<Type, typename When<!__is_class(Type) && sizeof((*(Type*)0)[0]) != 0>::type> {
     template <class Item> static __device__ Item item(Item);
-    static constexpr unsigned value = Code<decltype(item((*(T*)0)[0]))>::value;
+    static constexpr unsigned value = Code<decltype(item((*(Type*)0)[0]))>::value;
 };
-template <class T, bool = __is_aggregate(T)> struct Members { static constexpr unsigned value = no_dtype; };
-template <class T> struct Members<T, true> {
-    static constexpr unsigned value = is_all<T, 11, 4>()   ? 11
-                                      : is_all<T, 12, 8>() ? 12
-                                      : is_all<T, 9, 2>()  ? 9
-                                      : is_all<T, 10, 2>() ? 10
-                                      : is_all<T, 2, 2>()  ? 2
-                                      : is_all<T, 3, 4>()  ? 3
-                                      : is_all<T, 4, 8>()  ? 4
+template <class Type, bool = __is_aggregate(Type)> struct Members { static constexpr unsigned value = no_dtype; };
+template <class Type> struct Members<Type, true> {
+    static constexpr unsigned value = is_all<Type, 11, 4>()   ? 11
+                                      : is_all<Type, 12, 8>() ? 12
+                                      : is_all<Type, 9, 2>()  ? 9
+                                      : is_all<Type, 10, 2>() ? 10
+                                      : is_all<Type, 2, 2>()  ? 2
+                                      : is_all<Type, 3, 4>()  ? 3
+                                      : is_all<Type, 4, 8>()  ? 4
                                                            : no_dtype;
 };
-template <class T> struct Packed<T, typename When<__is_class(T) && sizeof(T) != 0>::type> : Members<T> {};
+template <class Type>
+struct Packed<Type, typename When<__is_class(Type) && sizeof(Type) != 0>::type> : Members<Type> {};
 
-// What a pointer points to. T has no qualifiers.
-template <class T> struct Target {
-    static constexpr unsigned code = Element<T>::value, alignment = Layout<T>::alignment;
+// What a pointer points to. Type has no qualifiers.
+template <class Type> struct Target {
+    static constexpr unsigned code = Element<Type>::value, alignment = Layout<Type>::alignment;
 };
 struct Bytes { static constexpr unsigned code = any_bytes, alignment = 1; };
 template <> struct Target<void> : Bytes {};
 template <> struct Target<char> : Bytes {};
 template <> struct Target<unsigned char> : Bytes {};
-template <class T> using Innermost = typename Bare<typename Elements<T>::type>::type;
-template <class T> struct Pointee : Target<Innermost<T>> { static constexpr unsigned constant = is_const<T>; };
+template <class Type> using Innermost = typename Bare<typename Elements<Type>::type>::type;
+template <class Type> struct Pointee : Target<Innermost<Type>> { static constexpr unsigned constant = is_const<Type>; };
 
 template <unsigned Form, class To, unsigned Count = 0, unsigned Index = no_dtype> struct Is : To {
     static constexpr unsigned form = Form, count = Count, index = Index;
 };
-template <class T> struct Plain { static constexpr unsigned code = Code<T>::value, constant = 0, alignment = 0; };
+template <class Type> struct Plain { static constexpr unsigned code = Code<Type>::value, constant = 0, alignment = 0; };
 
 // For a pointer to what is no dtype, `count` is the size of that, and `index` the dtype of all it holds.
-template <unsigned Form, class T, bool = Pointee<T>::code == no_dtype> struct Pointer : Is<Form, Pointee<T>> {};
-template <unsigned Form, class T>
-struct Pointer<Form, T, true> : Is<Form, Pointee<T>, Layout<Innermost<T>>::size, Packed<Innermost<T>>::value> {};
+template <unsigned Form, class Type, bool = Pointee<Type>::code == no_dtype>
+struct Pointer : Is<Form, Pointee<Type>> {};
+template <unsigned Form, class Type>
+struct Pointer<Form, Type, true>
+    : Is<Form, Pointee<Type>, Layout<Innermost<Type>>::size, Packed<Innermost<Type>>::value> {};
 
-template <class T, class = typename Bare<T>::type> struct PointerOrTable : Pointer<1, T> {};
-template <class T, class Inner> struct PointerOrTable<T, Inner*> : Pointer<6, Inner> {};
+template <class Type, class = typename Bare<Type>::type> struct PointerOrTable : Pointer<1, Type> {};
+template <class Type, class Inner> struct PointerOrTable<Type, Inner*> : Pointer<6, Inner> {};
 
-template <class T> struct Parameter : Is<2, Plain<T>> {};
-template <class T> struct Parameter<T*> : PointerOrTable<T> {};
-template <class T, int Rank, class Index>
-struct Parameter<oparg::View<T, Rank, Index>> : Is<3, Pointee<T>, Rank, Code<Index>::value> {};
-template <class T, int N> struct Parameter<oparg::TensorList<T, N>> : Is<4, Pointee<T>, N> {};
-template <class T, int N> struct Parameter<oparg::Array<T, N>> : Is<5, Plain<T>, N> {};
+template <class Type> struct Parameter : Is<2, Plain<Type>> {};
+template <class Type> struct Parameter<Type*> : PointerOrTable<Type> {};
+template <class Type, int Rank, class Index>
+struct Parameter<oparg::View<Type, Rank, Index>> : Is<3, Pointee<Type>, Rank, Code<Index>::value> {};
+template <class Type, int Length> struct Parameter<oparg::TensorList<Type, Length>> : Is<4, Pointee<Type>, Length> {};
+template <class Type, int Length> struct Parameter<oparg::Array<Type, Length>> : Is<5, Plain<Type>, Length> {};
 
 // Stored bundles hold these rows, so their columns and the numbers of the forms stay as they are.
 struct Row { unsigned form, size, alignment, code, constant, pointee_alignment, count, index; };
-template <class T> constexpr __device__ Row row_of() {
-    using P = Parameter<typename Bare<T>::type>;
-    return {P::form, sizeof(T), alignof(T), P::code, P::constant, P::alignment, P::count, P::index};
+template <class Type> constexpr __device__ Row row_of() {
+    using Traits = Parameter<typename Bare<Type>::type>;
+    return {Traits::form, sizeof(Type), alignof(Type), Traits::code, Traits::constant,
+            Traits::alignment, Traits::count, Traits::index};
 }
 
 template <int Rows> struct Table { Row rows[Rows]; };
@@ -197,27 +203,28 @@ template <int Index, class First, class... Rest> struct Nth : Nth<Index - 1, Res
 template <class First, class... Rest> struct Nth<0, First, Rest...> : Bare<First> {};
 
 template <class> struct Function;
-template <class... P> struct Function<void (*)(P...)> {
-    using Rows = Table<sizeof...(P) + 1>;
-    static constexpr __device__ Rows describe() { return {{{1, 0, 0, 0, 0, 0, 0, 0}, row_of<P>()...}}; }
+template <class... Types> struct Function<void (*)(Types...)> {
+    using Rows = Table<sizeof...(Types) + 1>;
+    static constexpr __device__ Rows describe() { return {{{1, 0, 0, 0, 0, 0, 0, 0}, row_of<Types>()...}}; }
     // Past the last parameter, it is a type that has no fields.
-    template <int Index> using At = typename Nth<(Index < int(sizeof...(P)) ? Index : sizeof...(P)), P..., Bytes>::type;
+    template <int Index>
+    using At = typename Nth<(Index < int(sizeof...(Types)) ? Index : sizeof...(Types)), Types..., Bytes>::type;
 };
-template <class... P> struct Function<void (*)(P...) noexcept> : Function<void (*)(P...)> {};
+template <class... Types> struct Function<void (*)(Types...) noexcept> : Function<void (*)(Types...)> {};
 
 // A field of a struct, or a variable or a part of one.
 struct Member { unsigned offset, count, outermost, constant; Row element; };
-template <class T> struct MemberOf;
-template <class T> struct MemberOf<T&> {
+template <class Type> struct MemberOf;
+template <class Type> struct MemberOf<Type&> {
     static constexpr __device__ Member at(unsigned offset) {
-        return {offset, Elements<T>::count, Elements<T>::outermost, is_const<T>, row_of<Innermost<T>>()};
+        return {offset, Elements<Type>::count, Elements<Type>::outermost, is_const<Type>, row_of<Innermost<Type>>()};
     }
 };
 
 // Paths start from `whole`, so that one macro finds the offset in a struct or in an array.
-template <class T> struct Holder { T whole; };
-template <class T> struct Subject { using type = Holder<T>; };
-template <class T> struct Subject<T*> { using type = Holder<typename Bare<T>::type>; };
+template <class Type> struct Holder { Type whole; };
+template <class Type> struct Subject { using type = Holder<Type>; };
+template <class Type> struct Subject<Type*> { using type = Holder<typename Bare<Type>::type>; };
 
 }  // namespace oparg_signature_of
 
@@ -250,6 +257,11 @@ OPARG_TABLE oparg_kernel_type::Rows oparg_signature = oparg_kernel_type::describ
 #endif
 
 #ifdef OPARG_FIELDS
+// Inside a device variable's initialiser, clang could not complete a holder of HIP's vectors.
+#define OPARG_FIELD(number, path) \
+    static_assert(sizeof(oparg_signature_of::Subject<oparg_kernel_type::At<number>>::type) > 0);
+OPARG_FIELDS
+#undef OPARG_FIELD
 #define OPARG_FIELD(number, path) OPARG_MEMBER(oparg_signature_of::Subject<oparg_kernel_type::At<number>>::type, path)
 extern "C" {
 OPARG_TABLE oparg_signature_of::Member oparg_fields[] = {OPARG_FIELDS};
@@ -257,6 +269,9 @@ OPARG_TABLE oparg_signature_of::Member oparg_fields[] = {OPARG_FIELDS};
 #endif
 
 #ifdef OPARG_VARIABLES
+#define OPARG_VARIABLE(name, path) static_assert(sizeof(oparg_signature_of::Holder<decltype(name)>) > 0);
+OPARG_VARIABLES
+#undef OPARG_VARIABLE
 #define OPARG_VARIABLE(name, path) OPARG_MEMBER(oparg_signature_of::Holder<decltype(name)>, path)
 extern "C" {
 OPARG_TABLE oparg_signature_of::Member oparg_variables[] = {OPARG_VARIABLES};

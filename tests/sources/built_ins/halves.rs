@@ -1,5 +1,7 @@
 use super::formats::{Format, INTEGERS, MODES};
-use super::table::{Row, Table};
+use super::table::{Row, Table, Unary};
+
+type Comparison = fn(f64, f64) -> bool;
 
 pub(super) struct Family {
     /// As the conversions spell it.
@@ -50,7 +52,7 @@ const BINARY: &[(&str, &str, Binary)] = &[
     ("__hmin_nan", "__hmin2_nan", |x, y| if x.is_nan() || x < y { x } else { y }),
 ];
 
-const COMPARISONS: [(&str, fn(f64, f64) -> bool); 6] = [
+const COMPARISONS: [(&str, Comparison); 6] = [
     ("eq", |x, y| x == y),
     ("ne", |x, y| x.partial_cmp(&y).is_some_and(|order| order.is_ne())),
     ("lt", |x, y| x < y),
@@ -59,7 +61,7 @@ const COMPARISONS: [(&str, fn(f64, f64) -> bool); 6] = [
     ("ge", |x, y| x >= y),
 ];
 
-const MATH: &[(&str, fn(f64) -> f64)] = &[
+const MATH: &[(&str, Unary)] = &[
     ("ceil", f64::ceil),
     ("floor", f64::floor),
     ("rint", f64::round_ties_even),
@@ -154,7 +156,7 @@ fn arithmetic(table: &mut Table, format: Format) {
         add(format!("x {operator} y"), &|[x, y, _]| exact(x, y));
         add(format!("(p {operator} q).y"), &|[_, y, z]| exact(y, z));
     }
-    let endings: [(&str, fn(f64) -> f64); 3] =
+    let endings: [(&str, Unary); 3] =
         [("", |sum| sum), ("_sat", saturated), ("_relu", |sum| if sum < 0.0 { 0.0 } else { sum })];
     for (suffix, finish) in endings {
         add(format!("__hfma{suffix}(x, y, z)"), &|[x, y, z]| finish(x * y + z));

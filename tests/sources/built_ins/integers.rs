@@ -1,7 +1,9 @@
 use super::table::Table;
 
+type OfWords = fn(u32, u32, u32) -> i64;
+
 /// `u`, `v` and `w` are the row as unsigned; `i` and `j` have the bits of the first two, and `wide` has both.
-const CASES: &[(&str, fn(u32, u32, u32) -> i64)] = &[
+const CASES: &[(&str, OfWords)] = &[
     ("__popc(u) + __builtin_popcount(u)", |u, _, _| 2 * i64::from(u.count_ones())),
     ("__popcll(wide)", |u, v, _| (u.count_ones() + v.count_ones()).into()),
     ("__clz(u)", |u, _, _| u.leading_zeros().into()),

@@ -1,6 +1,6 @@
 //! Cache hints, vectors, and the standard headers.
 
-use super::table::{Row, Table};
+use super::table::{OfRow, Table};
 
 const HEADER: &str = "#include <hip/hip_fp16.h>
     #include <array>
@@ -18,7 +18,7 @@ const HEADER: &str = "#include <hip/hip_fp16.h>
     }
     __device__ std::tuple<int, double> split(double x) { return {int(x), x - int(x)}; }";
 
-const CASES: &[(&str, fn(Row) -> f64)] = &[
+const CASES: &[(&str, OfRow)] = &[
     ("float4(a, b, c, 1).z", |[.., c]| c),
     ("double3(b).z", |[_, b, _]| b),
     ("[&] { int2 pair(a, b); return pair.y; }()", |[_, b, _]| b.trunc()),

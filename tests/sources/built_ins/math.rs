@@ -1,7 +1,7 @@
 use std::f64::consts::{PI, SQRT_2};
 
 use super::formats::{FLOAT, INTEGERS, MODES};
-use super::table::{Row, Table};
+use super::table::{OfRow, Row, Table, Unary};
 
 const FLOATS: &str = "const float x = a, y = b, z = c;";
 
@@ -29,7 +29,7 @@ fn log_gamma(x: f64) -> f64 {
 }
 
 /// Each takes `a`, which is between 0 and 1.
-const UNARY: &[(&str, fn(f64) -> f64)] = &[
+const UNARY: &[(&str, Unary)] = &[
     ("acos", f64::acos),
     ("asin", f64::asin),
     ("asinh", f64::asinh),
@@ -73,7 +73,7 @@ fn remainder(x: f64, y: f64) -> f64 {
 }
 
 /// `#` stands for `f` in the float form, where `A`, `B` and `C` are floats, and `Real` is the type.
-const OTHERS: &[(&str, fn(Row) -> f64)] = &[
+const OTHERS: &[(&str, OfRow)] = &[
     ("acosh#(A + 1)", |[a, ..]| (a + 1.0).acosh()),
     ("ceil#(B)", |[_, b, _]| b.ceil()),
     ("floor#(B)", |[_, b, _]| b.floor()),
@@ -109,7 +109,7 @@ const OTHERS: &[(&str, fn(Row) -> f64)] = &[
     }),
 ];
 
-const FAST: &[(&str, fn(Row) -> f64)] = &[
+const FAST: &[(&str, OfRow)] = &[
     ("__expf(x)", |[a, ..]| a.exp()),
     ("__exp10f(x)", |[a, ..]| 10f64.powf(a)),
     ("__logf(x)", |[a, ..]| a.ln()),

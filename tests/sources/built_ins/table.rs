@@ -8,6 +8,9 @@ use crate::support::{assert_compiles_for_gpus, first_device_and_gpus, op_of, run
 
 pub(super) type Row = [f64; 3];
 
+pub(super) type OfRow = fn(Row) -> f64;
+pub(super) type Unary = fn(f64) -> f64;
+
 struct Case {
     code: String,
     expected: Vec<f64>,

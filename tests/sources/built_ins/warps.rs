@@ -3,6 +3,8 @@
 use super::table::Table;
 use crate::common::devices;
 
+type Combiner = fn(u32, u32) -> u32;
+
 const THREADS: u32 = 64;
 
 /// Each thread's number is `t`, and the value that it brings is `v`.
@@ -43,7 +45,7 @@ pub(super) fn warps(warp: u32) -> Table {
         add(&format!("__match_any{suffix}({all}v) % 1000003"), &peers);
         add(&format!("__popcll(__match_all{suffix}({all}t / 32, &same))"), &|_| if warp <= 32 { warp } else { 0 });
     }
-    let reductions: [(&str, fn(u32, u32) -> u32); 6] = [
+    let reductions: [(&str, Combiner); 6] = [
         ("add", |a, b| a + b),
         ("min", u32::min),
         ("max", u32::max),
@@ -107,7 +109,7 @@ pub(super) fn groups(warp: u32) -> Table {
     add("TILE.match_all(t / 24, same)", &|t| if t / 16 == 1 { 0 } else { 0xffff });
     // Tiles may go their own ways.
     add("t / 16 % 2 ? cg::reduce(TILE, t, cg::plus<int>()) : 0", &|t| t / 16 % 2 * tile(t).sum::<u32>());
-    let combiners: [(&str, fn(u32, u32) -> u32); 5] = [
+    let combiners: [(&str, Combiner); 5] = [
         ("less", u32::min),
         ("greater", u32::max),
         ("bit_and", |a, b| a & b),

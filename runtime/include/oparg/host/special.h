@@ -74,7 +74,9 @@ OPARG_UNARY(rcbrt, 1 / cbrt(x))
     OPARG_FALLBACK Real norm4d##suffix(Real x, Real y, Real z, Real w) { return hypot(hypot(x, y), hypot(z, w)); } \
     OPARG_FALLBACK Real rnorm3d##suffix(Real x, Real y, Real z) { return 1 / norm3d##suffix(x, y, z); }         \
     OPARG_FALLBACK Real rnorm4d##suffix(Real x, Real y, Real z, Real w) { return 1 / norm4d##suffix(x, y, z, w); } \
-    OPARG_FALLBACK Real remquo##suffix(Real x, Real y, int* quotient) { return __builtin_remquo##suffix(x, y, quotient); } \
+    OPARG_FALLBACK Real remquo##suffix(Real x, Real y, int* quotient) {                                         \
+        return __builtin_remquo##suffix(x, y, quotient);                                                        \
+    }                                                                                                           \
     OPARG_FALLBACK Real nan##suffix(const char*) { return NAN; }
 OPARG_EACH_FLOAT(float, f)
 OPARG_EACH_FLOAT(double, )

@@ -1,4 +1,4 @@
-// What a kernel that is built with -fsanitize=thread calls before each access to memory. No sanitizer's library is used.
+// What a kernel that is built with -fsanitize=thread calls before each access to memory. It needs no library.
 //
 // A volatile access to shared memory waits for the rest of the warp, which keeps it in lockstep as on a GPU. With
 // OPARG_REPORT_ACCESSES, the runtime also hears of each access that may be to shared memory, and looks for races.
@@ -53,7 +53,9 @@ static OPARG_UNWATCHED void touch_in_step(const volatile void* address, size_t s
     OPARG_HOOK(void, name##size, void* at) { oparg::host::touch(at, size, oparg::host::kind); }                   \
     OPARG_HOOK(void, unaligned_##name##size, void* at) { oparg::host::touch(at, size, oparg::host::kind); }       \
     OPARG_HOOK(void, volatile_##name##size, void* at) { oparg::host::touch_in_step(at, size, oparg::host::kind); } \
-    OPARG_HOOK(void, unaligned_volatile_##name##size, void* at) { oparg::host::touch_in_step(at, size, oparg::host::kind); }
+    OPARG_HOOK(void, unaligned_volatile_##name##size, void* at) {                                                 \
+        oparg::host::touch_in_step(at, size, oparg::host::kind);                                                  \
+    }
 #define OPARG_ACCESSES(size) OPARG_ACCESS(read, size, reading) OPARG_ACCESS(write, size, writing)
 OPARG_ACCESSES(1) OPARG_ACCESSES(2) OPARG_ACCESSES(4) OPARG_ACCESSES(8) OPARG_ACCESSES(16)
 
@@ -80,7 +82,8 @@ OPARG_COPY(memcpy) OPARG_COPY(memmove)
 #define OPARG_UPDATE(bits, name, built_in) \
     OPARG_ATOMIC(bits, uint##bits##_t, name, built_in(at, value, __ATOMIC_SEQ_CST), uint##bits##_t value, int)
 #define OPARG_SWAP(bits, name)                                                                                    \
-    OPARG_ATOMIC(bits, int, name, __atomic_compare_exchange_n(at, old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST), \
+    OPARG_ATOMIC(bits, int, name,                                                                                 \
+                 __atomic_compare_exchange_n(at, old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST),          \
                  uint##bits##_t* old, uint##bits##_t value, int, int)
 #define OPARG_ATOMICS(bits)                                                                                       \
     OPARG_ATOMIC(bits, uint##bits##_t, load, __atomic_load_n(at, __ATOMIC_SEQ_CST), int)                          \

@@ -52,7 +52,8 @@ template <class Value, oparg::atomics::unserved<Value> = 0>
 OPARG_INLINE Value atomicCAS(Value* address, oparg::traits::like<Value> expected, oparg::traits::like<Value> value) {
     using namespace oparg::traits;
     const auto wanted = bytes_as<word<Value>>(expected);
-    return oparg::atomics::update(address, [=](Value old) { return bytes_as<word<Value>>(old) == wanted ? value : old; });
+    const auto swap = [=](Value old) { return bytes_as<word<Value>>(old) == wanted ? value : old; };
+    return oparg::atomics::update(address, swap);
 }
 #endif
 

@@ -47,7 +47,8 @@ template <class Value, class Store> OPARG_INLINE void store(Value* address, Valu
 #define OPARG_LOAD(name, amd) \
     template <class Value> OPARG_INLINE Value name(const Value* address) { return __threadfence_block(), *address; }
 #define OPARG_STORE(name, amd) \
-    template <class Value> OPARG_INLINE void name(Value* address, oparg::traits::like<Value> value) { *address = value; }
+    template <class Value>     \
+    OPARG_INLINE void name(Value* address, oparg::traits::like<Value> value) { *address = value; }
 #else
 #ifdef OPARG_AMD
 #define OPARG_CHOOSE(nvidia, amd) amd
