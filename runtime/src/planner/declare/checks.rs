@@ -103,9 +103,15 @@ impl DataTypes for TensorType {
     }
 }
 
-impl DataTypes for &[DataType] {
+impl DataTypes for [DataType] {
     fn dtypes(&self) -> &[DataType] {
         self
+    }
+}
+
+impl<T: DataTypes + ?Sized> DataTypes for &T {
+    fn dtypes(&self) -> &[DataType] {
+        T::dtypes(self)
     }
 }
 
