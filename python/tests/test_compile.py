@@ -104,7 +104,7 @@ def test_keyword_only_arguments(device: str) -> None:
 
     assert count_compilations(function, reference, [[(4, 8), (8, 8)]], device) == 1
     # PyTorch would refuse this if the schema took a tensor only by keyword.
-    torch.library.register_autograd(register_torch(ops.attention, "with_gradients").default, lambda *_: None)
+    torch.library.register_autograd(register_torch(ops.attention, f"with_gradients_{device}").default, lambda *_: None)
 
 
 def test_pytorch_s_own_checks_of_an_operator(device: str) -> None:

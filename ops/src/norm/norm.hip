@@ -7,16 +7,12 @@ OPARG_INLINE bool any_row(bool vote) {
     else return blockDim.y == 1 ? vote : __syncthreads_or(vote);
 }
 
-template <class Wide> OPARG_INLINE bool is_in_range(Wide variance_and_eps) {
-    return variance_and_eps >= Wide(sizeof(Wide) == 4 ? 0x1p-100 : 0x1p-900) && variance_and_eps < INFINITY;
-}
-
 // The power of two by which to multiply a row whose squares overflowed or underflowed, or else 1.
 template <class Wide> OPARG_INLINE Wide rescue_factor(Wide variance_and_eps, Wide mean) {
-    constexpr Wide large = sizeof(Wide) == 4 ? 0x1p85 : 0x1p600;
+    constexpr Wide large = sizeof(Wide) == 4 ? 0x1p85 : 0x1p600, tiny = sizeof(Wide) == 4 ? 0x1p-100 : 0x1p-900;
     if (!isfinite(variance_and_eps)) return 1 / large;
     // Beside a larger mean, so small a variance is truly 0.
-    return !is_in_range(variance_and_eps) && fabs(mean) < 1 ? large : 1;
+    return variance_and_eps < tiny && fabs(mean) < 1 ? large : 1;
 }
 
 // Layer norm if Centered, else RMS norm, of `input` or of `input + residual`.
@@ -45,48 +41,48 @@ __global__ void __launch_bounds__(MAX_THREADS)
             }
             return values;
         };
+        auto row = load_row<Width, Items>(input.dims[1], active, read);
 
-        // Normalizes the row times `factor`. If `may_give_up` and a row's squares leave the range, it writes nothing
-        // and returns this row's factor for another try. Otherwise it returns 0.
-        const auto attempt = [&](auto row, Wide factor, bool may_give_up) -> Wide {
-            // Squares are taken about the mean, since large sums would cancel. That mean is a rough one and the mean
-            // of what it leaves, which keeps more digits than one Wide can. Halves do not need those.
-            Wide rough_mean = 0, mean = 0;
-            const auto centered = [&](Wide x) { return x * factor - rough_mean - mean; };
-            if constexpr (Centered && sizeof(T) == sizeof(Wide)) {
-                rough_mean = finite_or_zero(row.sum(centered) * reciprocal_length);
-            }
+        // Squares are taken about the mean, since large sums would cancel. That mean is a rough one and the mean of
+        // what it leaves, which keeps more digits than one Wide can. Halves do not need those.
+        constexpr bool is_half = sizeof(T) < sizeof(Wide);
+        // A row whose squares leave the range is measured again, times a power of two. A layer norm of halves has no
+        // registers to spare for that, and gives NaN as PyTorch does.
+        constexpr bool retries = !(Centered && is_half);
+        Wide factor = 1, rough_mean, mean, variance;
+        const auto centered = [&](Wide x) { return x * factor - rough_mean - mean; };
+#pragma unroll 1
+        for (bool is_last = !retries;; is_last = true) {
+            rough_mean = mean = 0;
+            if constexpr (Centered && !is_half) rough_mean = finite_or_zero(row.sum(centered) * reciprocal_length);
             if constexpr (Centered) mean = row.sum(centered) / length;
-            const Wide variance = row.sum([&](Wide x) { return centered(x) * centered(x); }) * reciprocal_length;
-            if (may_give_up && any_row(!is_in_range(variance + eps))) {
-                return rescue_factor(variance + eps, rough_mean + mean);
-            }
-            const Wide scale = factor == 1 ? rsqrt(variance + eps) : 1 / hypot(sqrt(variance), sqrt(eps) * factor);
-            if (Extras && active && threadIdx.x == 0) {
-                if (means) means[index] = (rough_mean + mean) / factor;
-                if (rstds) rstds[index] = scale * factor;
-            }
+            variance = row.sum([&](Wide x) { return centered(x) * centered(x); }) * reciprocal_length;
+            if (is_last) break;
+            factor = rescue_factor(variance + eps, rough_mean + mean);
+            if (!any_row(factor != 1)) break;
+        }
+        if (!retries && variance == INFINITY) variance = NAN;
+        const Wide scale = factor == 1 ? rsqrt(variance + eps) : 1 / hypot(sqrt(variance), sqrt(eps) * factor);
+        if (Extras && active && threadIdx.x == 0) {
+            if (means) means[index] = (rough_mean + mean) / factor;
+            if (rstds) rstds[index] = scale * factor;
+        }
 
-            row.each([&](auto column, auto values) {
-                if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
+        row.each([&](auto column, auto values) {
+            if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
 #pragma unroll
-                for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
-                if (weight) {
-                    const auto factors = convert<Wide>(load<Width>(weight + column));
+            for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
+            if (weight) {
+                const auto factors = convert<Wide>(load<Width>(weight + column));
 #pragma unroll
-                    for (int lane = 0; lane < Width; ++lane) values[lane] *= factors[lane];
-                }
-                if ((Centered || Extras) && bias) {
-                    const auto shifts = convert<Wide>(load<Width>(bias + column));
+                for (int lane = 0; lane < Width; ++lane) values[lane] *= factors[lane];
+            }
+            if ((Centered || Extras) && bias) {
+                const auto shifts = convert<Wide>(load<Width>(bias + column));
 #pragma unroll
-                    for (int lane = 0; lane < Width; ++lane) values[lane] += shifts[lane];
-                }
-                oparg::store(row_of(out) + column, convert<Out>(values));
-            });
-            return 0;
-        };
-        const Wide factor = attempt(load_row<Width, Items>(input.dims[1], active, read), 1, true);
-        // This is rare, so it holds nothing in registers.
-        if (factor != 0) attempt(load_row<Width, 0>(input.dims[1], active, read), factor, false);
+                for (int lane = 0; lane < Width; ++lane) values[lane] += shifts[lane];
+            }
+            oparg::store(row_of(out) + column, convert<Out>(values));
+        });
     });
 }

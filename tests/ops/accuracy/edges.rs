@@ -36,17 +36,19 @@ fn norms_hold_where_squares_leave_the_range() {
             let unit = 2f64.powi(exponent);
             // The second row needs no rescue, and shares a warp with the first.
             let x = tensor(stream, dtype, &[2, 4], &[unit, 2.0 * unit, unit, 2.0 * unit, 1.0, 2.0, 1.0, 2.0])?;
-            assert_starts(stream, &ops::layer_norm(stream, &x, &[4], None, None, 0.0)?, &[-1.0, 1.0].repeat(4));
+            // Where an op does not rescue a row, no result may be finite.
+            let signs = |is_rescued: bool| match exponent {
+                _ if is_rescued => [-1.0, 1.0],
+                0.. => [NAN; 2],
+                _ => [-INF, INF],
+            };
+            let expected = [signs(dtype != BF16).repeat(2), signs(true).repeat(2)].concat();
+            assert_starts(stream, &ops::layer_norm(stream, &x, &[4], None, None, 0.0)?, &expected);
             let expected = [1.0, 2.0].map(|x| x / 2.5f64.sqrt()).repeat(4);
             assert_starts(stream, &ops::rms_norm(stream, &x, &[4], None, 0.0)?, &expected);
 
             let (out, ..) = ops::batch_norm(stream, &x.unsqueeze(0)?, None, None, None, true, 0.1, 0.0)?;
-            let expected = match (dtype, exponent) {
-                (F64, 0..) => [NAN; 2],
-                (F64, _) => [-INF, INF],
-                _ => [-1.0, 1.0],
-            };
-            assert_starts(stream, &out, &expected);
+            assert_starts(stream, &out, &signs(dtype != F64));
         }
         let constant = tensor(stream, F32, &[4], &[3e38; 4])?;
         assert_starts(stream, &ops::layer_norm(stream, &constant, &[4], None, None, 1e-5)?, &[0.0; 4]);

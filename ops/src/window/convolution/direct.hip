@@ -30,18 +30,21 @@ OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const Vie
     const T* weights = filter.data + (row * filter.strides[0] + column * filter.strides[last]);
     const Index weight_step = is_transposed ? filter.strides[0] : filter.strides[last];
     Vector<Sum, Width> sums{};
-    site.taps(window).walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
-        // A transposed correlation reads a gradient, which has no padding: there is no such term.
-        if (!inside && is_transposed) return;
-        const T *value = &input[at], *weight = weights + (&filter[tap] - filter.data);
-        // With `inside` as a constant, both loads start at once.
-        if (inside) add_products(sums, value, true, writes == 1, weight);
-        else add_products(sums, value, false, false, weight);
+    const auto taps = site.taps(window);
+    const auto add_taps = [&](bool of_input) {
+        taps.walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
+            if (inside != of_input) return;
+            const T *value = &input[at], *weight = weights + (&filter[tap] - filter.data);
+            add_products(sums, value, of_input, writes == 1, weight);
 #pragma unroll 1
-        for (Index read = 1; read < reads; ++read) {
-            add_products(sums, value + read * input.strides[last], inside, false, weight + read * weight_step);
-        }
-    });
+            for (Index read = 1; read < reads; ++read) {
+                add_products(sums, value + read * input.strides[last], of_input, false, weight + read * weight_step);
+            }
+        });
+    };
+    add_taps(true);
+    // Padding has its own pass, which keeps the first one fast. A transposed correlation has no such terms.
+    if (!is_transposed && taps.reaches_padding(input.dims)) add_taps(false);
     return sums;
 }
 
