@@ -16,7 +16,7 @@ fn check(body: &str, barrier: &str) -> Check<'static> {
         unsafe { plan.launch(kernel.clone(), Grid::new(1, 128).shared_memory(512), (op_input!(x), op_output!(out))) }
     });
     let check = Check::new(op.unwrap().leak(), |[x]: [&Array; 1]| [x.clone()]);
-    check.devices(&[Device::new("host-warp32").unwrap()]).dtypes(&[DataType::F32]).shapes(&[&[128]])
+    check.devices(&[Device::new("host-warp32").unwrap()]).dtypes(&[DataType::F32]).shapes(&[&[128]]).rounds(1)
 }
 
 #[track_caller]

@@ -8,6 +8,7 @@ use oparg::{
     Bundle, DataType, Device, ErrorKind, Grid, Kernel, OwnedKernel, OwnedOp, Platform, Result, TensorRef, op_attr,
     op_input, op_output,
 };
+use oparg_testing::internal::tries_everything;
 use tempfile::TempDir;
 
 use crate::child;
@@ -92,7 +93,7 @@ fn arguments_are_checked_against_the_vendors_types() {
         "#define N 1\n#define T float\ntemplate <class U> static __global__ void k(const U* x, U* out) {}",
     );
     for (_, architecture) in VENDORS {
-        for dtype in [DataType::BF16, DataType::F8E5M2] {
+        for dtype in [DataType::F8E5M2].into_iter().chain(tries_everything().then_some(DataType::BF16)) {
             let op = op_of(kernel.instantiate(dtype), Grid::new(1, 1), 1);
             let Some(planned) = plan(&op, architecture, dtype) else { break };
             planned.unwrap_or_else(|error| panic!("{error}"));

@@ -123,7 +123,10 @@ pub(super) fn compile(toolchain: &dyn Toolchain, unit: &Unit) -> Result<(Output,
             (None, Ok(output)) => return Ok((output, dialect)),
             (Some(error), _) | (None, Err(error)) => error,
         };
-        match dialect.next(unit, &log) {
+        // More of the dialect cannot mend a failure of the compiler itself, which leaves no message on the source.
+        let blames_source =
+            error.to_string().lines().skip(1).any(|line| line.contains("error") || line.contains("warning"));
+        match dialect.next(unit, &log).filter(|_| blames_source) {
             Some(next) => dialect = next,
             None => return Err(point_to_toolkit(unit, error)),
         }

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use oparg::{Device, Grid, OwnedKernel, OwnedOp};
+use oparg::{Device, Grid, OwnedKernel, OwnedOp, Platform};
+use oparg_testing::internal::tries_everything;
 
 use crate::support::{assert_compiles_for_gpus, first_device_and_gpus, op_of, run};
 
@@ -43,6 +44,7 @@ impl Table {
         let Self { header, variables, cases, .. } = self;
         let mut source = format!(
             "#include <hip/hip_runtime.h>\n{header}\n__global__ void cases(const double* rows, double* out) {{
+            if (!HAS_CODE) return;
             const double a = rows[3 * threadIdx.x], b = rows[3 * threadIdx.x + 1], c = rows[3 * threadIdx.x + 2];
             {variables}\n"
         );
@@ -52,15 +54,17 @@ impl Table {
         source + "}\n"
     }
 
-    fn op(&self) -> OwnedOp {
+    /// Without code, the compiler only checks the names and types, which is far quicker.
+    fn op(&self, has_code: bool) -> OwnedOp {
         // Nothing here is slow to run, and optimising it would take most of the test's time.
-        let kernel = OwnedKernel::hip("cases", self.source()).without_prelude().flag(oparg::Platform::Host, "-O1");
-        op_of(&kernel, Grid::new(1, self.rows.len()), self.rows.len() * self.cases.len())
+        let kernel = OwnedKernel::hip("cases", self.source()).without_prelude().flag(Platform::Host, "-Og");
+        let instance = kernel.instantiate(()).define("HAS_CODE", has_code);
+        op_of(instance, Grid::new(1, self.rows.len()), self.rows.len() * self.cases.len())
     }
 
     #[track_caller]
     pub(super) fn check_on(&self, device: &Device) {
-        let found = run(&self.op(), device, self.rows.as_flattened()).unwrap_or_else(|error| panic!("{error}"));
+        let found = run(&self.op(true), device, self.rows.as_flattened()).unwrap_or_else(|error| panic!("{error}"));
         let mut report = String::new();
         for (case, found) in self.cases.iter().zip(found.chunks(self.rows.len())) {
             let is_close = |got: f64, want: f64| {
@@ -77,7 +81,7 @@ impl Table {
 
     #[track_caller]
     pub(super) fn check_compiles(&self) {
-        assert_compiles_for_gpus(&self.op(), self.rows.as_flattened());
+        assert_compiles_for_gpus(&self.op(tries_everything()), self.rows.as_flattened());
     }
 
     /// For a table that does not depend on the warp size.
