@@ -371,9 +371,9 @@ int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Handle funct
 }
 
 // It takes a pointer to each parameter. The log has the first byte of the first two.
-int hipModuleLaunchCooperativeKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                                     unsigned block_y, unsigned block_z, unsigned shared, Handle stream,
-                                     unsigned char** parameters) {
+int hipModuleLaunchCooperativeKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                                     Handle stream, unsigned char** parameters) {
     ENTER(to_string(stream) + " " + live(function, "function").text + " grid " + dims({grid_x, grid_y, grid_z}) +
           " block " + dims({block_x, block_y, block_z}) + " shared " + to_string(shared) + " with " +
           to_string(*parameters[0]) + " " + to_string(*parameters[1]));

@@ -28,7 +28,8 @@ template <class Value, int Layers> struct Params : Base {
 template <class Value> __device__ void fill(const Params<Value, 2>& p) {
     const Value* in = (const Value*)p.in;
     for (int i = 0; i < p.count; ++i) {
-        p.out[i] = p.scale * in[i] + *p.layers[1].bias + p.rows[2][0] + p.table[1][0] + p.layers[1].offsets[1][0] + p.shape.z;
+        p.out[i] = p.scale * in[i] + *p.layers[1].bias + p.rows[2][0] + p.table[1][0];
+        p.out[i] += p.layers[1].offsets[1][0] + p.shape.z;
         if (!p.flag || p.unset || p.rows[1] || p.as_int) p.out[i] = -2;
     }
 }

@@ -190,7 +190,9 @@ fn a_toolkit_kernels_fields_and_variables_are_checked_and_set_alike() {
         struct Base { const Brain* unused; };
         struct alignas(64) Params : Base { const Quad* __restrict__ in; struct { float scale[2]; } inner; };
         namespace tuning { __constant__ float shift; }
-        __global__ void whole(char, const Params p, float* out) { *out = p.inner.scale[1] * p.in->values[3] + tuning::shift; }
+        __global__ void whole(char, const Params p, float* out) {
+            *out = p.inner.scale[1] * p.in->values[3] + tuning::shift;
+        }
         void launch(Params p, float* out) { whole<<<1, 1>>>(0, p, out); }";
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("whole.cu");

@@ -56,7 +56,8 @@ fn a_grid_barrier_orders_all_blocks() {
 fn a_cooperative_grid_may_fill_the_device_but_no_more() {
     let op = op!([x: Tensor, scale: Scalar, extra: Int => out: Tensor], |args, plan| {
         let occupancy = plan.occupancy(&ROTATE, Grid::new(0, 64))?;
-        assert_eq!(occupancy.resident_blocks, occupancy.blocks_per_multiprocessor * plan.device().info().multiprocessors);
+        let multiprocessors = plan.device().info().multiprocessors;
+        assert_eq!(occupancy.resident_blocks, occupancy.blocks_per_multiprocessor * multiprocessors);
         let blocks = occupancy.resident_blocks + args.attr::<usize>(0)?;
         let x = args.input::<TensorRef>(0)?.narrow(0, 0, 64 * blocks)?;
         rotate(plan, x, args.input(1)?, Grid::new(blocks, 64).cooperative())

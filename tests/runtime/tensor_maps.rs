@@ -21,7 +21,8 @@ const SOURCE: &str = r#"
         const int column = 8 * blockIdx.x, row = 4 * blockIdx.y;
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async;" : : "r"(flag) : "memory");
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], 128;" : : "r"(flag) : "memory");
-        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                     " [%0], [%1, {%2, %3}], [%4];"
                      : : "r"(data), "l"(from), "r"(column), "r"(row), "r"(flag) : "memory");
         for (int done = 0; !done;) {
             asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
@@ -32,7 +33,9 @@ const SOURCE: &str = r#"
                      "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
                      : : "l"(&job.to), "r"(column), "r"(row), "r"(data) : "memory");
     }
-    __global__ void by_value(const __grid_constant__ Map from, const __grid_constant__ Job job) { scale_tile(&from, job); }
+    __global__ void by_value(const __grid_constant__ Map from, const __grid_constant__ Job job) {
+        scale_tile(&from, job);
+    }
     __global__ void by_pointer(const Map* from, const __grid_constant__ Job job) { scale_tile(from, job); }
 "#;
 

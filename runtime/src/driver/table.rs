@@ -113,8 +113,8 @@ function_table! {
         resident_clusters ["cuOccupancyMaxActiveClusters"] (*mut c_int, Handle, *const CudaLaunchConfig) -> Status;
         record_event_with ["cuEventRecordWithFlags"] (Handle, Handle, c_uint) -> Status;
         encode_tensor_map ["cuTensorMapEncodeTiled"]
-            (*mut CudaTensorMap, c_int, u32, u64, *const u64, *const u64, *const u32, *const u32, c_int, c_int, c_int, c_int)
-            -> Status;
+            (*mut CudaTensorMap, c_int, u32, u64, *const u64, *const u64, *const u32, *const u32,
+             c_int, c_int, c_int, c_int) -> Status;
         launch_with ["cuLaunchKernelEx"] (*const CudaLaunchConfig, Handle, *const c_void, *const usize) -> Status;
     }
 }

@@ -1,4 +1,4 @@
-//! Cooperative and cluster launches. Blocks that must run at once each get an OS thread, which holds their shared memory.
+//! Cooperative and cluster launches. Blocks that run at once each get an OS thread, which holds their shared memory.
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};

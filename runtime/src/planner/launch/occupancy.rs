@@ -25,8 +25,8 @@ impl Planner {
         Ok(info)
     }
 
-    /// Compiles a kernel, and asks how it fills the device with a grid's threads, shared memory and clusters. The grid's
-    /// own number of blocks does not matter.
+    /// Compiles a kernel, and asks how it fills the device with a grid's threads, shared memory and clusters.
+    /// The grid's own number of blocks does not matter.
     pub fn occupancy(&self, kernel: impl Into<Instance>, grid: Grid) -> Result<Occupancy> {
         let (function, driver) = (self.function(&kernel.into())?, self.device.driver());
         let ask = || {
