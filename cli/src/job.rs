@@ -15,7 +15,7 @@ use crate::output::report;
 pub(crate) struct JobOptions {
     /// A JSON or FlatBuffers file
     pub graph: PathBuf,
-    /// hip:N, cuda:N, host, host-warp32, host-warp64 or auto [default: OPARG_DEVICE, or else auto]
+    /// hip:N, cuda:N, host, host-warp32, host-warp64, emulated:gfx942 and the like, or auto [default: OPARG_DEVICE, or else auto]
     #[arg(long, value_name = "D")]
     device: Option<String>,
     /// Plans each node alone

@@ -122,8 +122,8 @@ impl<'r> Workgroup<'r> {
             }
             None => format!("wave {index} of block {:?}", self.id),
         };
-        let (kernel, place) = (&run.kernel.name, run.module.describe(address));
-        Error::new(fault.kind, format!("kernel {kernel}, {who}, `{instruction}` at {place}: {}", fault.what))
+        let place = run.module.describe(address);
+        Error::new(fault.kind, format!("{who}, `{instruction}` at {place}: {}", fault.what))
     }
 }
 

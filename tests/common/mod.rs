@@ -13,6 +13,11 @@ pub fn is_gpu(device: &Device) -> bool {
     device.info().platform != Platform::Host
 }
 
+/// Such a device has a GPU's code and a CPU's speed, so it is spared the sizes that only a real one finishes.
+pub fn is_emulated(device: &Device) -> bool {
+    device.name().starts_with("emulated:")
+}
+
 /// Whether this was built by `scripts/with-asan`.
 pub fn is_sanitized() -> bool {
     option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer=address"))

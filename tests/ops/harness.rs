@@ -62,8 +62,7 @@ impl Case {
         Choice { device, dtype, layout, shape, turn }.try_once(self.call)
     }
 
-    /// Plans with the real GPU compilers. For AMD, the runtime then also checks its packed offsets against each code
-    /// object's metadata.
+    /// Plans with the real GPU compilers. AMD's code then runs on the emulator, and its results are checked.
     ///
     /// hiprtc is slow, so a case gets one call with elements for each vendor and round, and the AMD targets take
     /// turns. With `OPARG_TEST_FULL=1` every target gets every dtype, layout and shape.
@@ -79,8 +78,9 @@ impl Case {
         };
         for (turn, &[dtype, layout, shape]) in picks.iter().enumerate() {
             for target in targets(turn) {
-                let device = Device::new(&format!("null:{target}")).unwrap();
-                match self.try_with(device, turn, self.dtypes[dtype], Layout::ALL[layout], shapes[shape]) {
+                let family = if AMD_TARGETS.contains(&target) { "emulated" } else { "null" };
+                let call = |device| self.try_with(device, turn, self.dtypes[dtype], Layout::ALL[layout], shapes[shape]);
+                match Device::new(&format!("{family}:{target}")).and_then(call) {
                     Err(error) if error.kind() == ErrorKind::Unavailable => missing = Some(error),
                     result => result.unwrap(),
                 }

@@ -35,6 +35,8 @@ pub struct Symbol {
     pub size: u64,
     /// Whether it is code.
     pub is_function: bool,
+    /// Whether a GPU's own loader would find it by name.
+    pub is_exported: bool,
 }
 
 impl Module {
@@ -100,7 +102,7 @@ fn symbols(file: &File<'_>, image: Range<u64>) -> Vec<Symbol> {
             let name = symbol.name().ok().filter(|name| !name.is_empty())?.into();
             let is_function = symbol.kind() == SymbolKind::Text;
             let fits = address.checked_add(symbol.size())? <= image.end;
-            fits.then_some(Symbol { name, address, size: symbol.size(), is_function })
+            fits.then_some(Symbol { name, address, size: symbol.size(), is_function, is_exported: symbol.is_global() })
         })
         .collect();
     symbols.sort_by(|a, b| a.name.cmp(&b.name));

@@ -63,9 +63,9 @@ impl<'r> Global<'r> {
         const NEAR: u64 = 1 << 20;
         let place = match self.nearest(address).filter(|range| address.saturating_sub(range.end) < NEAR) {
             Some(Range { start, end }) => {
-                format!("offset {} of an allocation of {} bytes", address.wrapping_sub(start), end - start)
+                format!("offset {} of a buffer of {} bytes", address.wrapping_sub(start), end - start)
             }
-            None => format!("{address:#x}, which is in no allocation"),
+            None => format!("{address:#x}, which is in none of its buffers"),
         };
         format!("out of bounds: it {} {bytes} bytes at {place}", access.verb())
     }

@@ -15,6 +15,7 @@ pub(crate) enum Access {
     Read,
     Write,
     Atomic,
+    CompareAndSwap,
 }
 
 impl Access {
@@ -22,7 +23,7 @@ impl Access {
         match self {
             Self::Read => "reads",
             Self::Write => "writes",
-            Self::Atomic => "updates",
+            Self::Atomic | Self::CompareAndSwap => "updates",
         }
     }
 }

@@ -57,9 +57,9 @@ impl Shared {
     }
 
     /// The bytes that an atomic instruction reads and writes.
-    pub(crate) fn update(&mut self, wave: usize, offset: u32, bytes: usize) -> Result<&mut [u8], String> {
-        let start = within(offset, bytes, self.bytes.len(), Access::Atomic, "shared")?;
-        self.note(wave, start, bytes, Access::Atomic, false)?;
+    pub(crate) fn update(&mut self, wave: usize, offset: u32, bytes: usize, access: Access) -> Result<&mut [u8], String> {
+        let start = within(offset, bytes, self.bytes.len(), access, "shared")?;
+        self.note(wave, start, bytes, access, false)?;
         Ok(&mut self.bytes[start..][..bytes])
     }
 
@@ -105,14 +105,19 @@ impl History {
         for (waves, theirs) in
             [(self.writers, Access::Write), (self.readers, Access::Read), (self.updaters, Access::Atomic)]
         {
-            let clashes = (access == Access::Write || access != theirs) && !agrees;
-            if clashes && let Some(other) = another(waves & mask, me & mask) {
+            // A loop of compare-and-swap starts with a plain read, so a read races only with other atomics after it.
+            let clashes = matches!((theirs, access), (Access::Write, _) | (_, Access::Write) | (Access::Read, Access::Atomic));
+            if clashes && !agrees && let Some(other) = another(waves & mask, me & mask) {
                 return Err(Problem::Race(other, theirs));
             }
         }
         match access {
             Access::Read => self.readers = joined(self.readers, me, mask),
             Access::Atomic => self.updaters = joined(self.updaters, me, mask),
+            Access::CompareAndSwap => {
+                self.readers &= !mask;
+                self.updaters = joined(self.updaters, me, mask);
+            }
             Access::Write => {
                 self.writers = self.writers & !mask | me & mask;
                 self.written |= mask;

@@ -61,7 +61,8 @@ impl KeyedPlan {
         }
         let plan = call.plan(owned.map(OwnedOp::planner), context, &key.relations, settings.guard_bytes());
         let plan = plan.map_err(|error| error.context(op.name))?;
-        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level: settings.watch_level() })
+        let watch_level = settings.watch_level(key.device);
+        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level })
     }
 
     /// Whether its op has been dropped, so that no call can ask for it again.

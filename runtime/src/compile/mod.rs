@@ -5,7 +5,7 @@ mod code_object;
 mod cubin;
 mod cxx;
 mod dialect;
-mod disassembly;
+pub(crate) mod disassembly;
 pub(crate) mod disk_cache;
 mod expression;
 mod flags;

@@ -16,6 +16,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::memory::allocator::Allocator;
 use self::memory::progress::Progress;
+use crate::compile::disassembly::find_comgr;
 use crate::compile::{Compiler, Destination};
 use crate::driver::library::Toolkit;
 use crate::driver::{self, Driver, Loaded, Opened};
@@ -69,7 +70,8 @@ impl Drop for RetiredKernel {
 pub struct Device(pub(crate) &'static State);
 
 impl Device {
-    /// Opens `hip:N`, `cuda:N`, `host`, `host-warp32`, `host-warp64`, or `auto`: the first GPU, or else `host`.
+    /// Opens `hip:N`, `cuda:N`, `host`, `host-warp32`, `host-warp64`, an emulated AMD GPU such as `emulated:gfx942`,
+    /// or `auto`: the first GPU, or else `host`.
     pub fn new(name: &str) -> Result<Self> {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         if name == "auto" {
@@ -162,11 +164,14 @@ fn open_driver(name: &str) -> Result<Opened> {
         ("host", None, _) => driver::host::open(1),
         ("host-warp32", None, _) => driver::host::open(32),
         ("host-warp64", None, _) => driver::host::open(64),
+        ("emulated", Some(architecture), _) => {
+            driver::emulated::open(driver::emulated::architecture(architecture)?, &find_comgr(architecture)?)
+        }
         #[cfg(feature = "null-device")]
         ("null", architecture, _) => driver::null::open(architecture),
         _ => Err(Error::new(
             ErrorKind::InvalidArgument,
-            "the names are auto, hip:N, cuda:N, host, host-warp32 and host-warp64",
+            "the names are auto, hip:N, cuda:N, host, host-warp32, host-warp64 and those like emulated:gfx942",
         )),
     }
 }

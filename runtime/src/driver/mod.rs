@@ -1,5 +1,6 @@
 //! The one interface to a device, with HIP's meaning.
 
+pub(crate) mod emulated;
 pub(crate) mod gpu;
 pub(crate) mod graph;
 pub(crate) mod host;
@@ -137,6 +138,11 @@ pub(crate) trait Driver: Send + Sync {
     fn variable(&self, kernel: &Loaded, symbol: &str) -> Result<u64>;
     /// Runs `work` where it may call a vendor library or, on the host, touch tensors.
     fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
+    /// Whether its kernels are held to the tensors of an [`emulated::Confinement`].
+    fn checks_bounds(&self) -> bool {
+        false
+    }
 
     fn as_gpu(&self) -> Option<&gpu::Gpu> {
         None

@@ -48,8 +48,13 @@ fn real<T: Real>(stem: &str) -> Option<Update> {
     fn combine<T: Real>(old: u64, a: u64, how: fn(f64, f64) -> f64) -> u64 {
         T::rounded(how(T::from_raw(old).wide(), T::from_raw(a).wide())).raw()
     }
+    fn equal<T: Real>(a: u64, b: u64) -> bool {
+        T::from_raw(a).wide() == T::from_raw(b).wide()
+    }
     Some(match stem {
         "add" => |old, a, _| combine::<T>(old, a, |x, y| x + y),
+        "cmpswap" | "cmpstore" => |old, new, expected| if equal::<T>(old, expected) { new } else { old },
+        "cmpst" => |old, expected, new| if equal::<T>(old, expected) { new } else { old },
         "min" => |old, a, _| combine::<T>(old, a, f64::min),
         "max" => |old, a, _| combine::<T>(old, a, f64::max),
         _ => return None,
@@ -76,11 +81,12 @@ pub(super) fn bind(space: &str, name: &str, syntax: &Syntax<'_>) -> Option<Actio
     let first = syntax.vector(data)?;
     let second = syntax.vector(data + 1).filter(|_| space == "ds").unwrap_or(first + words);
     let (address, result) = (Address::new(space, address, syntax)?, syntax.vector(0).filter(|_| returns));
+    let access = if stem.starts_with("cmp") { Access::CompareAndSwap } else { Access::Atomic };
     Some(Box::new(move |wave, context| {
         for lane in lanes(wave.exec()) {
             let [a, b] = [first, second].map(|register| wave.lane_pair(register, lane) & u64::MAX >> (64 - 32 * words));
             let location = address.locate(wave, lane, 4 * words);
-            let old = apply(context, wave, lane, location, 4 * words, &|old| update(old, a, b));
+            let old = apply(context, wave, lane, location, 4 * words, access, &|old| update(old, a, b));
             let old = old.map_err(|what| Stop::fault(Some(lane), what))?;
             for (word, register) in result.into_iter().flat_map(|first| first..first + words).enumerate() {
                 wave.vector[register][lane] = (old >> (32 * word)) as u32;
@@ -97,14 +103,15 @@ fn apply(
     lane: usize,
     location: Location,
     bytes: usize,
+    access: Access,
     update: &dyn Fn(u64) -> u64,
 ) -> Result<u64, String> {
     let place = match location {
-        Location::Shared(offset) => context.shared.update(wave.index, offset, bytes)?,
-        Location::Private(offset) => private(wave, lane, offset, bytes, Access::Atomic)?,
+        Location::Shared(offset) => context.shared.update(wave.index, offset, bytes, access)?,
+        Location::Private(offset) => private(wave, lane, offset, bytes, access)?,
         Location::Clipped(..) => return Ok(0),
         Location::Global(address) => {
-            let pointer = context.global.pointer(address, bytes, Access::Atomic)?;
+            let pointer = context.global.pointer(address, bytes, access)?;
             if address % bytes as u64 != 0 {
                 return Err(format!("it updates {bytes} bytes at {address:#x}, which is not aligned"));
             }

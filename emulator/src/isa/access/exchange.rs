@@ -1,4 +1,4 @@
-//! The `ds` instructions that use shared memory's hardware, and none of its bytes.
+//! The `ds` instructions that pass values between lanes, or between workgroups.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -27,6 +27,21 @@ pub(super) fn bind(name: &str, syntax: &Syntax<'_>) -> Option<Action> {
         }
         _ => None,
     }
+}
+
+/// Each 16 lanes `load` four rows of 16 halves, four lanes to a row, and each lane then takes a column.
+pub(super) fn transposed(load: Action, syntax: &Syntax<'_>) -> Option<Action> {
+    let to = syntax.vector(0)?;
+    Some(Box::new(move |wave, context| {
+        load(wave, context)?;
+        let loaded: [u64; 64] = std::array::from_fn(|lane| wave.lane_pair(to, lane));
+        for lane in lanes(wave.exec()) {
+            let half = |row: usize| u32::from((loaded[lane / 16 * 16 + 4 * row + lane % 16 / 4] >> (16 * (lane % 4))) as u16);
+            wave.vector[to][lane] = half(0) | half(1) << 16;
+            wave.vector[to + 1][lane] = half(2) | half(3) << 16;
+        }
+        Ok(())
+    }))
 }
 
 /// An inactive lane gives zero.

@@ -17,6 +17,7 @@ pub(super) fn bind(space: &str, name: &str, syntax: &Syntax<'_>) -> Option<Actio
     }
     match (space, name.split_once('_')?) {
         (_, ("atomic", operation)) => atomics::bind(space, operation, syntax),
+        ("ds", ("read", "b64_tr_b16")) => exchange::transposed(transfer::bind(space, "b64", false, syntax)?, syntax),
         (_, ("load" | "read", kind)) => transfer::bind(space, kind, false, syntax),
         (_, ("store" | "write", kind)) => transfer::bind(space, kind, true, syntax),
         ("ds", ("read2" | "read2st64", _)) => transfer::bind_two(name, false, syntax),

@@ -1,9 +1,9 @@
 //! Where CDNA's matrix instructions keep their elements.
 
 use super::element::Element;
-use super::{Matrix, Product, Shape, Slot};
+use super::{Matrix, Prepare, Product, Shape, Slot, spread};
 use crate::architecture::Generation;
-use crate::syntax::Syntax;
+use crate::syntax::{Place, Syntax};
 
 /// The shape, and the types of the sums and of `A` and `B`, from a name such as `f32_32x32x4_2b_f16`.
 fn parse(name: &str, syntax: &Syntax<'_>) -> Option<(Shape, Element, [Element; 2])> {
@@ -70,7 +70,6 @@ pub(super) fn dense(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
     })
 }
 
-/// `A` holds two of each four elements, and a register has two bits for the place of each.
 pub(super) fn sparse(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
     let (shape, sum, [a, b]) = parse(name, syntax)?;
     if syntax.generation != Generation::Cdna3 && syntax.operand(1)?.registers != 2 {
@@ -81,21 +80,60 @@ pub(super) fn sparse(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
     // The register has room for several sets of places.
     let [ignores_choice, chosen] = ["cbsz", "abid"].map(|name| syntax.number(name).unwrap_or(0) as usize);
     let first_bit = if ignores_choice == 0 { chosen * 128 / a.bits() % 32 } else { 0 };
-    let (places, slots) = (syntax.vector(3)?, a_slots.clone());
     let sums = || Matrix::new(syntax.operand(0)?, sum, sum_slots(shape, sum));
     Some(Product {
         shape,
-        a: Matrix::new(syntax.operand(1)?, a, a_slots)?,
+        a: Matrix::new(syntax.operand(1)?, a, a_slots.clone())?,
         b: Matrix::new(syntax.operand(2)?, b, b_slots)?,
         c: sums()?,
         d: sums()?,
-        prepare: Some(Box::new(move |wave, a, _| {
-            let mut dense = vec![0.0; 2 * a.len()];
-            for (index, (slot, value)) in slots.iter().zip(&*a).enumerate() {
-                let place = wave.vector[places][slot.lane] >> (first_bit + 2 * slot.item) & 3;
-                dense[index / 2 * 4 + place as usize] += value;
-            }
-            *a = dense;
-        })),
+        prepare: Some(spread(syntax.vector(3)?, first_bit, a_slots)),
     })
+}
+
+/// gfx950's products of floats of 8, 6 or 4 bits, whose types the modifiers choose. With scales, each 32 elements
+/// along `k` are multiplied by a power of two.
+pub(super) fn narrow(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
+    let (shape, sum) = (Shape::parse(name.split_once("f32_")?.1)?.0, Element::Single);
+    let input = |operand, modifier| {
+        let format = ["fp8", "bf8", "fp6", "bf6", "fp4"].get(syntax.number(modifier).unwrap_or(0) as usize)?;
+        let element = Element::named(format, syntax.generation)?;
+        // Bytes come as two halves of `k`, each spread over all the lanes.
+        let depth = if element.bits() == 8 { shape.k / 2 } else { shape.k };
+        let slots = shape.slots(shape.m, shape.k, |_, row, k| {
+            let slot = input_slot(shape, depth, 0, row, k % depth);
+            Slot { item: slot.item + 16 * (k / depth), ..slot }
+        });
+        Matrix::new(syntax.operand(operand)?, element, slots)
+    };
+    Some(Product {
+        shape,
+        a: input(1, "cbsz")?,
+        b: input(2, "blgp")?,
+        c: Matrix::new(syntax.operand(3)?, sum, sum_slots(shape, sum))?,
+        d: Matrix::new(syntax.operand(0)?, sum, sum_slots(shape, sum))?,
+        prepare: if name.starts_with("scale") { Some(scale(shape, syntax)?) } else { None },
+    })
+}
+
+fn scale(shape: Shape, syntax: &Syntax<'_>) -> Option<Prepare> {
+    let (odd, high) = (syntax.flags("op_sel", false), syntax.flags("op_sel_hi", false));
+    let exponents = |side: usize| {
+        let item = usize::from(odd[side]) + 2 * usize::from(high[side]);
+        let slots = shape.slots(shape.m, shape.k / 32, |_, row, group| Slot { lane: row + shape.m * group, item });
+        let mut operand = syntax.operand(4 + side)?;
+        if let Place::Integer(bytes) = &mut operand.place {
+            *bytes >>= 8 * item;
+        }
+        Matrix::new(operand, Element::Integer { bits: 8, is_signed: false, saturates: false }, slots)
+    };
+    let sides = [exponents(0)?, exponents(1)?];
+    Some(Box::new(move |wave, a, b| {
+        for (values, exponents) in [a, b].into_iter().zip(&sides) {
+            for (group, exponent) in values.chunks_mut(32).zip(exponents.read(wave)) {
+                let factor = if exponent == 255.0 { f64::NAN } else { (exponent - 127.0).exp2() };
+                group.iter_mut().for_each(|value| *value *= factor);
+            }
+        }
+    }))
 }

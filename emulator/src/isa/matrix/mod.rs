@@ -90,6 +90,18 @@ impl Matrix {
 /// Changes `A` and `B` as they are read: to spread a sparse one, or to scale them.
 type Prepare = Box<dyn Fn(&Wave, &mut Vec<f64>, &mut Vec<f64>) + Send + Sync>;
 
+/// For a sparse `A`, which holds two of each four elements. The register `places` has two bits for the place of each.
+fn spread(places: usize, first_bit: usize, slots: Vec<Slot>) -> Prepare {
+    Box::new(move |wave, a, _| {
+        let mut dense = vec![0.0; 2 * a.len()];
+        for (index, (slot, value)) in slots.iter().zip(&*a).enumerate() {
+            let place = wave.vector[places][slot.lane] >> ((first_bit + 2 * slot.item) % 32) & 3;
+            dense[index / 2 * 4 + place as usize] += value;
+        }
+        *a = dense;
+    })
+}
+
 /// `D = A × B + C`.
 struct Product {
     shape: Shape,
@@ -119,9 +131,11 @@ impl Product {
 /// These ignore which lanes are active.
 pub(super) fn bind(name: &str, syntax: &Syntax<'_>) -> Option<Action> {
     let product = match name.split_once('_')? {
+        ("mfma", name) if name.ends_with("f8f6f4") => mfma::narrow(name, syntax)?,
         ("mfma", name) => mfma::dense(name, syntax)?,
         ("smfmac", name) => mfma::sparse(name, syntax)?,
-        ("wmma", name) => wmma::dense(name, syntax)?,
+        ("wmma", name) => wmma::bind(name, false, syntax)?,
+        ("swmmac", name) => wmma::bind(name, true, syntax)?,
         _ => return None,
     };
     super::simply(move |wave| product.run(wave))

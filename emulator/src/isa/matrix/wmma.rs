@@ -1,12 +1,12 @@
 //! Where RDNA's matrix instructions keep their elements.
 
 use super::element::Element;
-use super::{Matrix, Product, Shape, Slot};
+use super::{Matrix, Product, Shape, Slot, spread};
 use crate::architecture::Generation;
 use crate::syntax::Syntax;
 
 /// `name` is as in `f32_16x16x16_f16`.
-pub(super) fn dense(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
+pub(super) fn bind(name: &str, is_sparse: bool, syntax: &Syntax<'_>) -> Option<Product> {
     let (sum, rest) = name.split_once('_')?;
     let (mut sum, (shape, inputs)) = (Element::named(sum, syntax.generation)?, Shape::parse(rest)?);
     let mut inputs = Element::pair(inputs, syntax.generation)?;
@@ -21,15 +21,17 @@ pub(super) fn dense(name: &str, syntax: &Syntax<'_>) -> Option<Product> {
     }
     let (shape, [a, b, sums]) = match syntax.generation {
         Generation::Rdna3 => replicated(shape, sum, syntax)?,
-        _ => split(shape),
+        _ => (shape, split(shape, is_sparse)),
     };
+    let first_bit = 16 * syntax.number("index_key").unwrap_or(0) as usize;
+    let prepare = if is_sparse { Some(spread(syntax.vector(3)?, first_bit, a.clone())) } else { None };
     Some(Product {
         shape,
         a: Matrix::new(syntax.operand(1)?, inputs[0], a)?,
         b: Matrix::new(syntax.operand(2)?, inputs[1], b)?,
-        c: Matrix::new(syntax.operand(3)?, sum, sums.clone())?,
+        c: Matrix::new(syntax.operand(if is_sparse { 0 } else { 3 })?, sum, sums.clone())?,
         d: Matrix::new(syntax.operand(0)?, sum, sums)?,
-        prepare: None,
+        prepare,
     })
 }
 
@@ -48,9 +50,8 @@ fn replicated(whole: Shape, sum: Element, syntax: &Syntax<'_>) -> Option<(Shape,
 
 /// RDNA 4, in waves of 32: each 16 lanes have half of `k`, and half of the rows of the sums. Which half of `k` makes no
 /// difference, since `A` and `B` agree on it.
-fn split(shape: Shape) -> (Shape, [Vec<Slot>; 3]) {
-    let half = shape.k / 2;
-    let input = shape.slots(16, shape.k, |_, row, k| Slot { lane: 16 * (k / half) + row, item: k % half });
+fn split(shape: Shape, is_sparse: bool) -> [Vec<Slot>; 3] {
+    let input = |half: usize| shape.slots(16, 2 * half, |_, row, k| Slot { lane: 16 * (k / half) + row, item: k % half });
     let sums = shape.slots(16, 16, |_, row, column| Slot { lane: 16 * (row / 8) + column, item: row % 8 });
-    (shape, [input.clone(), input, sums])
+    [input(shape.k / if is_sparse { 4 } else { 2 }), input(shape.k / 2), sums]
 }

@@ -55,6 +55,7 @@ pub(super) fn find(name: &str, syntax: &Syntax<'_>) -> Option<Rule> {
         "pknorm_u16_f16" | "pk_norm_u16_f16" => binary(|a: f16, b| [a, b].map(unsigned_norm)),
         "norm_i16_f16" => unary(signed_norm::<f16>),
         "norm_u16_f16" => unary(unsigned_norm::<f16>),
+        _ if name.starts_with("scalef32_") => scaled(name, syntax),
         _ => eight_bits(name, syntax),
     }
 }
@@ -74,6 +75,32 @@ fn eight_bits(name: &str, syntax: &Syntax<'_>) -> Option<Rule> {
         "pk_f32_fp8" => unary(move |codes: [u8; 2]| codes.map(|code| format.decode(code.into()))),
         "pk_fp8_f32" => binary(move |a, b| [a, b].map(|value| format.encode(value, None) as u8)),
         "sr_fp8_f32" => binary(move |value, noise| format.encode(value, Some(noise)) as u8),
+        _ => None,
+    }
+}
+
+/// gfx950's, whose last source is a scale of which only the exponent counts. They multiply by it as they widen, and
+/// divide by it as they narrow.
+fn scaled(name: &str, syntax: &Syntax<'_>) -> Option<Rule> {
+    let format = name.split('_').find_map(|part| Small::named(part, syntax.generation))?;
+    let factor = |scale: u32| f64::from(i32::from((scale >> 23) as u8) - 127).exp2();
+    let widen = move |codes: u16, scale| {
+        [0, format.bits].map(|shift| format.decode(u32::from(codes) >> shift).wide() * factor(scale))
+    };
+    let narrow = move |values: [f64; 2], scale| {
+        let [low, high] = values.map(|value| format.encode((value / factor(scale)) as f32, None));
+        (low | high << format.bits) as u16
+    };
+    match &*name["scalef32_".len()..].replace("bf8", "fp8") {
+        "f32_fp8" => binary(move |code: u8, scale| widen(code.into(), scale)[0] as f32),
+        "pk_f32_fp8" => binary(move |codes, scale| widen(codes, scale).map(f32::rounded)),
+        "pk_f16_fp8" => binary(move |codes, scale| widen(codes, scale).map(f16::rounded)),
+        "pk_bf16_fp8" => binary(move |codes, scale| widen(codes, scale).map(bf16::rounded)),
+        "pk_f32_fp4" => binary(move |codes: u8, scale| widen(codes.into(), scale).map(f32::rounded)),
+        "pk_f16_fp4" => binary(move |codes: u8, scale| widen(codes.into(), scale).map(f16::rounded)),
+        "pk_bf16_fp4" => binary(move |codes: u8, scale| widen(codes.into(), scale).map(bf16::rounded)),
+        "pk_fp8_f32" => ternary(move |a: f32, b, scale| narrow([a, b].map(Real::wide), scale)),
+        "pk_fp4_f32" => ternary(move |a: f32, b, scale| narrow([a, b].map(Real::wide), scale) as u8),
         _ => None,
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn sources(rule: &Rule, first: usize, syntax: &Syntax<'_>) -> Option<
         if let Some(name) = syntax.modifier(["src0_sel", "src1_sel", "src2_sel"][index]) {
             source.field = Field::named(name)?;
         } else if kind == Type::Byte {
-            let [high_half, odd, ..] = syntax.flags("op_sel", false).map(u32::from);
+            let [odd, high_half, ..] = syntax.flags("op_sel", false).map(u32::from);
             source.field = Field::byte(syntax.number("byte_sel").map_or(2 * high_half + odd, |byte| byte as u32));
         } else if kind.is_short() && !(is_dot && index < 2) && syntax.flags("op_sel", false)[index] {
             source.field = Field::half(true);

@@ -14,7 +14,10 @@ const POISON: u8 = 0xff;
 const GUARD: u8 = 0xfe;
 
 /// The temporaries that hold memory during a step, each with its number and address.
-fn live<'e>(execution: &Execution<'e>, step: usize) -> impl Iterator<Item = (u32, &'e Temporary, u64)> + use<'e> {
+pub(super) fn live<'e>(
+    execution: &Execution<'e>,
+    step: usize,
+) -> impl Iterator<Item = (u32, &'e Temporary, u64)> + use<'e> {
     let workspace = execution.site.workspace;
     (0..).zip(&execution.plan.temporaries).filter_map(move |(index, temporary)| {
         let (first, last) = temporary.steps.filter(|_| temporary.bytes > 0)?;

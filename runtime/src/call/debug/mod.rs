@@ -6,6 +6,7 @@ mod guards;
 mod profile;
 mod timing;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use oparg_tensor::{Error, Result};
@@ -16,6 +17,7 @@ pub use self::profile::StepProfile;
 use self::timing::Timing;
 use super::KeyedPlan;
 use crate::driver::Direction;
+use crate::driver::emulated::Confinement;
 use crate::environment::{switch, variable};
 use crate::plan::bindings::Bindings;
 use crate::plan::{Buffer, Site};
@@ -48,9 +50,9 @@ impl Settings {
     }
 
     /// The level of `tracing` from which executions take the slow path. So one comparison asks about both the
-    /// environment and a subscriber.
-    pub(crate) fn watch_level(&self) -> LevelFilter {
-        if self.watch_steps() { LevelFilter::OFF } else { LevelFilter::TRACE }
+    /// environment and a subscriber. A device that checks bounds always takes it, to be told of each step's tensors.
+    pub(crate) fn watch_level(&self, device: Device) -> LevelFilter {
+        if self.watch_steps() || device.driver().checks_bounds() { LevelFilter::OFF } else { LevelFilter::TRACE }
     }
 
     /// The bytes to leave on each side of a temporary.
@@ -124,12 +126,19 @@ impl Execution<'_> {
     unsafe fn launch_step(&self, index: usize, timing: Option<&mut Timing<'_>>) -> Result<()> {
         let (step, mut buffer) = (&self.plan.steps[index], Buffer::new());
         let arguments = step.arguments(self.bindings, self.site, &mut buffer);
+        let _confined = self.stream.device.driver().checks_bounds().then(|| Confinement::to(self.tensors(index)));
         // SAFETY: the caller's promise.
         let launch = || unsafe { self.plan.launch_step(step, arguments, self.stream.handle) };
         match timing {
             Some(timing) => timing.step(launch),
             None => launch(),
         }
+    }
+
+    /// The addresses of the call's tensors, and of the temporaries that hold memory during a step.
+    fn tensors(&self, step: usize) -> impl Iterator<Item = Range<u64>> {
+        let temporaries = guards::live(self, step).map(|(_, temporary, start)| start..start + temporary.bytes as u64);
+        self.bindings.slots.iter().map(|slot| slot.start..slot.end).chain(temporaries)
     }
 
     /// Waits for the stream, and reports what its kernels did.
