@@ -44,7 +44,8 @@ fn integers_of_each_width_agree_with_the_host() {
     ] {
         comparison.same("u64", code);
     }
-    let vectors = "typedef u16 Shorts __attribute__((vector_size(8))); typedef u8 Bytes __attribute__((vector_size(8)));";
+    let vectors =
+        "typedef u16 Shorts __attribute__((vector_size(8))); typedef u8 Bytes __attribute__((vector_size(8)));";
     comparison.check(vectors, &integer_rows());
 }
 
@@ -84,12 +85,16 @@ fn exact_float_operations_agree_with_the_host() {
             comparison.same(kind, code);
         }
     }
-    for code in ["a + b", "a * b", "a - c", "__hfma(a, b, c)", "__hlt(a, b) ? a : c", "hfloor(a)", "float(a) * float(b) + 1"] {
+    for code in
+        ["a + b", "a * b", "a - c", "__hfma(a, b, c)", "__hlt(a, b) ? a : c", "hfloor(a)", "float(a) * float(b) + 1"]
+    {
         comparison.same("__half", code);
     }
-    comparison.same("__half", "__half2 sum = __hfma2(__half2(a, b), __half2(c, a), __hneg2(__half2(b, b))); sum.x - sum.y");
+    comparison
+        .same("__half", "__half2 sum = __hfma2(__half2(a, b), __half2(c, a), __hneg2(__half2(b, b))); sum.x - sum.y");
     comparison.same("__half", "__half(fmaf(float(a), -float(b), as<float>(row[2])))");
-    comparison.same("float", "Floats sum = Floats{a, b} * Floats{c, a} + Floats{1.0f, 1.0f} - Floats{b, c}; sum[0] / sum[1]");
+    comparison
+        .same("float", "Floats sum = Floats{a, b} * Floats{c, a} + Floats{1.0f, 1.0f} - Floats{b, c}; sum[0] / sum[1]");
     comparison.check("typedef float Floats __attribute__((vector_size(8)));", &real_rows());
 }
 

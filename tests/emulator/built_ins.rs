@@ -12,7 +12,8 @@ fn values_move_between_the_right_lanes() {
     // A control, and the lane that it reads, or -1.
     let mut dpp = |only, control: u32, from: &str| {
         comparison.only = only;
-        let call = |old, masks, zeros| format!("u32(__builtin_amdgcn_update_dpp({old}, a, {control}, {masks}, {zeros}))");
+        let call =
+            |old, masks, zeros| format!("u32(__builtin_amdgcn_update_dpp({old}, a, {control}, {masks}, {zeros}))");
         let read = |otherwise| format!("(({from}) < 0 ? {otherwise} : word_of({from}))");
         comparison.pair("u32", &format!("c + {}", call("0u", "15, 15", true)), &format!("c + {}", read("0")));
         let is_enabled = "(13 >> lane / 16 & 11 >> lane / 4 % 4 & 1)";
@@ -70,7 +71,11 @@ fn dot_products_conversions_and_buffers_do_what_the_manuals_say() {
     add(&[], "@perm(a, b, 0x0c0d0601)", "0xff0000 | (a >> 16 & 255) << 8 | (b >> 8 & 255)");
     add(&[], "@alignbyte(a, b, c)", "u32((u64(a) << 32 | b) >> 8 * (c & 3))");
     add(&[], "@sad_u8(a, b, c)", "for (int i = 0; i < 32; i += 8) c += abs(int(u8(a >> i)) - int(u8(b >> i))); c");
-    add(&[], "float(@cvt_pkrtz(0, a % 65536)[1])", "a %= 65536; int cut = a < 2048 ? 0 : 21 - __clz(a); float(a >> cut << cut)");
+    add(
+        &[],
+        "float(@cvt_pkrtz(0, a % 65536)[1])",
+        "a %= 65536; int cut = a < 2048 ? 0 : 21 - __clz(a); float(a >> cut << cut)",
+    );
     add(&[], "@fmed3f(i8(a), i8(b), i8(c))", "float(max(min(i8(a), i8(b)), min(max(i8(a), i8(b)), int(i8(c)))))");
     add(&[], "buffer_word(rows, 400, 4 * (a % 128))", "a % 128 < 100 ? ((const u32*)rows)[a % 128] : 0");
     for (only, fp8, bf8) in [(&["gfx942"][..], "FNUZ8", "FNUZ5"), (&["gfx950", "gfx12"], "OCP8", "OCP5")] {
@@ -79,7 +84,11 @@ fn dot_products_conversions_and_buffers_do_what_the_manuals_say() {
             add(only, &format!("@cvt_f32_{name}(at << 8, 1)"), &format!("{format}.value(at)"));
             add(only, &format!("@cvt_pk_f32_{name}(a, true)[1]"), &format!("{format}.value(a >> 24)"));
             let packed = format!("u32(@cvt_pk_{name}_f32(modest(a), modest(b), c, true))");
-            add(only, &packed, &format!("{format}.code(modest(b)) << 24 | {format}.code(modest(a)) << 16 | c & 0xffff"));
+            add(
+                only,
+                &packed,
+                &format!("{format}.code(modest(b)) << 24 | {format}.code(modest(a)) << 16 | c & 0xffff"),
+            );
         }
     }
     comparison.check(HELPERS, &integer_rows());

@@ -36,7 +36,9 @@ impl Comparison {
     }
 
     pub(crate) fn pair(&mut self, kind: &str, emulated: &str, reference: &str) {
-        let typed = |code| format!("({{ using T = {kind}; T a = as<T>(row[0]), b = as<T>(row[1]), c = as<T>(row[2]); {code}; }})");
+        let typed = |code| {
+            format!("({{ using T = {kind}; T a = as<T>(row[0]), b = as<T>(row[1]), c = as<T>(row[2]); {code}; }})")
+        };
         let (emulated, reference) = (typed(emulated), typed(reference));
         self.cases.push(Case { only: self.only, emulated, reference, tolerance: self.tolerance });
     }
@@ -46,7 +48,8 @@ impl Comparison {
     pub(crate) fn check(&self, helpers: &str, rows: &[u64]) {
         for device in emulated() {
             let architecture = &device.info().architecture;
-            let applies = |case: &&Case| case.only.is_empty() || case.only.iter().any(|own| architecture.starts_with(own));
+            let applies =
+                |case: &&Case| case.only.is_empty() || case.only.iter().any(|own| architecture.starts_with(own));
             let cases: Vec<_> = self.cases.iter().filter(applies).collect();
             let compute = |on: &Device, code: Vec<&str>| {
                 let kernel = OwnedKernel::hip("cases", self.source(helpers, &code, device.info().warp_size))
@@ -70,7 +73,8 @@ impl Comparison {
     }
 
     fn source(&self, helpers: &str, cases: &[&str], wave: usize) -> String {
-        let mut source = format!("constexpr int WAVE = {wave}, ROWS = {ROWS};\n{}{helpers}\n", include_str!("comparison.h"));
+        let mut source =
+            format!("constexpr int WAVE = {wave}, ROWS = {ROWS};\n{}{helpers}\n", include_str!("comparison.h"));
         source += "template <bool UNIFORM> __device__ void each(const u64* __restrict__ rows, int at, u64* __restrict__ out) {
             const u64* row = rows + 3 * at;
             const int lane = threadIdx.x % WAVE;

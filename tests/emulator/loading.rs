@@ -30,9 +30,8 @@ fn damage_anywhere_gives_an_error_or_a_module_that_holds_its_symbols() {
     let whole = code_object();
     assert!(emulator.load(whole).unwrap().unknown_instructions().is_empty());
     let cut = (0..whole.len()).step_by(7).map(|len| whole[..len].to_vec());
-    let changed = (0..whole.len()).flat_map(|at| {
-        [0xff, whole[at] ^ 0x10].map(|byte| [&whole[..at], &[byte], &whole[at + 1..]].concat())
-    });
+    let changed = (0..whole.len())
+        .flat_map(|at| [0xff, whole[at] ^ 0x10].map(|byte| [&whole[..at], &[byte], &whole[at + 1..]].concat()));
     let mut refused = 0;
     for image in cut.chain(changed) {
         let Ok(module) = emulator.load(&image).inspect_err(|_| refused += 1) else { continue };

@@ -10,8 +10,10 @@ fn each_memory_and_calls_agree_with_the_host() {
     let mut comparison = Comparison::default();
     for kind in ["i8", "u8", "i16", "u16", "u32", "u64"] {
         comparison.same(kind, "((const T*)rows)[row[1] % 700]");
-        comparison.same(kind, "volatile T own[40]; for (int i = 0; i < 40; ++i) own[i] = T(u64(a) * i); own[row[1] % 40]");
-        comparison.same(kind, "__shared__ T all[64][3]; T* own = all[threadIdx.x]; fill(own, a, b, c); own[row[1] % 3]");
+        comparison
+            .same(kind, "volatile T own[40]; for (int i = 0; i < 40; ++i) own[i] = T(u64(a) * i); own[row[1] % 40]");
+        comparison
+            .same(kind, "__shared__ T all[64][3]; T* own = all[threadIdx.x]; fill(own, a, b, c); own[row[1] % 3]");
         comparison.same(kind, "T own[3]; fill(own, a, b, c); own[row[1] % 3]");
     }
     for code in [

@@ -41,7 +41,10 @@ fn an_access_out_of_bounds_names_its_kernel_lane_and_instruction() {
         let lane = format!("lane {last} of wave {} (thread [127, 0, 0] of block [", THREADS / (last + 1) - 1);
         let place = "reads 4 bytes at offset 516 of a buffer of 516 bytes";
         assert_refused(attempt(Case::ReadsPastInput, &device), &["faulty", &lane, "`global_load_", place]);
-        assert_refused(attempt(Case::WritesBeforeOutput, &device), &["lane 0 of wave 0", "`global_store_", "out of bounds"]);
+        assert_refused(
+            attempt(Case::WritesBeforeOutput, &device),
+            &["lane 0 of wave 0", "`global_store_", "out of bounds"],
+        );
         assert_refused(attempt(Case::ReadsPastShared, &device), &["`ds_", "out of bounds", "of shared memory"]);
         assert_refused(attempt(Case::WritesPastScratch, &device), &["out of bounds: it writes", "of scratch memory"]);
     }
@@ -55,7 +58,8 @@ fn the_bounds_are_a_views_own_and_hold_for_foreign_memory() -> Result<()> {
     let view = device.tensor(&[THREADS + 100], &padded(Case::ReadsPastInput))?.narrow(0, 0, THREADS + 1)?;
     assert_refused(op.run(&stream, op_input!(view)), &["offset 516 of a buffer of 516 bytes"]);
     let on_foreign = |values: Vec<i32>| {
-        let (address, geometry) = (values.as_ptr().expose_provenance() as u64, Geometry::contiguous(DataType::I32, &[THREADS + 1])?);
+        let (address, geometry) =
+            (values.as_ptr().expose_provenance() as u64, Geometry::contiguous(DataType::I32, &[THREADS + 1])?);
         // SAFETY: an emulated device's memory is the host's, and the tensor owns the vector.
         op.run(&stream, op_input!(unsafe { device.wrap(address, geometry, values) }?))?[0].to_vec::<i32>()
     };
@@ -71,7 +75,7 @@ fn misuse_of_shared_memory_is_reported() {
         assert_refused(attempt(Case::ReadsUnwritten, &device), &unwritten);
         let race = |case, words| assert_refused(attempt(case, &device), &["faulty", "lane ", "`ds_", "a race", words]);
         race(Case::ReadsWithoutBarrier, "which wave 0 writes, with no barrier between");
-        race(Case::OverwritesWithoutBarrier, "which wave 0 reads");
+        race(Case::OverwritesWithoutBarrier, "reads, with no barrier between");
         race(Case::BothWrite, "it writes offset");
     }
 }

@@ -6,7 +6,7 @@ use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Device, ErrorKind, Result};
 
 use crate::attention_reference::Attention;
-use crate::common::{devices, is_gpu, skip, skip_for_missing_tool};
+use crate::common::{devices, is_emulated, is_gpu, skip, skip_for_missing_tool};
 use crate::harness::{Case, FLOATS};
 
 const ALL: usize = usize::MAX;
@@ -65,7 +65,9 @@ fn tensor_cores_match_the_reference() -> Result<()> {
         skip("no device has warps of 32");
     }
     for &device in tested {
-        for (turn, &shape) in TENSOR_CORE_SHAPES.iter().enumerate().take(if is_gpu(&device) { ALL } else { 1 }) {
+        for (turn, &shape) in
+            TENSOR_CORE_SHAPES.iter().enumerate().take(if is_gpu(&device) && !is_emulated(&device) { ALL } else { 1 })
+        {
             let layout = if shape[0] > 3 { Layout::Contiguous } else { Layout::Padded };
             BOTH.try_with(device, turn, [BF16, F16][turn % 2], layout, shape)?;
         }

@@ -57,7 +57,13 @@ impl Shared {
     }
 
     /// The bytes that an atomic instruction reads and writes.
-    pub(crate) fn update(&mut self, wave: usize, offset: u32, bytes: usize, access: Access) -> Result<&mut [u8], String> {
+    pub(crate) fn update(
+        &mut self,
+        wave: usize,
+        offset: u32,
+        bytes: usize,
+        access: Access,
+    ) -> Result<&mut [u8], String> {
         let start = within(offset, bytes, self.bytes.len(), access, "shared")?;
         self.note(wave, start, bytes, access, false)?;
         Ok(&mut self.bytes[start..][..bytes])
@@ -106,8 +112,12 @@ impl History {
             [(self.writers, Access::Write), (self.readers, Access::Read), (self.updaters, Access::Atomic)]
         {
             // A loop of compare-and-swap starts with a plain read, so a read races only with other atomics after it.
-            let clashes = matches!((theirs, access), (Access::Write, _) | (_, Access::Write) | (Access::Read, Access::Atomic));
-            if clashes && !agrees && let Some(other) = another(waves & mask, me & mask) {
+            let clashes =
+                matches!((theirs, access), (Access::Write, _) | (_, Access::Write) | (Access::Read, Access::Atomic));
+            if clashes
+                && !agrees
+                && let Some(other) = another(waves & mask, me & mask)
+            {
                 return Err(Problem::Race(other, theirs));
             }
         }

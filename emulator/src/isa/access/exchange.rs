@@ -36,7 +36,8 @@ pub(super) fn transposed(load: Action, syntax: &Syntax<'_>) -> Option<Action> {
         load(wave, context)?;
         let loaded: [u64; 64] = std::array::from_fn(|lane| wave.lane_pair(to, lane));
         for lane in lanes(wave.exec()) {
-            let half = |row: usize| u32::from((loaded[lane / 16 * 16 + 4 * row + lane % 16 / 4] >> (16 * (lane % 4))) as u16);
+            let half =
+                |row: usize| u32::from((loaded[lane / 16 * 16 + 4 * row + lane % 16 / 4] >> (16 * (lane % 4))) as u16);
             wave.vector[to][lane] = half(0) | half(1) << 16;
             wave.vector[to + 1][lane] = half(2) | half(3) << 16;
         }

@@ -51,7 +51,8 @@ fn replicated(whole: Shape, sum: Element, syntax: &Syntax<'_>) -> Option<(Shape,
 /// RDNA 4, in waves of 32: each 16 lanes have half of `k`, and half of the rows of the sums. Which half of `k` makes no
 /// difference, since `A` and `B` agree on it.
 fn split(shape: Shape, is_sparse: bool) -> [Vec<Slot>; 3] {
-    let input = |half: usize| shape.slots(16, 2 * half, |_, row, k| Slot { lane: 16 * (k / half) + row, item: k % half });
+    let input =
+        |half: usize| shape.slots(16, 2 * half, |_, row, k| Slot { lane: 16 * (k / half) + row, item: k % half });
     let sums = shape.slots(16, 16, |_, row, column| Slot { lane: 16 * (row / 8) + column, item: row % 8 });
     [input(shape.k / if is_sparse { 4 } else { 2 }), input(shape.k / 2), sums]
 }

@@ -10,10 +10,6 @@ use crate::syntax::Syntax;
 
 /// `name` is as in `dot4_i32_i8`, or `dot4c_i32_i8`, whose third source is its destination.
 pub(super) fn find(name: &str, syntax: &Syntax<'_>) -> Option<Rule> {
-    // With packed integers, only the usual choice of halves is known.
-    if name.ends_with("16") && !name.ends_with("f16") && syntax.flags("op_sel_hi", true)[..2] != [true; 2] {
-        return None;
-    }
     match name.split_once('_')?.1 {
         "f32_f16" => reals::<f16, f32>(syntax),
         "f32_bf16" => reals::<bf16, f32>(syntax),
