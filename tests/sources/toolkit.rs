@@ -70,6 +70,7 @@ fn a_file_may_use_its_vendors_own_headers() {
 #[test]
 fn the_manuals_file_works_whole() {
     let source = include_str!("../../docs/porting.md").split("```").nth(1).unwrap().strip_prefix("cpp").unwrap();
+    assert!(source.contains(include_str!("../../docs/row_sums.hip")), "the page and the file beside it differ");
     let folder = TempDir::new().unwrap();
     let kernel = declare(folder.path(), "row_sums", source);
     let op = OwnedOp::new("row_sums", "x: Tensor => out: Tensor", move |args, plan| {

@@ -31,8 +31,8 @@ pub(super) fn absolute(path: &str) -> PathBuf {
 impl Flags {
     pub(super) fn sort(flags: &[&str]) -> Self {
         let (mut sorted, mut left) = (Self::default(), flags);
-        // The order of `-D` and `-U` matters, so then all stay flags.
-        let undefines = flags.iter().any(|flag| flag.starts_with("-U"));
+        // These must see each `-D` in its place, so with one of them all stay flags.
+        let needs_order = flags.iter().any(|flag| ["-U"].iter().chain(&FORCED_INCLUDE).any(|it| flag.starts_with(it)));
         while let Some(flag) = left.first() {
             // A value is joined to its option, or is the next flag.
             let value_of = |options: &[&str]| match options.iter().find_map(|option| flag.strip_prefix(option))? {
@@ -44,7 +44,7 @@ impl Flags {
             let taken = if let Some((folder, taken)) = value_of(&FOLDER) {
                 sorted.folders.push(absolute(folder));
                 taken
-            } else if let Some(((name, value), taken)) = define.filter(|_| !undefines) {
+            } else if let Some(((name, value), taken)) = define.filter(|_| !needs_order) {
                 sorted.defines.push((name.into(), value.into()));
                 taken
             } else {

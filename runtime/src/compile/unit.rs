@@ -111,7 +111,7 @@ impl Unit {
             Platform::Host => "OPARG_HOST",
         };
         let mut flags = vec![format!("-D{platform_macro}=1"), format!("-DOPARG_WARP_SIZE={warp_size}")];
-        if !rest.iter().any(|flag| flag.trim_start_matches('-').starts_with("std")) {
+        if !rest.iter().any(|flag| flag.trim_start_matches('-').split('=').next() == Some("std")) {
             flags.push("-std=c++17".into());
         }
         flags.extend(rest);
