@@ -77,8 +77,8 @@ fn entry(op: &Op) -> String {
 
 #[test]
 fn the_manual_has_the_entry_of_every_op() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/ops.md");
-    let page = fs::read_to_string(&path).unwrap();
+    // It is built in, since the tests also run where the sources are not.
+    let page = include_str!("../docs/ops.md");
     let written = page.split_once(START).expect("the page has the heading").0;
     let links: Vec<_> = ops::ALL.iter().map(|op| format!("[{0}](#{0})", op.name())).collect();
     let index: Vec<_> = links.chunks(5).map(|line| line.join(" ")).collect();
@@ -86,7 +86,7 @@ fn the_manual_has_the_entry_of_every_op() {
     let note = "<!-- `scripts/renew` writes the rest of this page from the ops' declarations. -->";
     let expected = format!("{written}{START}\n{note}\n\n{}\n{entries}", index.join("\n"));
     if std::env::var_os("OPARG_RENEW").is_some() {
-        fs::write(&path, &expected).unwrap();
+        return fs::write(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/ops.md"), expected).unwrap();
     }
-    assert!(fs::read_to_string(path).unwrap() == expected, "docs/ops.md is stale: run scripts/renew");
+    assert!(page == expected, "docs/ops.md is stale: run scripts/renew");
 }
