@@ -88,11 +88,8 @@ impl Torch {
     #[inline]
     pub(super) unsafe fn check(&self, tensor: &Bound<'_, PyAny>, label: &Label) -> PyResult<()> {
         // SAFETY: the caller's promise.
-        match self
-            .layout
-            .as_ref()
-            .map(|layout| unsafe { (layout.is_known_to_autograd(tensor), layout.is_negated(tensor)) })
-        {
+        let read = |layout: &Layout| unsafe { (layout.is_known_to_autograd(tensor), layout.is_negated(tensor)) };
+        match self.layout.as_ref().map(read) {
             Some((false, false)) => Ok(()),
             known => self.ask(tensor, label, known.map(|(_, is_negated)| is_negated)),
         }

@@ -75,7 +75,7 @@ fn is_emulated(device: &Device) -> bool {
 impl Meter<'_> {
     /// `usual` as the length of a long sum. Emulated warps are slow and get less, and an exhaustive run gets more.
     fn long(&self, usual: usize) -> usize {
-        match is_emulated(&self.stream.device()) {
+        match is_emulated(self.stream.device()) {
             true => usual / 16 + 3,
             false if tries_everything() => usual * 16,
             false => usual,
