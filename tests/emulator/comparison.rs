@@ -75,7 +75,8 @@ impl Comparison {
     fn source(&self, helpers: &str, cases: &[&str], wave: usize) -> String {
         let mut source =
             format!("constexpr int WAVE = {wave}, ROWS = {ROWS};\n{}{helpers}\n", include_str!("comparison.h"));
-        source += "template <bool UNIFORM> __device__ void each(const u64* __restrict__ rows, int at, u64* __restrict__ out) {
+        source += "template <bool UNIFORM>
+        __device__ void each(const u64* __restrict__ rows, int at, u64* __restrict__ out) {
             const u64* row = rows + 3 * at;
             const int lane = threadIdx.x % WAVE;
             auto word_of = [=](int other) { return u32(row[3 * (other - lane)]); };\n";

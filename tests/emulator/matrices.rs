@@ -30,7 +30,8 @@ const INSTRUCTIONS: &[Instruction] = &[
         types: "_Float16, 4, float, 4", input: "0, lane % 16, 4 * (lane / 16) + item", sum: SUMS_16,
     },
     Instruction {
-        architectures: CDNA, call: "@mfma_f32_32x32x8bf16_1k(cast<short, 4>(a), cast<short, 4>(b), c, 0, 0, 0)", shape: [1, 32, 8],
+        architectures: CDNA, shape: [1, 32, 8],
+        call: "@mfma_f32_32x32x8bf16_1k(cast<short, 4>(a), cast<short, 4>(b), c, 0, 0, 0)",
         types: "__bf16, 4, float, 16", input: "0, lane % 32, 4 * (lane / 32) + item", sum: SUMS_32,
     },
     Instruction {
@@ -38,7 +39,8 @@ const INSTRUCTIONS: &[Instruction] = &[
         types: "float, 1, float, 32", input: "lane / 32, lane % 32, 0", sum: SUMS_32,
     },
     Instruction {
-        architectures: CDNA, call: "@mfma_i32_16x16x4i8(cast<int, 1>(a)[0], cast<int, 1>(b)[0], c, 0, 0, 0)", shape: [4, 16, 4],
+        architectures: CDNA, shape: [4, 16, 4],
+        call: "@mfma_i32_16x16x4i8(cast<int, 1>(a)[0], cast<int, 1>(b)[0], c, 0, 0, 0)",
         types: "signed char, 4, int, 16", input: "lane / 16, lane % 16, item", sum: SUMS_16,
     },
     Instruction {

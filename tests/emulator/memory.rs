@@ -31,9 +31,13 @@ fn each_memory_and_calls_agree_with_the_host() {
     let helpers = "
         typedef u32 Words __attribute__((vector_size(128)));
         __device__ const u32 TABLE[] = {2, 3, 5, 7, 11};
-        template <class T> __device__ __attribute__((noinline)) void fill(T* to, T a, T b, T c) { to[0] = a, to[1] = b, to[2] = c; }
+        template <class T> __device__ __attribute__((noinline)) void fill(T* to, T a, T b, T c) {
+            to[0] = a, to[1] = b, to[2] = c;
+        }
         __device__ __attribute__((noinline)) u32 twice(u32 n) { return 2 * n; }
-        __device__ __attribute__((noinline)) u32 fibonacci(u32 n) { return n < 2 ? n : fibonacci(n - 1) ^ 3 * fibonacci(n - 2); }";
+        __device__ __attribute__((noinline)) u32 fibonacci(u32 n) {
+            return n < 2 ? n : fibonacci(n - 1) ^ 3 * fibonacci(n - 2);
+        }";
     comparison.check(helpers, &integer_rows());
 }
 
