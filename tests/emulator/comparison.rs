@@ -115,6 +115,6 @@ pub(crate) fn integer_rows() -> Vec<u64> {
     let edges = [0, 1, u64::MAX, 0x7f, 0x8080, 0x7fff_ffff, 0x8000_0000, 0xffff_ffff, 1 << 63, i64::MAX as u64];
     rows(&edges, |random| {
         let bits = random.below(usize::MAX) as u64;
-        if bits % 3 == 0 { (bits as i64 >> random.below(64)) as u64 } else { bits }
+        if bits.is_multiple_of(3) { (bits as i64 >> random.below(64)) as u64 } else { bits }
     })
 }
