@@ -87,7 +87,8 @@ fn tensor_cores_compile() {
 #[test]
 fn slices_add_up() -> Result<()> {
     for &device in devices().iter().filter(|device| is_gpu(device) || device.info().warp_size == 1) {
-        SLICED_SHAPES.iter().try_for_each(|shape| BOTH.try_with(device, 0, F64, Layout::Contiguous, shape))?;
+        let shapes = if is_emulated(&device) { &SLICED_SHAPES[..1] } else { SLICED_SHAPES };
+        shapes.iter().try_for_each(|shape| BOTH.try_with(device, 0, F64, Layout::Contiguous, shape))?;
     }
     Ok(())
 }

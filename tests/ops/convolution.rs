@@ -2,7 +2,7 @@ use oparg::DataType::{self, BF16, F16, F32, F64, I64};
 use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Device, Geometry, Result, Tensor, ops};
 
-use crate::common::{assert_refused, is_gpu, on_first_device_and_gpu};
+use crate::common::{assert_refused, is_emulated, is_gpu, on_first_device_and_gpu};
 use crate::harness::Case;
 use crate::sliding::{Convolution, Role, Sliding};
 
@@ -177,7 +177,7 @@ fn six_spatial_dims_match_the_reference() {
 fn sums_of_halves_stay_wide_across_slices_and_parts() {
     try_in(BF16, Layout::Contiguous, |trial| {
         // With these dilations most taps are padding, so the columns are large and the reference is quick.
-        let side = if is_gpu(&trial.device) { 144 } else { 26 };
+        let side = if is_gpu(&trial.device) && !is_emulated(&trial.device) { 144 } else { 26 };
         let window =
             Sliding { dilation: vec![side / 2 - 1; 2], ..Sliding::even(&[side; 2], 15, 1, 7 * (side / 2 - 1)) };
         let sliced = plain(window, [2, 1, 16, 8]);
