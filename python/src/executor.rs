@@ -25,8 +25,9 @@ impl Executor {
         results: Results,
         plan: impl FnOnce(&Device, &[Tensor]) -> oparg::Result<oparg::Executor> + Send,
     ) -> PyResult<Self> {
-        let (device, tensors) = (arrays.site(py)?.device, arrays.tensors());
-        Ok(Self { name, planned: py.detach(|| plan(&device, tensors)).map_err(raise)?, arrays, results })
+        let (site, tensors) = (arrays.site(py)?, arrays.tensors());
+        let planned = py.detach(|| site.plan(|device| plan(device, tensors))).map_err(raise)?;
+        Ok(Self { name, planned, arrays, results })
     }
 }
 

@@ -16,9 +16,11 @@ pub(crate) fn run(
     arrays: &mut Arrays,
     plan: impl FnOnce(&Device, &[Tensor]) -> oparg::Result<Executor> + Send,
 ) -> PyResult<()> {
-    let (site, tensors) = (arrays.site(py)?, arrays.tensors());
-    let unfinished = py.detach(|| match plan(&site.device, tensors)? {
-        executor if executor.workspace_size() == 0 => site.execute(&executor, &Workspace::default()).map(|()| None),
+    let (site, tensors, holds_memory) = (arrays.site(py)?, arrays.tensors(), arrays.has_owner);
+    let unfinished = py.detach(|| match site.plan(|device| plan(device, tensors))? {
+        executor if executor.workspace_size() == 0 => {
+            site.execute(&executor, &Workspace::default(), holds_memory).map(|()| None)
+        }
         executor => Ok(Some(executor)),
     });
     match unfinished.map_err(raise)? {
@@ -45,7 +47,8 @@ pub(crate) fn execute(
         }
         None => site.workspace(size),
     };
-    py.detach(|| site.execute(executor, &workspace?)).map_err(raise)?;
+    let holds_memory = arrays.has_owner || !arrays.is_torch_on_gpu();
+    py.detach(|| site.execute(executor, &workspace?, holds_memory)).map_err(raise)?;
     arrays.report_use(py)
 }
 

@@ -50,6 +50,7 @@ pub mod internal {
     pub use crate::call::replay::is_planned_for;
     pub use crate::compile::report::Report;
     pub use crate::compile::watching::{Races, find_races};
+    pub use crate::device::lent::LentStream;
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
     pub use crate::driver::library::load_failure;

@@ -173,18 +173,24 @@ fn a_data_dependent_output_brings_the_copies_that_follow_it() {
 }
 
 #[test]
-fn every_architecture_compiles_and_others_are_refused_with_the_list() {
+fn each_family_of_architectures_compiles_and_others_are_refused_with_the_list() {
     let mut bundle = Bundle::new();
     let refusal = bundle.add("host", |_| Ok(())).unwrap_err().to_string();
     let names = refusal.split_once("one of ").unwrap().1.strip_suffix(", found \"host\"").unwrap();
     if hiprtc().is_none() || tool("OPARG_NVRTC_LIBRARY").is_none() {
         return;
     }
-    for name in names.split(", ") {
-        assert!(include_str!("../../docs/shipping.md").contains(&format!("`{name}`")), "the manual lacks {name}");
+    let names: Vec<_> = names.split(", ").collect();
+    let manual = include_str!("../../docs/shipping.md");
+    names.iter().for_each(|name| assert!(manual.contains(&format!("`{name}`")), "the manual lacks {name}"));
+    // The others differ from one of these in no path of ours.
+    let usual = [
+        "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1101", "gfx1201", "sm_75", "sm_90a", "sm_100a", "sm_103", "sm_121",
+    ];
+    for name in usual {
         bundle.add(name, |device| probe::plan(&PLAIN, device)).unwrap();
     }
-    assert!(bundle.to_string().ends_with("\n13 kernels"), "{bundle}");
+    assert!(bundle.to_string().ends_with("\n11 kernels"), "{bundle}");
 
     let before = bundle.clone();
     let failing = |device: &Device| probe::plan(&probe::PROBE, device).and(Err(Error::invalid("no more")));

@@ -255,11 +255,11 @@ fn the_matrix_library() {
     let setup = Setup { environment: &[("OPARG_HIPBLASLT_LIBRARY", ITSELF)], ..Setup::default() };
     setup.run_with_kernels(|hip, device, stream| {
         let x = device.uninitialized(Geometry::contiguous(DataType::F32, &[2, 16, 16])?)?;
-        // Lack of memory is not remembered as the lack of a library.
+        // Lack of memory gets a second try, once the cache is released.
         hip.failing_nth(0, OUT_OF_MEMORY, || ());
         hip.fail_next(c"hipblasLtCreate");
         ops::matmul(stream, &x, &x)?;
-        assert_eq!(hip.take_calls(&["hipblasLtCreate"]).len(), 2);
+        assert_eq!(hip.take_calls(&["hipblasLtCreate"]).len(), 1 + 4);
 
         // Where the library cannot describe a product, our own kernel computes it.
         let describing = ["MatrixLayout", "MatmulDesc", "MatmulPreference"]

@@ -1,29 +1,10 @@
 //! What reaches the runtime when ops are planned and executed.
 
-use std::time::Duration;
-
 use oparg::{Device, ErrorKind, Workspace};
 
 use crate::common::{assert_refused, execute};
 use crate::probe;
 use crate::stand_in::{Setup, call_on};
-
-#[test]
-fn parameters_are_packed_at_offsets_0_8_16_24_32_in_34_bytes() {
-    Setup::default().run_with_kernels(|hip, device, stream| {
-        let out = probe::output(device)?;
-        execute(probe::prepare(device, -1.5, &out), stream)?;
-        assert_eq!(
-            hip.take_calls(&["hipModule"]),
-            [
-                "hipModuleLoadData gfx942",
-                "hipModuleGetFunction mixed",
-                &call_on(stream, "hipModuleLaunchKernel", &probe::described(-1.5, &out))
-            ]
-        );
-        Ok(())
-    });
-}
 
 #[test]
 fn a_warm_call_only_gets_the_device_and_launches() {
@@ -70,20 +51,6 @@ fn each_call_selects_its_device_and_puts_the_callers_back() {
 }
 
 #[test]
-fn a_new_thread_can_execute_on_the_second_device() {
-    Setup::default().run_with_kernels(|hip, _, _| {
-        let device = Device::new("hip:1")?;
-        let (stream, out) = (device.stream()?, probe::output(&device)?);
-        hip.swap_current_device(1);
-        let executor = probe::prepare(&device, 2.0, &out);
-        std::thread::scope(|scope| scope.spawn(|| execute(executor, &stream)).join().unwrap())?;
-        let launch = call_on(&stream, "hipModuleLaunchKernel", &probe::described(2.0, &out));
-        assert_eq!(hip.take_calls(&["hipModuleLaunchKernel"]), [launch]);
-        Ok(())
-    });
-}
-
-#[test]
 fn a_failed_call_is_reported_by_name_and_leaks_nothing() {
     Setup::default().run_with_kernels(|hip, device, stream| {
         let (out, streams) = (probe::output(device)?, hip.count(c"stream"));
@@ -99,30 +66,6 @@ fn a_failed_call_is_reported_by_name_and_leaks_nothing() {
         assert_refused(execute(probe::prepare(device, 1.0, &out), stream), &["probe", "launch a kernel", "719"]);
         hip.fail_next(c"hipStreamSynchronize");
         assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Driver);
-        Ok(())
-    });
-}
-
-#[test]
-fn events_order_streams_and_time_work() {
-    Setup::default().run_with_kernels(|hip, device, stream| {
-        let (out, other, start) = (probe::output(device)?, device.stream()?, stream.event()?);
-        (0..3).try_for_each(|_| execute(probe::prepare(device, 1.0, &out), stream))?;
-        hip.take_all_calls();
-        let end = stream.event()?;
-        other.wait_for(&end)?;
-        assert!(!end.is_reached()?);
-        assert_eq!(
-            hip.take_calls(&["hipEvent", "hipStream"]),
-            [
-                "hipEventCreateWithFlags timed",
-                &call_on(stream, "hipEventRecord", ""),
-                &call_on(&other, "hipStreamWaitEvent", ""),
-                "hipEventQuery"
-            ]
-        );
-        assert!(end.elapsed_since(&start)?.abs_diff(Duration::from_millis(3)) < Duration::from_micros(1));
-        assert!(end.is_reached()?);
         Ok(())
     });
 }

@@ -1,4 +1,5 @@
-//! The host side of the AMD path, without a GPU: against the real HIP libraries, and a stand-in for the runtime.
+//! The host side of the AMD path, without a GPU: finding libraries, bundles, and a stand-in for the runtime whose
+//! calls can fail or stay unfinished. `tests/rocm` has what the real runtime shows.
 
 // Linked at build time, the runtime cannot be swapped for another.
 #![cfg(not(feature = "hip-sys"))]
@@ -17,6 +18,7 @@ mod launches;
 mod memory;
 mod opening;
 mod probe;
+mod searching;
 mod stand_in;
 mod teams;
 mod watching;

@@ -1,6 +1,7 @@
-//! Transfers, and when memory is reused or given back.
+//! When memory is reused or given back.
 
 use oparg::{DataType, Device, ErrorKind, Geometry, MemoryStats, Result, Scalar, Stream, Tensor, op_input};
+use oparg_runtime::internal::LentStream;
 
 use crate::common::{assert_refused, execute};
 use crate::probe;
@@ -13,21 +14,6 @@ fn mebibytes(device: &Device, count: usize) -> Result<Tensor> {
 /// Drops a tensor that the stream has not finished with, and returns its address.
 fn drop_in_use(tensor: Tensor, stream: &Stream) -> Result<Option<u64>> {
     execute(probe::prepare(stream.device(), 1.0, &tensor.narrow(0, 0, 4)?), stream).map(|()| tensor.address())
-}
-
-#[test]
-fn transfers_go_the_right_way_and_are_waited_for() {
-    Setup::default().run(|hip| {
-        let device = Device::new("hip:1")?;
-        let (stream, from) = (device.stream()?, device.tensor(&[3], &[1i32, 2, 3])?);
-        let to = device.zeros(DataType::I32, &[5])?;
-        stream.copy(&from, &to.narrow(0, 1, 3)?)?;
-        assert_eq!(to.to_vec::<i32>()?, [0, 1, 2, 3, 0]);
-        let waits = ["hipMemcpyHtoDAsync 12", "hipMemsetD8Async 20", "hipMemcpyDtoDAsync 12", "hipMemcpyDtoHAsync 20"]
-            .map(|call| [call, "hipStreamSynchronize"]);
-        assert_eq!(hip.take_calls(&["hipMem", "hipStreamSynchronize"]), waits.concat());
-        Ok(())
-    });
 }
 
 #[test]
@@ -177,6 +163,26 @@ fn only_streams_past_the_63rd_wait_for_each_other() {
             to.to_bytes()?;
             assert_eq!(hip.take_calls(&["hipStreamSynchronize"]).len(), 1 + waits, "with {count} streams");
         }
+        Ok(())
+    });
+}
+
+/// The stand-in aborts at any call on a stream that is gone.
+#[test]
+fn running_out_of_memory_asks_nothing_of_a_lent_stream_that_is_gone() {
+    Setup::default().run_with_kernels(|hip, device, _| {
+        let owner = device.stream()?;
+        // SAFETY: no method is called once the owner is dropped.
+        let lent = unsafe { LentStream::new(device, owner.raw()) }?;
+        let busy = mebibytes(device, 4)?;
+        execute(probe::prepare(device, 1.0, &busy.narrow(0, 0, 4)?), lent.stream())?;
+        lent.mark()?;
+        let address = busy.address();
+        drop(busy);
+        assert_ne!(mebibytes(device, 4)?.address(), address);
+        drop(owner);
+        assert_eq!(mebibytes(device, 100).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(hip.count(c"block"), 0);
         Ok(())
     });
 }

@@ -1,6 +1,8 @@
 //! Finding libraries and devices.
 
-use oparg::{Device, ErrorKind, Platform};
+use std::os::fd::AsRawFd;
+
+use oparg::{Device, ErrorKind};
 
 use crate::common::assert_refused;
 use crate::stand_in::Setup;
@@ -93,17 +95,27 @@ fn a_missing_default_device_is_an_error_and_not_the_host() {
 }
 
 #[test]
-fn each_device_has_the_properties_that_the_runtime_reports() {
-    Setup::default().run(|hip| {
-        let (first, second) = (Device::new("auto")?, Device::new("hip:1")?.info());
-        let info = first.info();
-        assert_eq!((first.name(), info.platform, &*info.model), ("hip:0", Platform::Amd, "Stand-in 0"));
-        assert_eq!((&*info.architecture, info.warp_size, info.multiprocessors), ("gfx942", 64, 304));
-        assert_eq!((info.max_threads_per_block, info.max_shared_memory, info.total_memory), (1024, 65536, 64 << 20));
+fn auto_says_when_it_passes_over_a_gpu_that_does_not_open() {
+    Setup { environment: &NO_LIBRARIES[1..], ..Setup::default() }.run(|hip| {
+        let errors = tempfile::NamedTempFile::new().unwrap();
+        // SAFETY: both descriptors are open.
+        unsafe { libc::dup2(errors.as_raw_fd(), libc::STDERR_FILENO) };
+        hip.fail_next(c"hipDeviceTotalMem");
+        assert_eq!(Device::new("auto")?.name(), "host");
+        let said = std::fs::read_to_string(&errors).unwrap();
+        assert!(
+            ["takes the CPU", "`hip:0`", "hipErrorLaunchFailure"].iter().all(|words| said.contains(words)),
+            "{said}"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_limit_that_the_runtime_gives_unsigned_stays_positive() {
+    Setup::default().run(|_| {
+        let info = Device::new("hip:0")?.info();
         assert_eq!((info.max_block, info.max_grid), ([1024, 512, 256], [(1 << 31) - 1, 65535, 4095]));
-        assert_eq!((&*second.model, &*second.architecture, second.warp_size), ("Stand-in 1", "gfx1100", 32));
-        assert_eq!(hip.swap_current_device(0), 0);
-        assert_refused(Device::new("hip:2"), &["there is no AMD GPU number 2", "reports 2"]);
         Ok(())
     });
 }

@@ -1,4 +1,5 @@
-// A libamdhip64 with two devices that run nothing. It logs each call, and aborts at any that breaks HIP's rules.
+// A libamdhip64 whose calls a test can make fail, with two devices that run nothing. It logs each call, and aborts at
+// any that breaks HIP's rules, so that a test sees what a failure leaves behind.
 // Queued work stays unfinished until something waits for it or the test calls stand_in_finish.
 #include <cstdint>
 #include <cstdio>
@@ -18,7 +19,8 @@ struct KernelNode { Dim3 block; void** extra; Handle function; Dim3 grid; void**
 namespace {
 
 enum Status { success = 0, out_of_memory = 2, not_ready = 600 };
-constexpr size_t capacity = 64 << 20;
+// The matrix library needs more.
+const size_t capacity = size_t(getenv("OPARG_HIPBLASLT_LIBRARY") ? 256 : 64) << 20;
 
 // A place in a stream's queue.
 struct Point { Handle stream = 0; size_t position = 0; };
@@ -39,7 +41,6 @@ struct Block { size_t bytes; int device; Point last; };
 
 std::map<Handle, Object> objects;
 std::map<uintptr_t, Block> blocks;
-std::map<uintptr_t, string> variables;
 size_t used[2];
 string calls, failing, failed;
 size_t countdown;
@@ -237,13 +238,14 @@ int hipMemcpyDtoHAsync(void* to, void* from, size_t bytes, Handle stream) {
 }
 
 int hipMemcpyDtoDAsync(void* to, void* from, size_t bytes, Handle stream) {
-    const bool sets_variable = variables.count(uintptr_t(to));
-    ENTER(to_string(bytes) + (sets_variable ? " to " + variables[uintptr_t(to)] : ""));
-    if (!sets_variable) use(to, bytes, enqueue(stream));
+    ENTER(to_string(bytes));
+    use(to, bytes, enqueue(stream));
     use(from, bytes, enqueue(stream));
     memcpy(to, from, bytes);
     return success;
 }
+
+int hipMemset() { ENTER(""); return success; }
 
 int hipMemsetD8Async(void* to, unsigned char value, size_t bytes, Handle stream) {
     ENTER(to_string(bytes));
@@ -266,6 +268,7 @@ int hipStreamDestroy(Handle stream) {
 
 int hipStreamSynchronize(Handle stream) {
     ENTER("");
+    if (!stream) return success;
     enqueue(stream);
     stand_in_finish(stream);
     return success;
@@ -280,7 +283,7 @@ int hipStreamWaitEvent(Handle stream, Handle event, unsigned flags) {
 
 int hipStreamIsCapturing(Handle stream, int* status) {
     ENTER("");
-    *status = live(stream, "stream").graph != 0;
+    *status = stream && live(stream, "stream").graph;
     return success;
 }
 
@@ -363,33 +366,10 @@ int hipModuleLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, uns
     return success;
 }
 
-int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Handle function, int threads, size_t shared) {
-    ENTER(to_string(threads) + " " + to_string(shared));
-    live(function, "function");
-    *blocks = 2;
-    return success;
-}
-
-// It takes a pointer to each parameter. The log has the first byte of the first two.
-int hipModuleLaunchCooperativeKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
-                                     Handle stream, unsigned char** parameters) {
-    ENTER(to_string(stream) + " " + live(function, "function").text + " grid " + dims({grid_x, grid_y, grid_z}) +
-          " block " + dims({block_x, block_y, block_z}) + " shared " + to_string(shared) + " with " +
-          to_string(*parameters[0]) + " " + to_string(*parameters[1]));
-    REQUIRE(grid_x * grid_y * grid_z <= 2 * 304);
-    enqueue(stream);
-    return success;
-}
-
-// Each call gives new memory, which is never freed.
-int hipModuleGetGlobal(void** address, size_t* bytes, Handle module, const char* name) {
-    ENTER(name);
-    live(module, "module");
-    *address = aligned_alloc(256, *bytes = 256);
-    variables[uintptr_t(*address)] = name;
-    return success;
-}
+// No test here gets as far as these, but they must be there.
+int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor() { abort(); }
+int hipModuleLaunchCooperativeKernel() { abort(); }
+int hipModuleGetGlobal() { abort(); }
 
 int hipStreamBeginCapture(Handle stream, int mode) {
     ENTER("");

@@ -11,12 +11,14 @@ use std::sync::{Mutex, PoisonError};
 use oparg_runtime::{Device, Platform};
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
+use super::hip_handles::HipHandles;
+
 /// An opaque pointer that the library made.
 #[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub(super) struct Handle(usize);
 
-type Symbols<'s> = &'s dyn Fn(&str) -> Option<NonNull<c_void>>;
+pub(super) type Symbols<'s> = &'s dyn Fn(&str) -> Option<NonNull<c_void>>;
 type Status = c_int;
 type Destroy = unsafe extern "C" fn(Handle) -> Status;
 type SetAttribute = unsafe extern "C" fn(Handle, c_int, *const c_void, usize) -> Status;
@@ -26,6 +28,7 @@ pub(super) const EPILOGUE_RELU: u32 = 2;
 pub(super) const EPILOGUE_BIAS: u32 = 4;
 pub(super) const EPILOGUE_GELU_TANH: u32 = 32;
 pub(super) const PREFERENCE_MAX_WORKSPACE: c_int = 1;
+pub(super) const MAX_WORKSPACE: u64 = 32 << 20;
 pub(super) const REDUCE_IN_COMPUTE_TYPE: u32 = 2;
 
 /// What differs between the two.
@@ -52,7 +55,6 @@ pub(super) struct Vendor {
     pub preference_alignments: Option<[c_int; 4]>,
     /// The size of an algorithm, in words of 8 bytes.
     algorithm_words: usize,
-    pub max_workspace: u64,
 }
 
 static NVIDIA: Vendor = Vendor {
@@ -73,7 +75,6 @@ static NVIDIA: Vendor = Vendor {
     preference_reductions: Some(3),
     preference_alignments: Some([5, 6, 7, 8]),
     algorithm_words: 8,
-    max_workspace: 32 << 20,
 };
 
 static AMD: Vendor = Vendor {
@@ -94,8 +95,6 @@ static AMD: Vendor = Vendor {
     preference_reductions: None,
     preference_alignments: None,
     algorithm_words: 3,
-    // Algorithms that split k over a workspace keep their counters in the handle, which all streams share.
-    max_workspace: 0,
 };
 
 /// The number of a float dtype, which is the same for both vendors.
@@ -132,7 +131,7 @@ macro_rules! functions {
             /// The file must be the vendor's library, and stay loaded while the functions are used.
             unsafe fn load(file: Symbols<'_>, vendor: &Vendor) -> Option<Self> {
                 // SAFETY: the signatures are those in the vendors' headers.
-                unsafe { Some(Self { $($field: symbol(file, vendor, $name)?,)* }) }
+                unsafe { Some(Self { $($field: symbol(file, vendor.prefix, $name)?,)* }) }
             }
         }
     };
@@ -165,9 +164,9 @@ functions! {
 
 /// # Safety
 /// `F` must be the function's type.
-unsafe fn symbol<F: Copy>(file: Symbols<'_>, vendor: &Vendor, name: &str) -> Option<F> {
+pub(super) unsafe fn symbol<F: Copy>(file: Symbols<'_>, prefix: &str, name: &str) -> Option<F> {
     // SAFETY: the caller's promise.
-    file(&format!("{}{name}", vendor.prefix)).map(|address| unsafe { std::mem::transmute_copy(&address) })
+    file(&format!("{prefix}{name}")).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }
 
 /// A vendor's library with a handle for one device. It lasts until the process ends.
@@ -175,10 +174,12 @@ pub(super) struct Library {
     pub vendor: &'static Vendor,
     pub functions: Functions,
     pub handle: Handle,
+    /// Only hipBLASLt has them.
+    pub for_streams: Option<HipHandles>,
 }
 
 impl Library {
-    /// The library for a real GPU, if one is installed and works.
+    /// The library for a real GPU, if one is installed and works, and can be started now.
     pub(super) fn of(device: &Device) -> Result<Option<&'static Self>> {
         static OPENED: Mutex<Vec<(Device, Option<&'static Library>)>> = Mutex::new(Vec::new());
         let vendor = match device.info().platform {
@@ -190,9 +191,16 @@ impl Library {
         if let Some(&(_, library)) = opened.iter().find(|(owner, _)| owner == device) {
             return Ok(library);
         }
+        let is_hip = std::ptr::eq(vendor, &AMD);
+        if is_hip && device.is_capturing() {
+            return Ok(None);
+        }
         // SAFETY: the names are those of the vendor's library.
-        let library = unsafe { device.find_library(vendor.variable, &vendor.files, |file| Self::open(vendor, file)) }?;
-        let library = library.map(|library| &*Box::leak(Box::new(library)));
+        let found = unsafe { device.find_library(vendor.variable, &vendor.files, |file| Self::open(vendor, file)) };
+        let library = match found {
+            Err(error) if is_hip && error.kind() == ErrorKind::OutOfMemory => return Ok(None),
+            found => found?.map(|library| &*Box::leak(Box::new(library))),
+        };
         opened.push((*device, library));
         Ok(library)
     }
@@ -203,6 +211,7 @@ impl Library {
         // header; nothing that differs between versions is used before the version is known.
         unsafe {
             let functions = Functions::load(file, vendor).ok_or_else(|| unusable("it lacks a function"))?;
+            let mut for_streams = std::ptr::eq(vendor, &AMD).then(|| HipHandles::find_room(file)).transpose()?;
             match (functions.create)(&mut handle) {
                 0 => {}
                 // This may pass, so it must not be remembered as the lack of a library.
@@ -215,17 +224,18 @@ impl Library {
                 _ => return Err(unusable("it does not work on this device")),
             }
             let version = if std::ptr::eq(vendor, &NVIDIA) {
-                symbol::<unsafe extern "C" fn() -> usize>(file, vendor, "GetVersion").map(|get| get())
+                symbol::<unsafe extern "C" fn() -> usize>(file, vendor.prefix, "GetVersion").map(|get| get())
             } else {
                 let mut version = 0;
-                symbol::<unsafe extern "C" fn(Handle, &mut c_int) -> Status>(file, vendor, "GetVersion")
+                symbol::<unsafe extern "C" fn(Handle, &mut c_int) -> Status>(file, vendor.prefix, "GetVersion")
                     .and_then(|get| (get(handle, &mut version) == 0).then_some(version as usize))
             };
             if !version.is_some_and(|version| vendor.versions.contains(&version)) {
                 (functions.destroy)(handle);
                 return Err(unusable("its version is not supported"));
             }
-            Ok(Self { vendor, functions, handle })
+            for_streams.iter_mut().for_each(|handles| handles.fill(handle, &functions));
+            Ok(Self { vendor, functions, handle, for_streams })
         }
     }
 

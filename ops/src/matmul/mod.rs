@@ -2,6 +2,7 @@
 
 mod blaslt;
 mod cpu;
+mod hip_handles;
 mod kernels;
 mod product;
 mod vendor;

@@ -1,7 +1,7 @@
 //! The one form that every product is brought to, and the choice of what computes it.
 
 use oparg_core::{ImplMode, op_input, op_output};
-use oparg_runtime::Planner;
+use oparg_runtime::{Capability, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
@@ -90,6 +90,10 @@ impl Product {
     }
 
     fn prefers_library(&self, plan: &Planner) -> Result<bool> {
+        // For f32 on RDNA, hipBLASLt has only a kernel of 8 × 8 tiles.
+        if self.left.dtype() == DataType::F32 && plan.device().info().supports(Capability::Wmma) {
+            return Ok(false);
+        }
         Ok(self.widens() || !kernels::beat_libraries(plan, &self.widest()?))
     }
 

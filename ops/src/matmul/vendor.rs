@@ -127,6 +127,8 @@ struct Call {
     layouts: [Descriptor; 3],
     choice: Choice,
     workspace: usize,
+    /// For a stream that has no handle of its own, if the first choice needs one.
+    without_workspace: Option<Choice>,
     is_f64: bool,
 }
 
@@ -136,16 +138,21 @@ impl Call {
         let (a_axis, b_axis) = (inner_axis(right)?, inner_axis(left)?);
         let operation = operation(library, product, [a_axis == 2, b_axis == 1], tf32)?;
         let layouts = [layout(library, right, a_axis)?, layout(library, left, b_axis)?, layout(library, out, 2)?];
-        let preference = preference(library, product)?;
-        let ([a, b, d], mut choice, mut count) = (layouts.each_ref().map(|layout| layout.handle), Choice::default(), 0);
-        let choose = library.functions.choose;
-        // SAFETY: the descriptors are alive, and there is room for one result.
-        let status = unsafe {
-            choose(library.handle, operation.handle, a, b, d, d, preference.handle, 1, &mut choice, &mut count)
+        let [a, b, d] = layouts.each_ref().map(|layout| layout.handle);
+        let choose = |max_workspace| {
+            let (preference, mut choice, mut count) =
+                (preference(library, product, max_workspace)?, Choice::default(), 0);
+            let choose = library.functions.choose;
+            // SAFETY: the descriptors are alive, and there is room for one result.
+            let status = unsafe {
+                choose(library.handle, operation.handle, a, b, d, d, preference.handle, 1, &mut choice, &mut count)
+            };
+            choice.workspace(library.vendor).filter(|_| status == 0 && count > 0).map(|bytes| (choice, bytes))
         };
-        let workspace = choice.workspace(library.vendor).filter(|_| status == 0 && count > 0)?;
+        let (choice, workspace) = choose(blaslt::MAX_WORKSPACE)?;
+        let without_workspace = if workspace > 0 && library.for_streams.is_some() { Some(choose(0)?.0) } else { None };
         let is_f64 = out.dtype() == DataType::F64;
-        Some(Self { library, operation: Mutex::new(operation), layouts, choice, workspace, is_f64 })
+        Some(Self { library, operation: Mutex::new(operation), layouts, choice, workspace, without_workspace, is_f64 })
     }
 
     /// # Safety
@@ -159,6 +166,12 @@ impl Call {
         let (one_f32, one_f64, zero) = (1f32, 1f64, 0u64);
         let alpha: *const c_void = if self.is_f64 { (&raw const one_f64).cast() } else { (&raw const one_f32).cast() };
 
+        let (handle, choice) = match (&self.library.for_streams, &self.without_workspace) {
+            (Some(handles), Some(plain)) => {
+                handles.own(arguments.stream()).map_or((self.library.handle, plain), |own| (own, &self.choice))
+            }
+            _ => (self.library.handle, &self.choice),
+        };
         let mut operation = self.operation.lock().unwrap_or_else(PoisonError::into_inner);
         if !bias.is_null() {
             let set = operation.set(self.library.vendor.operation_bias, bias.expose_provenance());
@@ -168,10 +181,10 @@ impl Call {
         #[rustfmt::skip]
         let status = unsafe {
             (self.library.functions.multiply)(
-                self.library.handle, operation.handle,
+                handle, operation.handle,
                 alpha, a, a_layout, b, b_layout,
                 (&raw const zero).cast(), d, d_layout, d, d_layout,
-                &self.choice, workspace, self.workspace, arguments.stream(),
+                choice, workspace, self.workspace, arguments.stream(),
             )
         };
         self.library.check("Matmul", status)
@@ -226,14 +239,14 @@ fn layout(library: &Library, matrices: &TensorRef, axis: usize) -> Option<Descri
     Some(layout)
 }
 
-fn preference(library: &Library, product: &Product) -> Option<Descriptor> {
+fn preference(library: &Library, product: &Product, max_workspace: u64) -> Option<Descriptor> {
     let Library { vendor, functions, .. } = library;
     // SAFETY: all three functions are for preferences.
     let mut preference = unsafe {
         let create = |handle: &mut _| (functions.create_preference)(handle);
         Descriptor::new(create, functions.set_preference, functions.destroy_preference)
     }?;
-    preference.set(blaslt::PREFERENCE_MAX_WORKSPACE, vendor.max_workspace)?;
+    preference.set(blaslt::PREFERENCE_MAX_WORKSPACE, max_workspace)?;
     if let Some(attribute) = vendor.preference_reductions.filter(|_| product.mode == ImplMode::HighPrecision) {
         preference.set(attribute, blaslt::REDUCE_IN_COMPUTE_TYPE)?;
     }

@@ -53,6 +53,8 @@ pub(crate) struct Arrays {
     held: SmallVec<[Held; 4]>,
     /// One for each of `held`. They are large, so everything else names them by their positions here.
     tensors: SmallVec<[Tensor; 4]>,
+    /// Whether any of them left an owner with the runtime.
+    pub(crate) has_owner: bool,
 }
 
 pub(crate) fn is_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -187,6 +189,7 @@ impl Arrays {
         // SAFETY: the caller's promise.
         let geometry = unsafe { view.geometry(dtype) }.map_err(|error| label.raise(error))?;
         let device = locate(self, Place::of(view.device(), label)?)?.device;
+        self.has_owner |= owner.is_some();
         // SAFETY: the producer vouches for the memory, and the module's comment says why it stays valid.
         let mut tensor = unsafe {
             match owner {

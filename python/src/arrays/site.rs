@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use dlpack_ffi::{DLDevice, DLDeviceType as Type};
 use oparg::{Device, Error, Executor, Result, Stream, Workspace};
+use oparg_runtime::internal::LentStream;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
@@ -55,7 +56,7 @@ pub(crate) struct Site {
     /// Zero for the default stream, and on the host.
     pub(super) handle: usize,
     /// `None` on the host, where each thread has its own.
-    stream: Option<Stream>,
+    stream: Option<LentStream>,
     pub(super) torch_device: PyOnceLock<Py<PyAny>>,
     pub(super) torch_stream: PyOnceLock<Py<PyAny>>,
 }
@@ -80,7 +81,7 @@ impl Site {
         let device = Device::new(&place.name())?;
         // SAFETY: the array's library names it as a stream of this device. The result is never dropped, and is used
         // only while the library names it again. A capture's tensors are the caller's to keep, as in that library.
-        let wrap = |_| unsafe { device.wrap_stream(with_exposed_provenance_mut(handle)) };
+        let wrap = |_| unsafe { LentStream::new(&device, with_exposed_provenance_mut(handle)) };
         let stream = place.ordinal().map(wrap).transpose()?;
         Ok(Self { place, device, handle, stream, torch_device: PyOnceLock::new(), torch_stream: PyOnceLock::new() })
     }
@@ -94,11 +95,23 @@ impl Site {
         }
     }
 
-    /// On the host the work is then done, so what its kernels found is reported at once.
+    /// Phase one, which must know if the stream is being captured.
     #[inline]
-    pub(crate) fn execute(&self, executor: &Executor, workspace: &Workspace) -> Result<()> {
-        if let Some(stream) = &self.stream {
-            return executor.execute(workspace, stream);
+    pub(crate) fn plan(&self, plan: impl FnOnce(&Device) -> Result<Executor>) -> Result<Executor> {
+        match &self.stream {
+            Some(lent) => lent.in_use(|| plan(&self.device)),
+            None => plan(&self.device),
+        }
+    }
+
+    /// `holds_memory` says that the runtime holds an array or the workspace. On the host the work is then done, so what
+    /// its kernels found is reported at once.
+    #[inline]
+    pub(crate) fn execute(&self, executor: &Executor, workspace: &Workspace, holds_memory: bool) -> Result<()> {
+        if let Some(lent) = &self.stream {
+            // A failed call may have queued some of its steps.
+            let queued = executor.execute(workspace, lent.stream());
+            return if holds_memory { queued.and(lent.mark()) } else { queued };
         }
         thread_local! {
             static STREAM: Result<Stream> = Device::new("host").and_then(|host| host.stream());
@@ -113,7 +126,7 @@ impl Site {
     /// A workspace from oparg's own allocator.
     pub(crate) fn workspace(&self, bytes: usize) -> Result<Workspace> {
         match &self.stream {
-            Some(stream) if bytes > 0 && stream.is_capturing()? => Err(Error::invalid(
+            Some(lent) if bytes > 0 && lent.stream().is_capturing()? => Err(Error::invalid(
                 "under a stream capture, only PyTorch's tensors get a workspace: use both phases, and give one",
             )),
             _ => self.device.alloc(bytes),
@@ -121,6 +134,6 @@ impl Site {
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {
-        self.stream.as_ref().map_or(Ok(()), Stream::synchronize)
+        self.stream.as_ref().map_or(Ok(()), |lent| lent.stream().synchronize())
     }
 }

@@ -14,22 +14,24 @@ use crate::driver::{Opened, base_architecture, null};
 use crate::planner::COPY;
 use crate::{Bundle, Device, DeviceInfo, OwnedOp, Platform};
 
-/// The name, the most multiprocessors of any product, and the KiB of shared memory in a block.
-/// No other name may reach hiprtc, which crashes on those that it does not know.
-const ARCHITECTURES: &[(&str, usize, usize)] = &[
-    ("gfx908", 128, 64),
-    ("gfx90a", 112, 64),
-    ("gfx942", 304, 64),
-    ("gfx1030", 80, 64),
-    ("gfx1100", 96, 64),
-    ("gfx1201", 64, 64),
-    ("sm_75", 72, 64),
-    ("sm_80", 128, 163),
-    ("sm_86", 84, 99),
-    ("sm_89", 144, 99),
-    ("sm_90", 144, 227),
-    ("sm_100", 160, 227),
-    ("sm_120", 192, 99),
+/// Names, the most multiprocessors of any product, and the KiB of shared memory in a block.
+const ARCHITECTURES: &[(&[&str], usize, usize)] = &[
+    (&["gfx908", "gfx90a", "gfx900", "gfx906"], 128, 64),
+    (&["gfx942"], 304, 64),
+    (&["gfx950"], 256, 160),
+    (&["gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"], 80, 64),
+    (&["gfx1033", "gfx1034", "gfx1035", "gfx1036"], 16, 64),
+    (&["gfx1100", "gfx1101", "gfx1102", "gfx1103"], 96, 64),
+    (&["gfx1150", "gfx1151", "gfx1152", "gfx1153"], 40, 64),
+    (&["gfx1200", "gfx1201"], 64, 64),
+    (&["sm_70", "sm_72"], 84, 96),
+    (&["sm_75"], 72, 64),
+    (&["sm_80", "sm_87"], 128, 163),
+    (&["sm_86"], 84, 99),
+    (&["sm_89"], 144, 99),
+    (&["sm_90"], 144, 227),
+    (&["sm_100", "sm_103", "sm_110"], 160, 227),
+    (&["sm_120", "sm_121"], 192, 99),
 ];
 
 impl Bundle {
@@ -54,10 +56,11 @@ pub fn compile_report(instance: &Instance, architecture: &str, with_assembly: bo
 /// A new device each time, so that no plan cache has seen it.
 fn open(architecture: &str) -> Result<Device> {
     let architecture = base_architecture(architecture);
-    let &(_, most, shared) = ARCHITECTURES.iter().find(|(name, ..)| *name == architecture).ok_or_else(|| {
-        let names: Vec<_> = ARCHITECTURES.iter().map(|&(name, ..)| name).collect();
-        Error::invalid(format!("the architecture must be one of {}, found {architecture:?}", names.join(", ")))
-    })?;
+    let &(_, most, shared) =
+        ARCHITECTURES.iter().find(|(names, ..)| names.contains(&architecture)).ok_or_else(|| {
+            let names: Vec<_> = ARCHITECTURES.iter().flat_map(|&(names, ..)| names).copied().collect();
+            Error::invalid(format!("the architecture must be one of {}, found {architecture:?}", names.join(", ")))
+        })?;
     let (mut info, target) = null::describe(Some(architecture));
     info.max_shared_memory = shared << 10;
     if info.platform == Platform::Amd {

@@ -1,5 +1,6 @@
 //! From a kernel's declaration to a loaded function whose parameters are known.
 
+mod architectures;
 pub(crate) mod bundle;
 mod code_object;
 mod cubin;

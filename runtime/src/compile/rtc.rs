@@ -1,7 +1,7 @@
 //! hiprtc and NVRTC, which differ in little but their names.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::null;
 
 use oparg_tensor::{Error, ErrorKind, Result};
@@ -9,12 +9,14 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use super::dialect::Dialect;
 use super::toolchain::{Output, Toolchain};
 use super::unit::{MAIN_FILE, Unit};
-use super::{Binary, disassembly};
+use super::{Binary, architectures, disassembly};
 use crate::Platform;
-use crate::driver::Handle;
-use crate::driver::library::{self, Search, function_table};
+use crate::driver::library::{self, Library, Search, function_table};
+use crate::driver::{Handle, base_architecture};
 
 type Text = *const c_char;
+
+const MISSING: &str = "the run-time compiler is missing";
 
 function_table! {
     Calls {
@@ -45,13 +47,33 @@ pub(super) struct Rtc {
     path: PathBuf,
 }
 
+/// hiprtc's own version number has not changed in years, but its file is named for ROCm's.
+fn hiprtc_name(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    match name.split_once(".so.") {
+        Some((_, version)) => format!("hiprtc of ROCm {}", version.split('.').take(2).collect::<Vec<_>>().join(".")),
+        None => "hiprtc".into(),
+    }
+}
+
 impl Rtc {
     pub(super) fn hiprtc(target: &str) -> Result<Self> {
         let names = &["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libhiprtc.so"];
         let search = Search { variable: "OPARG_HIPRTC_LIBRARY", names, toolkit: library::ROCM };
-        Self::open(&search, (0, "hiprtcVersion"), target, vec![format!("--offload-arch={target}"), "-O3".into()])
+        let library = search.open().map_err(|error| error.context(MISSING))?;
+        let flags = vec![format!("--offload-arch={target}"), "-O3".into()];
+        let rtc = Self::open(library, (0, "hiprtcVersion"), target, flags)?;
+        // hiprtc crashes on an architecture that it does not know.
+        let architecture = target.split(':').next().unwrap_or(target);
+        let known = architectures::of_hiprtc(&rtc.path);
+        if !target.is_empty() && known.is_some_and(|known| !known.iter().any(|name| name == architecture)) {
+            let message = format!("{} does not know {architecture}: that takes another ROCm", rtc.name);
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(rtc)
     }
 
+    /// The newest that the driver can follow and that knows the architecture. New ones drop old GPUs.
     pub(super) fn nvrtc(architecture: &str, cuda_major: u32) -> Result<Self> {
         let names = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
         let search = Search {
@@ -59,21 +81,19 @@ impl Rtc {
             names: &names[usize::from(cuda_major < 13)..],
             toolkit: library::CUDA,
         };
-        Self::open(
-            &search,
-            (1, "nvrtcVersion"),
-            architecture,
-            vec![format!("--gpu-architecture={architecture}"), "-default-device".into()],
-        )
+        let found = search.find(|library| {
+            let flags = vec![format!("--gpu-architecture={architecture}"), "-default-device".into()];
+            let rtc = Self::open(library, (1, "nvrtcVersion"), architecture, flags)?;
+            let wanted = base_architecture(architecture);
+            if !wanted.is_empty() && !architectures::of_nvrtc(library)?.iter().any(|name| name == wanted) {
+                return Err(Error::new(ErrorKind::Unavailable, format!("{} does not know {wanted}", rtc.name)));
+            }
+            Ok(rtc)
+        });
+        found.map_err(|error| error.context(MISSING))
     }
 
-    fn open(
-        search: &Search<'_>,
-        (column, symbol): (usize, &str),
-        architecture: &str,
-        flags: Vec<String>,
-    ) -> Result<Self> {
-        let library = search.open().map_err(|error| error.context("the run-time compiler is missing"))?;
+    fn open(library: Library, (column, symbol): (usize, &str), architecture: &str, flags: Vec<String>) -> Result<Self> {
         // SAFETY: the table follows both libraries' headers.
         let calls = unsafe { Calls::load(&|name| library.symbol(name), column) }?;
         let (mut major, mut minor) = (0, 0);
@@ -85,18 +105,13 @@ impl Rtc {
         std::mem::forget(unsafe {
             libloading::Library::new(path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")))
         });
-        if cfg!(address_sanitizer) {
-            // The sanitizer's `dlopen` does not search the caller's folder, so hiprtc would get the system's or none.
-            // SAFETY: as above.
-            std::mem::forget(unsafe { libloading::Library::new(path.with_file_name("libamd_comgr.so")) });
-        }
         // The file's name and size tell patch releases apart.
         let identity = format!(
             "{major}.{minor} {:?} {:?} {flags:?}",
             path.file_name(),
             path.metadata().map(|file| file.len()).ok()
         );
-        let name = format!("{} {major}.{minor}", ["hiprtc", "NVRTC"][column]);
+        let name = if column == 0 { hiprtc_name(&path) } else { format!("NVRTC {major}.{minor}") };
         Ok(Self { calls, architecture: architecture.into(), flags, identity, name, path })
     }
 

@@ -13,7 +13,6 @@ use super::program::{self, Program, scratch_error};
 use super::toolchain::{Output, Toolchain};
 use super::unit::{MAIN_FILE, Unit};
 use crate::driver::{Binary, Target, elf, library};
-use crate::environment;
 
 const OUTPUT_FILE: &str = "oparg_kernel.out";
 const INPUTS_FILE: &str = "oparg_kernel.d";
@@ -67,9 +66,7 @@ pub(super) struct Toolkit {
 impl Vendor {
     /// What the variable names, or else the toolkit's own, or else the one on the `PATH`.
     fn command(&self) -> String {
-        let [root_variable, usual_root, _] = self.toolkit;
-        let root = PathBuf::from(environment::variable(root_variable).unwrap_or(usual_root.into()));
-        let own = Some(root.join("bin").join(self.program)).filter(|path| path.is_file());
+        let own = Some(self.toolkit.root().join("bin").join(self.program)).filter(|path| path.is_file());
         let named = env::var(self.variable).ok().filter(|text| !text.trim().is_empty());
         named.or(own.map(|path| path.display().to_string())).unwrap_or(self.program.into())
     }

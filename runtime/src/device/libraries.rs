@@ -15,7 +15,7 @@ impl Device {
     /// Finds an optional library of this GPU's vendor, which then stays loaded.
     ///
     /// If the environment has `variable`, that names the file, which must work; `none` or an empty value asks for no
-    /// library. Otherwise `names` are tried on the loader's path, and then in the toolkit's folder. `accept` runs
+    /// library. Otherwise `names` are tried in the places where the GPU's runtime is looked for. `accept` runs
     /// as in [`Device::enter`], is lent a function that finds the file's symbols, and turns the file down with an
     /// [`ErrorKind::Unavailable`]. The result is `None` if no file serves, or this is no real GPU.
     ///

@@ -1,7 +1,9 @@
 //! Devices by name, with their streams, events and memory.
 
+mod choice;
 pub(crate) mod event;
 pub mod inventory;
+pub(crate) mod lent;
 mod libraries;
 pub(crate) mod memory;
 pub(crate) mod stream;
@@ -75,7 +77,7 @@ impl Device {
     pub fn new(name: &str) -> Result<Self> {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         if name == "auto" {
-            return Self::new("hip:0").or_else(|_| Self::new("cuda:0")).or_else(|_| Self::new("host"));
+            return choice::auto();
         }
         let mut open = lock(&OPEN);
         if let Some(&device) = open.iter().find(|device| device.name() == name) {

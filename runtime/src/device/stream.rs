@@ -30,11 +30,22 @@ pub(crate) enum Role {
     Recorder(Box<dyn Any + Send + Sync>),
 }
 
+/// A handle that names the same queue on every thread.
+pub(super) fn shared_handle(raw: *mut c_void) -> Result<Handle> {
+    const PER_THREAD: Handle = Handle(2);
+    match Handle(raw.expose_provenance()) {
+        PER_THREAD => Err(Error::invalid(
+            "the per-thread default stream cannot be wrapped: it is a different queue on each thread",
+        )),
+        handle => Ok(handle),
+    }
+}
+
 impl Device {
     /// A new stream. It does not synchronize with the driver's default stream.
     pub fn stream(&self) -> Result<Stream> {
         let handle = self.0.with_room(|| self.driver().create_stream())?;
-        let track = self.track(handle).inspect_err(|_| self.driver().destroy_stream(handle))?;
+        let track = self.track(Some(handle)).inspect_err(|_| self.driver().destroy_stream(handle))?;
         Ok(Stream { device: *self, handle, track, role: Role::Owned })
     }
 
@@ -45,17 +56,11 @@ impl Device {
     /// the result is dropped. Whoever captures it must keep the tensors and workspaces of the
     /// captured calls, and the result, alive for as long as the graph may run.
     pub unsafe fn wrap_stream(&self, raw: *mut c_void) -> Result<Stream> {
-        const PER_THREAD: Handle = Handle(2);
-        let handle = Handle(raw.expose_provenance());
-        if handle == PER_THREAD {
-            return Err(Error::invalid(
-                "the per-thread default stream cannot be wrapped: it is a different queue on each thread",
-            ));
-        }
-        Ok(Stream { device: *self, handle, track: self.track(handle)?, role: Role::Foreign })
+        let handle = shared_handle(raw)?;
+        Ok(Stream { device: *self, handle, track: self.track(Some(handle))?, role: Role::Foreign })
     }
 
-    fn track(&self, stream: Handle) -> Result<Arc<Track>> {
+    pub(super) fn track(&self, stream: Option<Handle>) -> Result<Arc<Track>> {
         self.0.with_room(|| self.0.progress.add(self.driver(), stream))
     }
 

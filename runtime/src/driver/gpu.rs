@@ -18,6 +18,8 @@ pub(crate) struct Gpu {
     /// Present when replays should use driver graphs.
     pub(super) graphs: Option<Graphs>,
     pub(super) max_shared: usize,
+    /// How many of the multiprocessors that we count make one of the driver's.
+    pub(super) units_in_multiprocessor: usize,
 }
 
 pub(super) enum Vendor {
@@ -381,7 +383,7 @@ impl Driver for Gpu {
         let blocks: c_int = self.get("work out a kernel's occupancy", |calls, out| unsafe {
             (calls.occupancy)(out, launch.function, threads, launch.shared as usize)
         })?;
-        Ok(blocks as usize * multiprocessors)
+        Ok(blocks as usize * (multiprocessors / self.units_in_multiprocessor))
     }
 
     fn variable(&self, kernel: &Loaded, symbol: &str) -> Result<u64> {

@@ -1,77 +1,21 @@
 //! Finding and loading vendor libraries at run time.
 
-use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+mod search;
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::{env, fs};
 
 use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use crate::environment;
-
-/// A toolkit's environment variable, its usual root, and its folder of libraries.
-pub(crate) type Toolkit = [&'static str; 3];
-
-pub(crate) const ROCM: Toolkit = ["ROCM_PATH", "/opt/rocm", "lib"];
-pub(crate) const CUDA: Toolkit = ["CUDA_PATH", "/usr/local/cuda", "lib64"];
-
-/// Where a library may be.
-pub(crate) struct Search<'a> {
-    /// An environment variable that names the file, and so ends the search.
-    pub variable: &'a str,
-    pub names: &'a [&'a str],
-    pub toolkit: Toolkit,
-}
+pub(crate) use self::search::{CUDA, ROCM, Search, Toolkit};
 
 /// A library that stays loaded until the process ends.
 #[derive(Clone, Copy)]
 pub(crate) struct Library(*mut c_void);
-
-impl Search<'_> {
-    pub(crate) fn open(&self) -> Result<Library> {
-        self.find(Ok)
-    }
-
-    pub(crate) fn named(&self) -> Option<OsString> {
-        environment::variable(self.variable)
-    }
-
-    /// The first file that loads and is accepted. Any error from `accept` but `Unavailable` ends the search.
-    pub(crate) fn find<T>(&self, mut accept: impl FnMut(Library) -> Result<T>) -> Result<T> {
-        let [root_variable, usual_root, libraries] = self.toolkit;
-        let folder = PathBuf::from(env::var_os(root_variable).unwrap_or(usual_root.into())).join(libraries);
-        let usual = self.names.iter().map(PathBuf::from).chain(self.names.iter().map(|name| folder.join(name)));
-        let (candidates, place): (Vec<PathBuf>, _) = match self.named() {
-            Some(path) => (vec![path.into()], format!("where {} says", self.variable)),
-            None => (usual.collect(), format!("the loader's path or {}", folder.display())),
-        };
-        let mut reasons = Vec::new();
-        for candidate in &candidates {
-            // SAFETY: this runs the initialisers of a vendor library that the user installed.
-            match unsafe { unix::Library::new(candidate) }.map(|library| accept(Library(library.into_raw()))) {
-                Ok(Err(error)) if error.kind() == ErrorKind::Unavailable => {
-                    reasons.push(format!("{}: {error}", candidate.display()));
-                }
-                Ok(outcome) => return outcome,
-                Err(error) => reasons.push(describe(&error)),
-            }
-        }
-        // A file that is there but does not load says more than those that are missing.
-        let telling = reasons
-            .iter()
-            .zip(&candidates)
-            .find(|(reason, path)| !reason.starts_with(&format!("{}: cannot open", path.display())));
-        let reason = telling.map(|(reason, _)| reason).or(reasons.first()).map_or("it has no name", String::as_str);
-        let message = format!(
-            "could not load {} from {place} ({reason}); install it, or set {} to its path",
-            self.names.join(" or "),
-            self.variable
-        );
-        Err(Error::new(ErrorKind::Unavailable, message))
-    }
-}
 
 /// The loader's own words, which `libloading` keeps in the error's source.
 pub(crate) fn describe(error: &libloading::Error) -> String {
@@ -79,6 +23,13 @@ pub(crate) fn describe(error: &libloading::Error) -> String {
 }
 
 impl Library {
+    /// # Safety
+    /// Running the file's initialisers must be sound.
+    pub(crate) unsafe fn open(file: &Path) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { unix::Library::new(file) }.ok().map(|library| Self(library.into_raw()))
+    }
+
     pub(crate) fn symbol(self, name: &str) -> Option<NonNull<c_void>> {
         // SAFETY: the handle came from `into_raw` and is never closed. The symbol is read as a plain address.
         let symbol = unsafe { ManuallyDrop::new(unix::Library::from_raw(self.0)).get::<*mut c_void>(name) };

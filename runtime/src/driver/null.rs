@@ -81,6 +81,7 @@ pub(crate) fn driver(info: &DeviceInfo) -> Result<Box<dyn Driver>> {
         vendor: Vendor::Amd { calls: hip, cooperative: None, ordinal: 0 },
         graphs: None,
         max_shared: info.max_shared_memory,
+        units_in_multiprocessor: 1,
     };
     Ok(Box::new(gpu))
 }

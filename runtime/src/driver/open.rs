@@ -11,7 +11,7 @@ use super::table::{
     self, Common, CudaOnly, CudaParameters, Graphs, HipCooperative, HipOnly, HipProperties, HipPropertyBytes,
 };
 use super::{Handle, Opened, Target};
-use crate::environment::switch;
+use crate::environment::{switch, variable};
 use crate::{DeviceInfo, Platform};
 
 pub(crate) const HIP_RUNTIME: Search<'_> = Search {
@@ -51,7 +51,13 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
     };
     // SAFETY: as above.
     let cooperative = unsafe { HipCooperative::load(&resolve, 0) }.ok();
-    let mut gpu = Gpu { calls, vendor: Vendor::Amd { calls: hip, cooperative, ordinal }, graphs, max_shared: 0 };
+    let mut gpu = Gpu {
+        calls,
+        vendor: Vendor::Amd { calls: hip, cooperative, ordinal },
+        graphs,
+        max_shared: 0,
+        units_in_multiprocessor: 1,
+    };
     let device = find_device(&gpu, ordinal, "AMD")?;
 
     let mut bytes = HipPropertyBytes([0; _]);
@@ -60,9 +66,19 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
     // With its features, as in `gfx90a:sramecc+:xnack-`, which the compiler wants too.
     let target_id = text(&bytes.0[table::HIP_ARCH_NAME_OFFSET[properties.1]..]);
     let architecture = target_id.split(':').next().unwrap_or_default().to_owned();
-    let info = describe(&mut gpu, device, Platform::Amd, architecture)?;
+    let mut info = describe(&mut gpu, device, Platform::Amd, architecture)?;
+    if counts_pairs(&info.architecture) {
+        gpu.units_in_multiprocessor = 2;
+        info.multiprocessors *= 2;
+    }
     let target = Target::Amd(target_id);
     Ok(Opened { info, driver: Box::new(gpu), target, toolkit: Some(library::ROCM) })
+}
+
+/// From gfx10 on, HIP takes two compute units for one multiprocessor, unless a variable of its own says not to.
+fn counts_pairs(architecture: &str) -> bool {
+    let is_turned_off = variable("GPU_ENABLE_WGP_MODE").is_some_and(|value| value == "0" || value == "false");
+    architecture.starts_with("gfx1") && !is_turned_off
 }
 
 pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
@@ -76,6 +92,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
             vendor: Vendor::Nvidia { calls, parameters, context: Handle(0), launches_early: false },
             graphs: switch("OPARG_DRIVER_GRAPHS", true)?.then(|| Graphs::load(resolve, table::CUDA)).transpose()?,
             max_shared: 0,
+            units_in_multiprocessor: 1,
         }
     };
     let device = find_device(&gpu, ordinal, "NVIDIA")?;

@@ -1,4 +1,4 @@
-//! Names a host kernel that takes the process down, since no error can be returned from that.
+//! Names a host or AMD kernel that takes the process down, since no error can be returned from that.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;

@@ -106,13 +106,13 @@ pub(crate) unsafe fn launch(plan: &KeyedPlan, bindings: &Bindings, site: Site, s
         // SAFETY: the caller's promise.
         unsafe {
             file.iter_mut().try_for_each(|file| file.add(&execution, false)).map_err(in_step)?;
-            let is_fatal = checks && device.info().platform == Platform::Host;
-            let notice =
-                (is_fatal && step.action.launch().is_some()).then(|| crash::Notice::post(&plan.step_in_brief(index)));
+            // NVIDIA's driver gives an error. HIP ends the process, as the host does.
+            let is_fatal = checks && device.info().platform != Platform::Nvidia && step.action.launch().is_some();
+            let notice = is_fatal.then(|| crash::Notice::post(&plan.step_in_brief(index)));
             execution.launch_step(index, timing.as_mut())?;
+            let waited = if checks { execution.wait() } else { Ok(()) };
             drop(notice);
-            let checked =
-                if checks { execution.wait().and_then(|()| guards::check(&execution, index)) } else { Ok(()) };
+            let checked = if checks { waited.and_then(|()| guards::check(&execution, index)) } else { Ok(()) };
             let dumped = file.iter_mut().try_for_each(|file| file.add(&execution, true));
             checked.and(dumped).map_err(in_step)?;
         }

@@ -3,7 +3,9 @@
 //! Each stream has a bit, which `execute` sets on the storage that it uses. Dropping storage takes
 //! a tick from a clock. The memory is free once every stream with one of its bits has finished what
 //! was queued at that tick. Events are recorded only when someone asks, never for a launch.
+//! A lent stream cannot be asked later, so it gets a mark, which is an event, after each launch that needs one.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
@@ -21,7 +23,7 @@ pub(crate) const SHARED_BIT: u64 = 1 << 63;
 pub(crate) struct Track {
     pub bit: u64,
     pub faults: FaultPage,
-    /// `None` once the stream is gone, which other threads holding the track must notice.
+    /// `None` once the stream is gone, which other threads holding the track must notice, and for a lent stream.
     handle: RwLock<Option<Handle>>,
     /// The stream has finished everything that was queued at this tick.
     passed: AtomicU64,
@@ -33,6 +35,23 @@ struct Fence {
     event: Option<Handle>,
     /// The tick at which the event was recorded, while it is outstanding.
     tick: Option<u64>,
+    /// A lent stream's marks with their ticks, oldest first.
+    marks: VecDeque<(Handle, u64)>,
+}
+
+impl Fence {
+    /// Forgets the marks that have been reached, and gives the tick of the oldest that is left.
+    fn oldest_mark(&mut self, driver: &dyn Driver) -> Result<Option<u64>> {
+        while let Some(&(event, tick)) = self.marks.front() {
+            if !driver.is_reached(event)? {
+                return Ok(Some(tick));
+            }
+            self.marks.pop_front();
+            // One is kept for the next mark.
+            self.event.replace(event).into_iter().for_each(|spare| driver.destroy_event(spare));
+        }
+        Ok(None)
+    }
 }
 
 #[derive(Default)]
@@ -66,7 +85,7 @@ impl Progress {
         Ok(self.untracked.get_or_init(track).clone())
     }
 
-    pub(crate) fn add(&self, driver: &dyn Driver, stream: Handle) -> Result<Arc<Track>> {
+    pub(crate) fn add(&self, driver: &dyn Driver, stream: Option<Handle>) -> Result<Arc<Track>> {
         let spare = lock(&self.spare_pages).pop();
         let faults = spare.map_or_else(|| FaultPage::new(driver), Ok)?;
         let unseen = lock(&self.unreported).iter().fold(0, |bits, (bit, _)| bits | bit);
@@ -76,7 +95,7 @@ impl Progress {
         let turn = (self.tick() % 63) as u32;
         let bit = (0..63).map(|step| 1 << ((turn + step) % 63)).find(|bit| taken & bit == 0).unwrap_or(SHARED_BIT);
         let passed = AtomicU64::new(self.clock.load(SeqCst));
-        let track = Arc::new(Track { bit, faults, handle: RwLock::new(Some(stream)), passed, fence: Mutex::default() });
+        let track = Arc::new(Track { bit, faults, handle: RwLock::new(stream), passed, fence: Mutex::default() });
         tracks.push(track.clone());
         Ok(track)
     }
@@ -97,6 +116,26 @@ impl Progress {
         self.clock.fetch_add(1, SeqCst) + 1
     }
 
+    pub(crate) fn mark(&self, driver: &dyn Driver, track: &Track, stream: Handle) -> Result<()> {
+        let mut fence = lock(&track.fence);
+        fence.oldest_mark(driver)?;
+        let event = fence.event.map_or_else(|| driver.create_event(false), Ok)?;
+        fence.event = Some(event);
+        driver.record_event(event, stream)?;
+        fence.event = None;
+        fence.marks.push_back((event, self.tick()));
+        Ok(())
+    }
+
+    /// Whether `test` holds for any stream that is known to be alive.
+    pub(crate) fn any(&self, test: impl Fn(Handle) -> bool) -> bool {
+        let holds = |track: &Arc<Track>| {
+            let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
+            handle.is_some_and(&test)
+        };
+        self.tracks(u64::MAX).iter().any(holds)
+    }
+
     fn tracks(&self, streams: u64) -> SmallVec<[Arc<Track>; 4]> {
         lock(&self.tracks).iter().filter(|track| track.bit & streams != 0).cloned().collect()
     }
@@ -104,7 +143,9 @@ impl Progress {
     /// Waits for all that is queued on one stream.
     pub(crate) fn finish(&self, driver: &dyn Driver, track: &Track) -> Result<()> {
         let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
-        let Some(stream) = *handle else { return Ok(()) };
+        let Some(stream) = *handle else {
+            return lock(&track.fence).marks.iter().try_for_each(|&(event, _)| driver.synchronize_event(event));
+        };
         let now = self.clock.load(SeqCst);
         wait_for(driver, stream)?;
         track.passed.fetch_max(now, SeqCst);
@@ -150,7 +191,9 @@ impl Progress {
 
     fn poll(&self, driver: &dyn Driver, track: &Track, tick: u64) -> Result<bool> {
         let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
-        let Some(stream) = *handle else { return Ok(true) };
+        let Some(stream) = *handle else {
+            return Ok(lock(&track.fence).oldest_mark(driver)?.is_none_or(|marked| marked > tick));
+        };
         if driver.is_capturing(stream)? {
             return Ok(false);
         }

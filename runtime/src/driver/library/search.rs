@@ -1,0 +1,190 @@
+//! Where vendor libraries are looked for. A process must not mix two ROCm releases: their compilers crash each other.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use libloading::os::unix;
+use oparg_tensor::{Error, ErrorKind, Result};
+
+use super::{Library, describe};
+use crate::environment;
+
+/// How a vendor lays out its libraries.
+pub(crate) struct Layout {
+    root_variable: &'static str,
+    usual_root: &'static str,
+    libraries: &'static str,
+    /// The variables that name one library's file. The others may be beside it.
+    file_variables: &'static [&'static str],
+    /// The files that belong together, for each major version. The first two are the runtime and its compiler.
+    releases: &'static [[&'static str; 3]],
+    /// How the names of its Python packages start.
+    python_packages: Option<&'static str>,
+}
+
+pub(crate) type Toolkit = &'static Layout;
+
+pub(crate) const ROCM: Toolkit = &Layout {
+    root_variable: "ROCM_PATH",
+    usual_root: "/opt/rocm",
+    libraries: "lib",
+    file_variables: &["OPARG_HIP_LIBRARY", "OPARG_HIPRTC_LIBRARY"],
+    releases: &[
+        ["libamdhip64.so.7", "libhiprtc.so.7", "libhipblaslt.so.1"],
+        ["libamdhip64.so.6", "libhiprtc.so.6", "libhipblaslt.so.0"],
+        ["libamdhip64.so.5", "libhiprtc.so.5", "libhipblaslt.so.0"],
+    ],
+    python_packages: Some("_rocm_sdk_"),
+};
+
+pub(crate) const CUDA: Toolkit = &Layout {
+    root_variable: "CUDA_PATH",
+    usual_root: "/usr/local/cuda",
+    libraries: "lib64",
+    file_variables: &["OPARG_NVRTC_LIBRARY", "OPARG_CUBLASLT_LIBRARY"],
+    releases: &[],
+    python_packages: None,
+};
+
+/// The release that the process already has.
+struct Release {
+    files: [&'static str; 3],
+    folder: Option<PathBuf>,
+}
+
+impl Layout {
+    pub(crate) fn root(&self) -> PathBuf {
+        environment::variable(self.root_variable).unwrap_or(self.usual_root.into()).into()
+    }
+
+    fn loaded_release(&self) -> Option<Release> {
+        let in_process = |column: usize, symbol: &str| {
+            let (&files, library) = self.releases.iter().find_map(|files| Some((files, loaded(files[column])?)))?;
+            let folder = library.path(symbol).and_then(|file| Some(file.parent()?.into()));
+            Some(Release { files, folder })
+        };
+        in_process(0, "hipInit").or_else(|| in_process(1, "hiprtcVersion"))
+    }
+
+    /// In order. The empty path stands for the loader's own search.
+    fn folders(&self, release: Option<&Release>) -> Vec<PathBuf> {
+        let mut folders = Vec::from_iter(release.and_then(|release| release.folder.clone()));
+        let named_files = self.file_variables.iter().filter_map(|name| environment::variable(name));
+        folders.extend(named_files.filter_map(|file| Some(Path::new(&file).parent()?.into())));
+        folders.retain(|folder| !folder.as_os_str().is_empty());
+        folders.extend(environment::variable(self.root_variable).map(|root| Path::new(&root).join(self.libraries)));
+        // They come before the system's, since a PyTorch that is imported later would load them.
+        folders.extend(self.python_packages.into_iter().flat_map(python_folders));
+        folders.extend([PathBuf::new(), self.root().join(self.libraries)]);
+        folders
+    }
+}
+
+fn loaded(name: &str) -> Option<Library> {
+    // SAFETY: with this flag nothing is loaded, so no initialiser runs.
+    let library = unsafe { unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    library.ok().map(|library| Library(library.into_raw()))
+}
+
+/// The `lib` folders of these packages, for this program if it is a Python, those on `PATH`, and the user.
+fn python_folders(package_prefix: &str) -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let own_folder = env::args_os().next().and_then(|program| Some(Path::new(&program).parent()?.to_owned()));
+    let program_folders = own_folder.into_iter().chain(env::split_paths(&path));
+    let prefixes = program_folders.filter_map(|folder| Some(folder.parent()?.to_owned()));
+    let user = environment::variable("HOME").map(|home| Path::new(&home).join(".local"));
+    // A relative one would load code from wherever the program was started.
+    let prefixes = prefixes.chain(user).filter(|prefix| prefix.is_absolute());
+    prefixes
+        .flat_map(|prefix| entries(&prefix.join("lib"), "python3"))
+        .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")])
+        .flat_map(|packages| entries(&packages, package_prefix))
+        .map(|package| package.join("lib"))
+        .collect()
+}
+
+fn entries(folder: &Path, name_prefix: &str) -> Vec<PathBuf> {
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = all.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(name_prefix.as_bytes()));
+    let mut paths: Vec<_> = wanted.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Where a library may be.
+pub(crate) struct Search<'a> {
+    /// An environment variable that names the file, and so ends the search.
+    pub variable: &'a str,
+    pub names: &'a [&'a str],
+    pub toolkit: Toolkit,
+}
+
+impl Search<'_> {
+    pub(crate) fn open(&self) -> Result<Library> {
+        self.find(Ok)
+    }
+
+    pub(crate) fn named(&self) -> Option<OsString> {
+        environment::variable(self.variable)
+    }
+
+    /// A copy that is loaded comes first, and nothing of another release comes at all.
+    fn candidates(&self) -> Vec<PathBuf> {
+        let release = self.toolkit.loaded_release();
+        let suits = |name: &str, folder: &Path| match &release {
+            Some(own) if self.toolkit.releases.as_flattened().contains(&name) => own.files.contains(&name),
+            // A name with no version could be any release's.
+            Some(own) if name.ends_with(".so") && own.files.iter().any(|file| file.starts_with(name)) => {
+                own.folder.as_deref() == Some(folder)
+            }
+            _ => true,
+        };
+        let in_process = self.names.iter().filter(|name| loaded(name).is_some());
+        let mut candidates: Vec<_> = in_process.map(PathBuf::from).collect();
+        for folder in self.toolkit.folders(release.as_ref()) {
+            candidates.extend(self.names.iter().filter(|name| suits(name, &folder)).map(|name| folder.join(name)));
+        }
+        candidates
+    }
+
+    /// The first file that loads and is accepted. Any error from `accept` but `Unavailable` ends the search.
+    pub(crate) fn find<T>(&self, mut accept: impl FnMut(Library) -> Result<T>) -> Result<T> {
+        let candidates = self.named().map_or_else(|| self.candidates(), |path| vec![path.into()]);
+        let mut reasons = Vec::new();
+        for candidate in &candidates {
+            // SAFETY: this runs the initialisers of a vendor library that the user installed.
+            match unsafe { unix::Library::new(candidate) }.map(|library| accept(Library(library.into_raw()))) {
+                Ok(Err(error)) if error.kind() == ErrorKind::Unavailable => {
+                    reasons.push(format!("{}: {error}", candidate.display()));
+                }
+                Ok(outcome) => return outcome,
+                Err(error) => reasons.push(describe(&error)),
+            }
+        }
+        // A file that is there but does not load says more than those that are missing.
+        let telling = reasons
+            .iter()
+            .zip(&candidates)
+            .find(|(reason, path)| !reason.starts_with(&format!("{}: cannot open", path.display())));
+        let reason = telling.map(|(reason, _)| reason).or(reasons.first()).map_or("it has no name", String::as_str);
+        let message = format!(
+            "could not load {} from {} ({reason}); install it, or set {} to its path",
+            self.names.join(" or "),
+            self.places(),
+            self.variable
+        );
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    fn places(&self) -> String {
+        if self.named().is_some() {
+            return format!("where {} says", self.variable);
+        }
+        let usual = format!("the loader's path or {}", self.toolkit.root().join(self.toolkit.libraries).display());
+        match self.toolkit.loaded_release() {
+            Some(release) => format!("{usual}, in the release of {}", release.files[0]),
+            None => usual,
+        }
+    }
+}
