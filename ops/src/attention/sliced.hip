@@ -72,7 +72,7 @@ __global__ void differentiate_rows(Statistic<const Wide, Index> logsumexp, Stati
     each_row(products, corner, [&](Index offset, QueryAt<Index> at) {
         const auto score_of = SCORER(at.batch, at.head);
         const Wide normal = at.position < score_of.window.queries ? logsumexp(at.batch, at.head, at.position) : 0;
-        const Wide delta = deltas(at.batch, at.head, at.position);
+        const Wide delta = oparg::use_here(deltas)(at.batch, at.head, at.position);
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
             Wide &weight = products.data[offset + key], &gradient = gradients[offset + key];
             weight = weight_of(score_of(weight, at.position, corner[3] + key), normal);

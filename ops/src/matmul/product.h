@@ -6,6 +6,8 @@
 // Asking for only one resident block stops the compiler from putting off loads to save registers.
 #define FEW_ROWS_BOUNDS __launch_bounds__(MAX_THREADS, 1)
 
+using oparg::use_here;
+
 using Index = unsigned long long;
 template <class T> using Matrices = oparg::View<T, 3, Index>;
 

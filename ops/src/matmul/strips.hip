@@ -13,7 +13,7 @@ __global__ void FEW_ROWS_BOUNDS
         const int count = n - first < columns ? n - first : columns;
         const auto factor = [&](int row, Index at) { return left(batch, row_or_first(left, row), at); };
         const auto write = [&](int row, int column, Wide sum) {
-            out(batch, row, first + column) = finish(sum, bias_at(bias, batch, row, first + column));
+            use_here(out)(batch, row, first + column) = finish(sum, bias_at(use_here(bias), batch, row, first + column));
         };
 
         if constexpr (warp == 1) {
@@ -35,7 +35,8 @@ __global__ void FEW_ROWS_BOUNDS
             const Index read = first + (own < count ? own : 0);
             Wide sums[Height][Width] = {};
             constexpr int items = Height == 1 ? 8 : 4;
-            const unsigned step = blockDim.x / Across;
+            const auto& matrices = use_here(right);
+            const unsigned step = use_here(blockDim.x / Across);
 #pragma unroll 1
             for (Index top = threadIdx.x / Across; top < k; top += items * step) {
                 oparg::Vector<T, Width> weights[items];
@@ -44,7 +45,7 @@ __global__ void FEW_ROWS_BOUNDS
                 for (int item = 0; item < items; ++item) {
                     // Past the end it loads the first again, so that no load waits for a branch.
                     const Index at = top + item * step < k ? top + item * step : top;
-                    weights[item] = oparg::load<Width>(&right(batch, read, at));
+                    weights[item] = oparg::load<Width>(&matrices(batch, read, at));
 #pragma unroll
                     for (int row = 0; row < Height; ++row) values[item][row] = factor(row, at);
                 }
@@ -77,10 +78,11 @@ __global__ void FEW_ROWS_BOUNDS
                 }
             }
             __syncthreads();
-            for (int index = threadIdx.x; index < m * columns; index += blockDim.x) {
+            const unsigned threads = use_here(unsigned(blockDim.x));
+            for (int index = threadIdx.x; index < m * columns; index += threads) {
                 const int row = index / columns, column = index % columns;
                 Wide sum = 0;
-                for (unsigned from = 0; from < blockDim.x / warp; ++from) sum += partials[from][row][column];
+                for (unsigned from = 0; from < threads / warp; ++from) sum += partials[from][row][column];
                 if (column < count) write(row, column, sum);
             }
             // The next strip uses the same array.

@@ -1,34 +1,47 @@
 // A product of any sizes and strides. A block of `side` by `side` threads makes one square tile of it at a time.
 #include "product.h"
 
-constexpr int side = TILE_THREADS, tile = TILE, each = tile / side, depth = side;
+// An operand is read in vectors of `width`, along the dim with the smaller stride.
+constexpr int side = TILE_THREADS, tile = TILE, each = tile / side, width = WIDTH;
+constexpr int depth = width > each ? 2 * side : side;
 
 // This thread's part of `tile` rows by `depth` of an operand, on its way to shared memory.
 template <class T, class Wide> struct Slice {
     // The padding spreads a column over the banks, and keeps vectors aligned.
     using Shared = oparg::Vector<Wide, each>[depth][side + 1];
+    static constexpr int items = each * depth / side / width;
 
     const Matrices<const T>& operand;
     Index batch, first_row;
-    T held[each];
+    oparg::Vector<T, width> held[items];
 
-    // Neighbouring threads read along the dim with the smaller stride.
+    // Neighbouring threads read neighbouring vectors.
     OPARG_INLINE bool runs_along_k() const { return operand.strides[2] <= operand.strides[1]; }
-    OPARG_INLINE int row(int item) const { return item * side + (runs_along_k() ? threadIdx.y : threadIdx.x); }
-    OPARG_INLINE int step() const { return runs_along_k() ? threadIdx.x : threadIdx.y; }
+    OPARG_INLINE unsigned start(int item) const { return ((item * side + threadIdx.y) * side + threadIdx.x) * width; }
+    OPARG_INLINE int row(int item) const {
+        if constexpr (width == 1) return item * side + (runs_along_k() ? threadIdx.y : threadIdx.x);
+        else return runs_along_k() ? start(item) / depth : start(item) % tile;
+    }
+    OPARG_INLINE int step(int item) const {
+        if constexpr (width == 1) return runs_along_k() ? threadIdx.x : threadIdx.y;
+        else return runs_along_k() ? start(item) % depth : start(item) / tile;
+    }
 
     OPARG_INLINE void read(Index first_step) {
 #pragma unroll
-        for (int item = 0; item < each; ++item) {
-            const Index at_row = first_row + row(item), at_step = first_step + step();
-            held[item] = at_row < operand.dims[1] && at_step < operand.dims[2] ? operand(batch, at_row, at_step) : T();
+        for (int item = 0; item < items; ++item) {
+            const Index at_row = first_row + row(item), at_step = first_step + step(item);
+            const bool exists = at_row < operand.dims[1] && at_step < operand.dims[2];
+            held[item] = exists ? oparg::load<width>(&operand(batch, at_row, at_step)) : oparg::Vector<T, width>{};
         }
     }
 
     OPARG_INLINE void share(Shared& shared) const {
 #pragma unroll
-        for (int item = 0; item < each; ++item) {
-            shared[step()][row(item) / each][row(item) % each] = oparg::cast<Wide>(held[item]);
+        for (int at = 0; at < items * width; ++at) {
+            const int item = at / width, lane = at % width;
+            const int along_k = runs_along_k() ? lane : 0, own_row = row(item) + lane - along_k;
+            shared[step(item) + along_k][own_row / each][own_row % each] = oparg::cast<Wide>(held[item][lane]);
         }
     }
 };

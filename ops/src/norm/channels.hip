@@ -17,7 +17,8 @@ struct Place {
     }
 
     // `otherwise` stands for every element of an absent view.
-    template <class Wide> OPARG_INLINE Vector<Wide> load(const Source<3>& view, int dtype, Wide otherwise) const {
+    template <class Wide> OPARG_INLINE Vector<Wide> load(const Source<3>& parameter, int dtype, Wide otherwise) const {
+        const auto& view = use_here(parameter);
         if (view.data) return PlainFloats::load<Wide>(dtype, view.data, in(view), view.strides[2], count);
         Vector<Wide> values;
 #pragma unroll
@@ -78,7 +79,7 @@ sum_parts(Source<3> input, Source<3> mean, Source<3> mean_rest, Source<3> rstd, 
             auto values = place.load(input, dtypes[0], Wide(0));
             const auto means = place.load(mean, dtypes[1], Wide(0));
             if (gradient.data) {
-                place.center(values, means, mean_rest);
+                place.center(values, means, use_here(mean_rest));
                 const auto gradients = place.load(gradient, dtypes[3], Wide(0));
                 const auto rstds = place.load(rstd, dtypes[2], Wide(1));
                 const auto weights = place.load(weight, dtypes[4], Wide(1));
@@ -132,10 +133,12 @@ merge_parts(const double* partials, Source<1> pivot, Source<1> running_mean, Sou
         if constexpr (oparg::warp_size > 1) totals = oparg::block_reduce(totals, oparg::Sum());
         if (!active || threadIdx.x != 0) return;
 
-        const auto load = [&](const Source<1>& view, int dtype) {
+        const auto load = [&](const Source<1>& parameter, int dtype) {
+            const auto& view = use_here(parameter);
             return view.data ? PlainFloats::load<Wide>(dtype, view.data, channel * view.strides[0], 0, 1)[0] : Wide(0);
         };
-        const auto store = [&](const Target<1>& view, int dtype, Wide value) {
+        const auto store = [&](const Target<1>& parameter, int dtype, Wide value) {
+            const auto& view = use_here(parameter);
             if (view.data) PlainFloats::store(dtype, view.data, channel * view.strides[0], 0, 1, Vector<Wide>{{value}});
         };
         double one = totals.first[0], other = totals.second[0];
@@ -173,7 +176,7 @@ apply_statistics(Source<3> input, Source<3> mean, Source<3> mean_rest, Source<3>
         const Size line = vector / per_line;
         const Place place(line / out.dims[1], line % out.dims[1], vector % per_line, length);
         auto values = place.load(input, dtypes[0], Wide(0));
-        place.center(values, place.load(mean, dtypes[1], Wide(0)), mean_rest);
+        place.center(values, place.load(mean, dtypes[1], Wide(0)), use_here(mean_rest));
         auto rstds = place.load(rstd, dtypes[2], Wide(1));
 #pragma unroll
         for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
@@ -195,6 +198,7 @@ apply_statistics(Source<3> input, Source<3> mean, Source<3> mean_rest, Source<3>
 #pragma unroll
             for (int lane = 0; lane < VECTOR_LENGTH; ++lane) values[lane] = values[lane] * weights[lane] + shifts[lane];
         }
-        PlainFloats::store(dtypes[7], out.data, place.in(out), out.strides[2], place.count, values);
+        const auto& to = use_here(out);
+        PlainFloats::store(dtypes[7], to.data, place.in(to), to.strides[2], place.count, values);
     }
 }

@@ -3,8 +3,8 @@
 // Whether any row that reduces together with this one has `vote`. The threads of one row agree.
 OPARG_INLINE bool any_row(bool vote) {
     if constexpr (oparg::warp_size == 1) return vote;
-    else if (blockDim.x <= oparg::warp_size) return __any(vote);
-    else return blockDim.y == 1 ? vote : __syncthreads_or(vote);
+    else if (use_here(unsigned(blockDim.x)) <= oparg::warp_size) return __any(vote);
+    else return use_here(unsigned(blockDim.y)) == 1 ? vote : __syncthreads_or(vote);
 }
 
 // The power of two by which to multiply a row whose squares overflowed or underflowed, or else 1.
@@ -30,8 +30,9 @@ __global__ void __launch_bounds__(MAX_THREADS)
     if (Extras && eps_tensor) eps = *eps_tensor;
     for_each_row(input.dims[0], [&](Size index, bool active) {
         const auto row_of = [&](auto rows) { return rows.data + index * rows.strides[0]; };
+        const auto& inputs = use_here(input);
         const auto read = [&](auto column) {
-            auto values = convert<Wide>(load<Width>(row_of(input) + column));
+            auto values = convert<Wide>(load<Width>(row_of(inputs) + column));
             if constexpr (Residual) {
                 const auto added = convert<Wide>(load<Width>(row_of(residual) + column));
 #pragma unroll
@@ -41,7 +42,7 @@ __global__ void __launch_bounds__(MAX_THREADS)
             }
             return values;
         };
-        auto row = load_row<Width, Items>(input.dims[1], active, read);
+        auto row = load_row<Width, Items>(inputs.dims[1], active, read);
 
         // Squares are taken about the mean, since large sums would cancel. That mean is a rough one and the mean of
         // what it leaves, which keeps more digits than one Wide can. Halves do not need those.
@@ -68,8 +69,10 @@ __global__ void __launch_bounds__(MAX_THREADS)
             if (rstds) rstds[index] = scale * factor;
         }
 
+        const auto& outs = use_here(out);
+        const auto& sums = use_here(sum);
         row.each([&](auto column, auto values) {
-            if (Residual && sum.data) oparg::store(row_of(sum) + column, convert<T>(values));
+            if (Residual && sums.data) oparg::store(row_of(sums) + column, convert<T>(values));
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) values[lane] = centered(values[lane]) * scale;
             if (weight) {
@@ -82,7 +85,7 @@ __global__ void __launch_bounds__(MAX_THREADS)
 #pragma unroll
                 for (int lane = 0; lane < Width; ++lane) values[lane] += shifts[lane];
             }
-            oparg::store(row_of(out) + column, convert<Out>(values));
+            oparg::store(row_of(outs) + column, convert<Out>(values));
         });
     });
 }

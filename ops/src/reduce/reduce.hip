@@ -75,15 +75,16 @@ struct Part {
           first(blockIdx.y * span), length(min(span, input.dims[last] - first)) {
 #pragma unroll
         for (int axis = last - 1; axis >= 0; --axis) {
-            const bool is_outermost = axis == 0 || input.dims[axis ? axis - 1 : 0] == 1;
+            const auto& from = use_here(input);
+            const bool is_outermost = axis == 0 || from.dims[axis ? axis - 1 : 0] == 1;
             Size at = index;
             if (!is_outermost) {
-                index /= input.dims[axis];
-                at -= index * input.dims[axis];
+                index /= from.dims[axis];
+                at -= index * from.dims[axis];
             }
-            row += at * input.strides[axis];
-            out += at * outs.strides[axis];
-            partial += at * partials.strides[axis];
+            row += at * from.strides[axis];
+            out += at * use_here(outs).strides[axis];
+            partial += at * use_here(partials).strides[axis];
             if (is_outermost) break;
         }
     }
@@ -153,7 +154,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
     const Size stride = input.strides[last];
     for_each_row(rows, [&](Size index, bool active) {
         const Part part(active ? index : 0, span, input, out, partials);
-        const T* from = input.data + part.row + part.first * stride;
+        const T* from = use_here(input).data + part.row + part.first * stride;
         const Size length = active ? part.length : 0;
         const auto state = [&](const T& x, Size at) { return R::state(oparg::cast<Wide>(x), part.first + at); };
         auto total = R::identity();
@@ -191,7 +192,8 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
             [&](Size single, T value) { total = R()(total, state(value, place(single))); });
 
         if constexpr (oparg::warp_size > 1) total = oparg::block_reduce(total, R());
-        if (active && threadIdx.x == 0) finish<1>(&total, part, stride, origins, out, partials, divisor, takes_root);
+        if (!active || threadIdx.x != 0) return;
+        finish<1>(&total, part, stride, origins, use_here(out), use_here(partials), divisor, takes_root);
     });
 }
 
@@ -216,7 +218,7 @@ reduce_columns(Strided<const T> input, const long long* origins, Strided<Out> ou
                 totals[lane] = R()(totals[lane], R::state(oparg::cast<Wide>(values[lane]), part.first + at));
             }
         };
-        const T* from = input.data + part.row + part.first * stride;
+        const T* from = use_here(input).data + part.row + part.first * stride;
         const auto load = [&](Size at) { return oparg::load<Width>(from + at * stride); };
         for_each_loaded<Batch>(threadIdx.y, blockDim.y, active ? part.length : 0, load, add);
 
@@ -240,6 +242,6 @@ reduce_columns(Strided<const T> input, const long long* origins, Strided<Out> ou
             __syncthreads();
         }
         if (!active || threadIdx.y != 0) continue;
-        finish<Width>(totals, part, stride, origins, out, partials, divisor, takes_root);
+        finish<Width>(totals, part, stride, origins, use_here(out), use_here(partials), divisor, takes_root);
     }
 }

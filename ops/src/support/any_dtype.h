@@ -2,6 +2,8 @@
 // them, so that a new mix of dtypes compiles nothing. All threads take the same branch for the dtype.
 #pragma once
 
+using oparg::use_here;
+
 using Size = unsigned long long;
 
 // What a thread loads or stores at once.
@@ -110,7 +112,7 @@ template <int First, int Last> struct Dtypes {
     template <class Wide>
     static INLINE_ON_GPU Vector<Wide> load(int dtype, const unsigned char* data, Size offset, Size stride, int count) {
         Vector<Wide> values;
-        dispatch(dtype, [&](auto format) {
+        dispatch(use_here(dtype), [&](auto format) {
             using T = typename decltype(format)::Type;
             constexpr int bits = decltype(format)::bits;
             if constexpr (bits < 8) values = oparg::convert<Wide>(load_packed<T, bits>(data, offset, stride, count));
@@ -123,7 +125,7 @@ template <int First, int Last> struct Dtypes {
     template <class Wide>
     static INLINE_ON_GPU void store(int dtype, unsigned char* data, Size offset, Size stride, int count,
                                     const Vector<Wide>& values) {
-        dispatch(dtype, [&](auto format) {
+        dispatch(use_here(dtype), [&](auto format) {
             using T = typename decltype(format)::Type;
             T* first = reinterpret_cast<T*>(data) + offset;
             const auto vector = oparg::convert<T>(values);
@@ -137,6 +139,9 @@ template <int First, int Last> struct Dtypes {
 };
 
 using AllDtypes = Dtypes<0, 21>;
+using Integers = Dtypes<0, 8>;
+using ByteFloats = Dtypes<13, 17>;
+using PackedDtypes = Dtypes<18, 21>;
 using AllFloats = Dtypes<9, 20>;
 // f16, bf16, f32 and f64.
 using PlainFloats = Dtypes<9, 12>;

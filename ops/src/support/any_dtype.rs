@@ -1,6 +1,6 @@
 //! Planning for kernels that take dtypes at run time. `any_dtype.h` is their side of it.
 
-use oparg_runtime::Instance;
+use oparg_runtime::{Instance, Planner, Platform};
 use oparg_tensor::{DataType, MAX_RANK, TensorRef};
 use smallvec::SmallVec;
 
@@ -17,6 +17,17 @@ pub(crate) fn with_defines(kernel: Instance) -> Instance {
 /// The number by which a kernel knows the dtype of each tensor. That of an absent one is never used.
 pub(crate) fn dtype_numbers<const N: usize>(tensors: [Option<TensorRef>; N]) -> [i64; N] {
     tensors.map(|tensor| tensor.map_or(DataType::F32, |tensor| tensor.dtype()) as i64)
+}
+
+/// The header's name for a set that holds this dtype. AMD's code for all of them would be twice its instruction cache.
+pub(crate) fn dtype_set(plan: &Planner, dtype: DataType) -> &'static str {
+    match dtype.bits() {
+        _ if plan.device().info().platform != Platform::Amd => "AllDtypes",
+        ..8 => "PackedDtypes",
+        _ if !dtype.is_float() => "Integers",
+        8 => "ByteFloats",
+        _ => "PlainFloats",
+    }
 }
 
 /// The axes of `tensor` from the outermost in memory to the innermost, after those of size 1.

@@ -3,6 +3,12 @@
 #include "scaling.h"
 
 constexpr int rank = 8, last = rank - 1;
+// Unrolled, a loop over the dims would need more scalar registers than AMD has.
+#ifdef OPARG_AMD
+#define UNROLL_AXES _Pragma("unroll 1")
+#else
+#define UNROLL_AXES _Pragma("unroll")
+#endif
 // A block's size along each dim.
 using Block = oparg::Array<Size, rank>;
 
@@ -15,8 +21,8 @@ OPARG_INLINE Size take_position(Size& index, Size size) {
 }
 
 // Each row is cut into pieces, and each piece into vectors. A piece is a block, or the whole row if each element has
-// a scale of its own. `dtypes` are those of the three views.
-template <class Wide>
+// a scale of its own. `dtypes` are those of the three views, each in the set of `Dtypes` that it is built for.
+template <class Wide, class Inputs, class Scales, class Outputs>
 __global__ void __launch_bounds__(256)
 rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<int, 3> dtypes, Block block,
         Scaling scaling, Wide lowest, Wide largest, Size piece, Size pieces, Size vectors) {
@@ -29,7 +35,7 @@ rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<i
         const int count = int(min(min(piece - within, out.dims[last] - column), Size(VECTOR_LENGTH)));
         Size from = column * input.strides[last], to = column * out.strides[last];
         Size by = (block[last] == 1 ? column : own_piece) * scale.strides[last];
-#pragma unroll
+        UNROLL_AXES
         for (int axis = last - 1; axis >= 0; --axis) {
             if (index == 0) break;
             const Size at = take_position(index, out.dims[axis]);
@@ -38,10 +44,10 @@ rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<i
             by += (block[axis] == 1 ? at : at / block[axis]) * scale.strides[axis];
         }
 
-        auto values = AllDtypes::load<Wide>(dtypes[0], input.data, from, input.strides[last], count);
+        auto values = Inputs::template load<Wide>(dtypes[0], input.data, from, use_here(input).strides[last], count);
         if (scaling != None) {
-            const Size stride = block[last] == 1 ? scale.strides[last] : 0;
-            const auto scales = AllDtypes::load<Wide>(dtypes[1], scale.data, by, stride, count);
+            const Size stride = block[last] == 1 ? use_here(scale).strides[last] : 0;
+            const auto scales = Scales::template load<Wide>(dtypes[1], scale.data, by, stride, count);
 #pragma unroll
             for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
                 Wide& value = values[lane];
@@ -58,7 +64,7 @@ rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<i
                 }
             }
         }
-        AllDtypes::store(dtypes[2], out.data, to, out.strides[last], count, values);
+        Outputs::store(dtypes[2], out.data, to, use_here(out).strides[last], count, values);
     }
 }
 
@@ -85,7 +91,7 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
     oparg::await_prior_kernels();
     for (Size index : oparg::indices(scale.size())) {
         Size from = 0, to = 0, length = 1, stride = 0;
-#pragma unroll
+        UNROLL_AXES
         for (int axis = last; axis >= 0; --axis) {
             const Size at = take_position(index, scale.dims[axis]), first = at * block[axis];
             from += first * input.strides[axis];
@@ -100,7 +106,7 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
         long long not_finite = 0;
         for (Size at = 0; at < length; at += VECTOR_LENGTH) {
             const int count = int(min(length - at, Size(VECTOR_LENGTH)));
-            const auto values = AllFloats::load<Wide>(dtypes[0], input.data, from + at * stride, stride, count);
+            const auto values = AllFloats::load<Wide>(use_here(dtypes)[0], input.data, from + at * stride, stride, count);
 #pragma unroll
             for (int lane = 0; lane < VECTOR_LENGTH; ++lane) {
                 if (isfinite(values[lane])) peak = fmax(peak, fabs(values[lane]));
@@ -108,9 +114,9 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
             }
         }
         if (not_finite > 0) oparg::report(fault, not_finite);
-        AllFloats::dispatch(dtypes[1], [&](auto format) {
+        AllFloats::dispatch(use_here(dtypes)[1], [&](auto format) {
             using T = typename decltype(format)::Type;
-            reinterpret_cast<T*>(scale.data)[to] = quotient_rounded_up<T>(peak, reach, largest_scale);
+            reinterpret_cast<T*>(use_here(scale).data)[to] = quotient_rounded_up<T>(peak, reach, largest_scale);
         });
     }
 }
@@ -118,14 +124,15 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
 // Packs `codes`, which has a byte for each element of `out` in row-major order. That must be their order in memory.
 // Each thread owns the whole bytes of four places in the span, and finds which of them are elements. The bits of the
 // others stay as they are if `keeps_gaps`.
-__global__ void pack(const unsigned char* codes, Target<rank> out, unsigned bits, Size groups, bool keeps_gaps) {
+template <class Code>
+__global__ void pack(const Code* codes, Target<rank> out, unsigned bits, Size groups, bool keeps_gaps) {
     oparg::await_prior_kernels();
     for (Size group : oparg::indices(groups)) {
         unsigned packed = 0, written = 0;
         for (unsigned place = 0; place < 4; ++place) {
             Size rest = group * 4 + place, index = 0;
             bool is_inside = true;
-#pragma unroll
+            UNROLL_AXES
             for (int axis = 0; axis < rank; ++axis) {
                 if (out.dims[axis] == 1) continue;
                 const Size at = out.strides[axis] == 1 ? rest : rest / out.strides[axis];

@@ -4,7 +4,7 @@ use oparg_core::{op_attr, op_input, op_output, op_workspace};
 use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, MAX_RANK, Result, TensorRef};
 
-use crate::support::any_dtype::{self, VECTOR_LENGTH, dtype_numbers, memory_order, with_defines};
+use crate::support::any_dtype::{self, VECTOR_LENGTH, dtype_numbers, dtype_set, memory_order, with_defines};
 use crate::support::dtypes::{largest, wide_float};
 use crate::support::rows::grid_for;
 
@@ -59,7 +59,7 @@ impl Destination {
         let arguments = (op_input!(codes), op_output!(packed), op_attr!(bits, groups, self.is_given));
         // SAFETY: an output does not overlap itself, so the kernel finds each element once. One thread writes each
         // byte, and only if an element has bits in it.
-        unsafe { plan.launch(with_defines(PACK_KERNEL.instantiate(())), plan.grid_for(groups), arguments) }
+        unsafe { plan.launch(with_defines(PACK_KERNEL.instantiate(DataType::U8)), plan.grid_for(groups), arguments) }
     }
 }
 
@@ -90,7 +90,9 @@ pub(crate) fn rescale(
     let vectors = input.len() / columns * pieces * piece.div_ceil(VECTOR_LENGTH);
 
     let tensors = [Some(input), scale, Some(out.tensor)];
-    let kernel = with_defines(RESCALE_KERNEL.instantiate(wide_float(tensors)));
+    let [inputs, scales, outputs] =
+        tensors.map(|tensor| dtype_set(plan, tensor.map_or(DataType::F32, |it| it.dtype())));
+    let kernel = with_defines(RESCALE_KERNEL.instantiate((wide_float(tensors), inputs, scales, outputs)));
     let (grid, dtypes) = (grid_for(plan, vectors, VECTOR_LENGTH), dtype_numbers(tensors));
     let highest = largest(dtype);
     let lowest = match dtype {

@@ -1,6 +1,8 @@
 // Kernels that pass over each row several times. The threads along x share a row; `rows.rs` plans them.
 #pragma once
 
+using oparg::use_here;
+
 using Size = unsigned long long;
 template <class T> using Rows = oparg::View<T, 2, Size>;
 
@@ -23,6 +25,7 @@ template <class Visit> OPARG_INLINE void for_each_row(Size rows, Visit visit) {
 template <int Width, int Items, class Load> struct Row {
     Load load;
     Size columns;
+    unsigned threads = use_here(unsigned(blockDim.x));
     decltype(load(0)) held[Items ? Items : 1];
 
     OPARG_INLINE Row(Size row_length, bool active, Load load)
@@ -35,7 +38,7 @@ template <int Width, int Items, class Load> struct Row {
         }
     }
 
-    static OPARG_INLINE unsigned column(int item) { return (threadIdx.x + item * blockDim.x) * Width; }
+    OPARG_INLINE unsigned column(int item) const { return (threadIdx.x + item * threads) * Width; }
 
     // Calls `visit(column, vector)` for each.
     template <class Visit> OPARG_INLINE void each(Visit visit) {
@@ -51,7 +54,7 @@ template <int Width, int Items, class Load> struct Row {
             }
         } else {
 #pragma unroll 4
-            for (Size at = column(0); at < columns; at += blockDim.x * Width) {
+            for (Size at = column(0); at < columns; at += threads * Width) {
                 auto values = load(at);
                 visit(at, values);
             }
@@ -70,7 +73,7 @@ template <int Width, int Items, class Load> struct Row {
         } else {
             // A float would drift along a long row, so short stretches of it are added to a double.
             constexpr int stretch = 64;
-            const Size step = oparg::warp_size == 1 ? Width : blockDim.x * Width;
+            const Size step = oparg::warp_size == 1 ? Width : threads * Width;
             double long_total = 0;
             for (Size at = column(0); at < columns;) {
                 T totals[Width] = {};

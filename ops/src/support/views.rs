@@ -1,6 +1,6 @@
 //! How kernels move elements: in vectors, or as plain bits, which need one variant for each size rather than each dtype.
 
-use oparg_runtime::Planner;
+use oparg_runtime::{Planner, Platform};
 use oparg_tensor::{DataType, Layout, Result, TensorRef};
 
 /// The unsigned dtype of this many bytes, or else the widest.
@@ -29,6 +29,11 @@ pub(crate) fn as_widest_bits(views: &mut [TensorRef]) -> Result<usize> {
 pub(crate) fn vector_width(views: &[TensorRef]) -> usize {
     let widest = 16 / views[0].dtype().bytes(1);
     if views.iter().all(|view| view.is_vectorizable(widest)) { widest } else { 1 }
+}
+
+/// Whether it plans for an AMD GPU, or for the host device that takes one's paths.
+pub(crate) fn is_like_amd(plan: &Planner) -> bool {
+    plan.device().info().platform == Platform::Amd || plan.device().info().warp_size == 64
 }
 
 /// An input with other dims, copied first if its strides do not allow that.

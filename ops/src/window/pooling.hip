@@ -37,13 +37,14 @@ __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> 
             from[lane] = padding;
         }
         bool is_first = true;
-        nearby_taps(site, window, input.dims).walk(input.dims, site.channel(), [&](auto, auto at, bool inside) {
+        const auto& source = use_here(input);
+        nearby_taps(site, window, source.dims).walk(source.dims, site.channel(), [&](auto, auto at, bool inside) {
             if (!inside && !pads_with_zeros) return;
             Vector<Wide, Width> values{};
-            if (inside) values = oparg::convert<Wide>(oparg::load<Width>(&input[at]));
+            if (inside) values = oparg::convert<Wide>(oparg::load<Width>(&source[at]));
             Index offset = 0;
 #pragma unroll
-            for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * input.dims[axis] + at[axis];
+            for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * source.dims[axis] + at[axis];
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
                 const bool wins = is_first || values[lane] > best[lane] || values[lane] != values[lane];
@@ -52,11 +53,12 @@ __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> 
             }
             is_first = false;
         });
-        oparg::store(&out[site.at], oparg::convert<T>(best));
-        if (!indices.data) return;
+        oparg::store(&use_here(out)[site.at], oparg::convert<T>(best));
+        const auto& ids = use_here(indices);
+        if (!ids.data) return;
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) {
-            (&indices[site.at])[lane * indices.strides[Rank - 1]] = from[lane] == padding ? Id(-1) : Id(from[lane]);
+            (&ids[site.at])[lane * ids.strides[Rank - 1]] = from[lane] == padding ? Id(-1) : Id(from[lane]);
         }
     });
 }
@@ -67,7 +69,7 @@ OPARG_INLINE long long padded_taps(const Site<Rank, Index>& site, const Window& 
     long long count = 1;
 #pragma unroll
     for (int axis = 1; axis < Rank - 1; ++axis) {
-        const Slide& slide = window.along[axis];
+        const Slide& slide = use_here(window).along[axis];
         const long long start = slide.offset + (long long)site.at[axis] * slide.stride;
         const long long room = (long long)dims[axis] + slide.padding_after - start;
         count *= room < slide.taps ? room : slide.taps;
@@ -83,17 +85,18 @@ __global__ void avg_pool(View<const T, Rank, Index> input, View<Out, Rank, Index
     for_each_site<Width, Rank>(window, out.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
         Vector<Total<Wide>, Width> sums{};
         Index count = 0;
-        nearby_taps(site, window, input.dims).walk(input.dims, site.channel(), [&](auto, auto at, bool inside) {
+        const auto& source = use_here(input);
+        nearby_taps(site, window, source.dims).walk(source.dims, site.channel(), [&](auto, auto at, bool inside) {
             if (!inside) return;
-            const auto values = oparg::convert<Total<Wide>>(oparg::load<Width>(&input[at]));
+            const auto values = oparg::convert<Total<Wide>>(oparg::load<Width>(&source[at]));
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) sums[lane] += values[lane];
             ++count;
         });
-        const long long taps = counts_padding ? padded_taps(site, window, input.dims) : count ? count : 1;
+        const long long taps = counts_padding ? padded_taps(site, window, source.dims) : count ? count : 1;
         auto means = oparg::convert<Wide>(sums);
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) means[lane] /= Wide(divisor ? divisor : taps);
-        oparg::store(&out[site.at], oparg::convert<Out>(means));
+        oparg::store(&use_here(out)[site.at], oparg::convert<Out>(means));
     });
 }

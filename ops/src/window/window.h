@@ -4,6 +4,7 @@
 #include <type_traits>
 
 using oparg::Position;
+using oparg::use_here;
 using oparg::Vector;
 using oparg::View;
 
@@ -81,7 +82,7 @@ template <int Rank, class Index> struct Site {
         Box<Rank, Index> box;
 #pragma unroll
         for (int axis = 0; axis < Rank - 1; ++axis) {
-            const Slide& slide = window.along[axis];
+            const Slide& slide = use_here(window).along[axis];
             const Index origin = Index(slide.offset) + at[axis] * Index(slide.stride);
             box.lines[axis] = {0, axis == 0 ? 1 : Index(slide.taps), 1, origin, Index(slide.dilation)};
         }
@@ -96,6 +97,6 @@ OPARG_INLINE void for_each_site(const Window& window, Index channels, bool chann
 #pragma unroll
     for (int axis = 0; axis < Rank - 1; ++axis) places *= Index(window.along[axis].outputs);
     for (Index index : oparg::indices(places * (channels / Width))) {
-        visit(Site<Rank, Index>(window, index, places, channels / Width, Width, channels_inner));
+        visit(Site<Rank, Index>(use_here(window), index, places, channels / Width, Width, channels_inner));
     }
 }

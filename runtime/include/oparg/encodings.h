@@ -76,7 +76,9 @@ struct Bfloat {
         return bits;
 #else
         const unsigned bits = __float_as_uint(x);
-        return Bits((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+        // Both come first, or clang would branch.
+        const unsigned quiet = bits | 0x400000, rounded = bits + 0x7fff + (bits >> 16 & 1);
+        return Bits((x != x ? quiet : rounded) >> 16);
 #endif
     }
     static OPARG_INLINE float decode(Bits bits) { return __uint_as_float(unsigned(bits) << 16); }

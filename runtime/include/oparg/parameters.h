@@ -67,6 +67,33 @@ template <class T, int Capacity> struct Array {
     OPARG_INLINE T operator[](int index) const { return data[index]; }
 };
 
+// These give their argument, but keep AMD's compiler from reading it any earlier. It otherwise reads every parameter at
+// the kernel's start, works out all that it can ahead of each loop, and spills what overflows its 100 scalar registers.
+
+// For a number of 32 bits that the whole warp agrees on.
+template <class Int, traits::when<traits::one_of<Int, int, unsigned>> = 0> OPARG_INLINE Int use_here(Int value) {
+#ifdef OPARG_AMD
+    value = __builtin_amdgcn_readfirstlane(value);
+    asm volatile("" : "+s"(value));
+#endif
+    return value;
+}
+
+// For a struct that is one of the kernel's parameters.
+template <class Struct, traits::when<__is_class(Struct)> = 0>
+OPARG_INLINE const Struct& use_here(const Struct& parameter) {
+    return (&parameter)[use_here(0u)];
+}
+
+#ifdef OPARG_AMD
+// ROCm 6 would lose sight of where `data` points, and use the slower instructions that also reach shared memory.
+template <class T, int Rank, class Index> OPARG_INLINE auto use_here(const View<T, Rank, Index>& parameter) {
+    auto view = (&parameter)[use_here(0u)];
+    view.data = (T*)(__attribute__((address_space(1))) T*)uintptr_t(view.data);
+    return view;
+}
+#endif
+
 }  // namespace oparg
 
 #endif

@@ -2,7 +2,10 @@
 #ifndef OPARG_REDUCE_H
 #define OPARG_REDUCE_H
 
-#include <oparg/dialect.h>
+#include <oparg/parameters.h>
+#ifdef OPARG_AMD
+#include <oparg/amd_lanes.h>
+#endif
 
 namespace oparg {
 
@@ -38,21 +41,26 @@ template <class T> OPARG_INLINE T shuffle_xor(T value, int lane_mask) {
 // Combines the values of each aligned group of `lanes` lanes, a power of two, and gives each the result.
 // The whole warp must call it, and `combine` must be commutative.
 template <class T, class Combine> OPARG_INLINE T warp_reduce(T value, Combine combine, int lanes = warp_size) {
+#ifdef OPARG_AMD
+    return dpp::reduce(value, combine, lanes);
+#else
 #pragma unroll
     for (int distance = warp_size / 2; distance > 0; distance /= 2) {
         if (distance < lanes) value = combine(value, shuffle_xor(value, distance));
     }
     return value;
+#endif
 }
 
 // Combines the values of all threads that share threadIdx.y, and gives each the result. The whole block must
 // call it. blockDim.x is a multiple of the warp size, or a smaller power of two in a block of whole warps.
 template <class T, class Combine> OPARG_INLINE T block_reduce(T value, Combine combine) {
-    value = warp_reduce(value, combine, blockDim.x);
-    if (blockDim.x <= warp_size) return value;
+    const unsigned threads = use_here(unsigned(blockDim.x));
+    value = warp_reduce(value, combine, threads);
+    if (threads <= warp_size) return value;
 
     __shared__ T partials[1024 / warp_size];
-    const unsigned warps = blockDim.x / warp_size;
+    const unsigned warps = threads / warp_size;
     T* own = partials + threadIdx.y * warps;
     if (threadIdx.x % warp_size == 0) own[threadIdx.x / warp_size] = value;
     __syncthreads();

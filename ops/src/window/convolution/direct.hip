@@ -54,12 +54,13 @@ __global__ void correlate(View<const T, Rank, Index> input, View<const T, Rank, 
                           Index writes, bool channels_inner, bool is_transposed) {
     oparg::await_prior_kernels();
     for_each_site<Width, Rank>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
-        auto sums = sums_at<Total<Wide>, Width>(site, input, filter, window, reads, writes, is_transposed);
+        auto sums = sums_at<Total<Wide>, Width>(site, use_here(input), use_here(filter), window, reads, writes,
+                                                is_transposed);
         if (bias.data) {
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + lane));
         }
-        oparg::store(&output[site.at], oparg::convert<Out>(sums));
+        oparg::store(&use_here(output)[site.at], oparg::convert<Out>(sums));
     });
 }
 
@@ -100,28 +101,32 @@ __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank,
     for (Index index : oparg::indices(sums.size() / Width)) {
         // Entries are in the middle, so that the threads of a block read the same lines of memory.
         const Index minor = index % inner, major = index / inner / entries;
-        const Index channel = (channels_inner ? minor : major) * Width, part = channels_inner ? major : minor;
-        auto entry = sums.position(index / inner % entries);
+        const bool is_inner = use_here(int(channels_inner));
+        const Index channel = (is_inner ? minor : major) * Width, part = is_inner ? major : minor;
+        auto entry = use_here(sums).position(index / inner % entries);
 
         Box<Rank, Index> places;
         Index rest = part;
 #pragma unroll
         for (int axis = last - 1; axis >= 0; --axis) {
-            const Slide& slide = window.along[axis];
+            const Slide& slide = use_here(window).along[axis];
             const Index origin = Index(slide.offset) + entry[axis] * Index(slide.dilation);
-            places.lines[axis] = {rest % parts[axis], Index(slide.outputs), parts[axis], origin, Index(slide.stride)};
-            rest /= parts[axis];
+            const Index count = use_here(parts)[axis];
+            places.lines[axis] = {rest % count, Index(slide.outputs), count, origin, Index(slide.stride)};
+            rest /= count;
         }
         Vector<Total<Wide>, Width> own{};
-        const Index read = channel / writes * sums.dims[last] + entry[last];
-        places.walk(input.dims, read, [&](auto place, auto at, bool inside) {
+        const Index read = channel / writes * use_here(sums).dims[last] + entry[last];
+        const auto &inputs = use_here(input), &outputs = use_here(output);
+        places.walk(inputs.dims, read, [&](auto place, auto at, bool inside) {
             place[last] = channel;
-            add_products(own, &input[at], inside, writes == 1, &output[place]);
+            add_products(own, &inputs[at], inside, writes == 1, &outputs[place]);
         });
+        const auto& to = use_here(sums);
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) {
-            entry[0] = part * filters + channel + lane;
-            sums[entry] = oparg::cast<Out>(own[lane]);
+            entry[0] = part * outputs.dims[last] + channel + lane;
+            to[entry] = oparg::cast<Out>(own[lane]);
         }
     }
 }
