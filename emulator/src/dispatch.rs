@@ -85,7 +85,7 @@ impl Module {
     ) -> Result<()> {
         let kernel = self.kernels().iter().find(|kernel| kernel.descriptor == dispatch.descriptor);
         let kernel = kernel.ok_or_else(|| Error::new(ErrorKind::BadCode, "the module has no such descriptor"))?;
-        let counts = self.count_workgroups(kernel, dispatch).map_err(|reason| {
+        let counts = self.count_workgroups(dispatch).map_err(|reason| {
             Error::new(ErrorKind::BadCode, format!("{} cannot be launched: {reason}", kernel.name))
         })?;
         let run = Run {
@@ -104,11 +104,12 @@ impl Module {
         run.failure.into_inner().map_or(Ok(()), Err)
     }
 
-    fn count_workgroups(&self, kernel: &Kernel, dispatch: &Dispatch) -> Result<[u64; 3], String> {
+    fn count_workgroups(&self, dispatch: &Dispatch) -> Result<[u64; 3], String> {
         let Dispatch { grid, block, shared_size, private_size, .. } = *dispatch;
         let threads = block.iter().fold(1, |product: u32, &dim| product.saturating_mul(dim));
-        if threads == 0 || threads > kernel.max_threads.min(1024) {
-            return Err(format!("it takes 1 to {} threads in a block, not {threads}", kernel.max_threads.min(1024)));
+        // A GPU knows nothing of a kernel's own limit, and ROCm 7's copies go over theirs.
+        if threads == 0 || threads > 1024 {
+            return Err(format!("it takes 1 to 1024 threads in a block, not {threads}"));
         }
         if shared_size as usize > self.code.emulator.architecture.shared_memory {
             return Err(format!("{shared_size} bytes of shared memory are more than the GPU has"));

@@ -11,6 +11,8 @@ pub(crate) fn is_child() -> bool {
 /// A command that runs the calling test alone, with [`is_child`] true.
 pub(crate) fn command() -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
+    // Under `scripts/with-hip` that file is the dynamic loader.
+    command.args(std::env::var("OPARG_TEST_LOADER_OPTIONS").unwrap_or_default().lines());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(MARKER, "1");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command

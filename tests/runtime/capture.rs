@@ -1,13 +1,9 @@
-//! What needs an NVIDIA GPU: a capture that the caller began, and ready cubins.
+//! What needs a GPU's own driver: a capture that the caller began, and ready cubins.
 
-use std::ptr::null_mut;
-
-use cudarc::driver::sys;
 use oparg::DataType::F32;
-use oparg::{
-    Device, Grid, Kernel, Platform, Result, Scalar, Stream, Tensor, TensorRef, op_attr, op_input, op_output, ops,
-};
+use oparg::{Device, Grid, Kernel, Platform, Result, Scalar, Tensor, TensorRef, op_attr, op_input, op_output, ops};
 
+use crate::capturing::capture;
 use crate::common::{assert_refused, devices, execute, skip};
 use crate::support::{AXPY, axpy, counting, floats, read};
 
@@ -19,29 +15,18 @@ fn nvidia() -> Option<&'static Device> {
     device
 }
 
-/// Captures `calls` as a caller would, and returns a function that replays them and waits.
-fn capture(stream: &Stream, calls: impl FnOnce() -> Result<()>) -> impl Fn() {
-    let (raw, mut graph, mut executable) = (stream.raw().cast(), null_mut(), null_mut());
-    // SAFETY: the stream is live. The thread-local mode refuses every call that is unsafe under capture.
-    unsafe { sys::cuStreamBeginCapture_v2(raw, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) }
-        .result()
-        .unwrap();
-    calls().unwrap();
-    // SAFETY: the stream is capturing.
-    unsafe {
-        sys::cuStreamEndCapture(raw, &mut graph).result().unwrap();
-        sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result().unwrap();
+fn gpu() -> Option<&'static Device> {
+    let device =
+        devices().iter().find(|device| ["hip:", "cuda:"].iter().any(|family| device.name().starts_with(family)));
+    if device.is_none() {
+        skip("it needs a GPU, or scripts/with-hip");
     }
-    move || {
-        // SAFETY: each test keeps the tensors that it captured.
-        unsafe { sys::cuGraphLaunch(executable, raw) }.result().unwrap();
-        stream.synchronize().unwrap();
-    }
+    device
 }
 
 #[test]
 fn a_callers_capture_outlives_the_executors() -> Result<()> {
-    let Some(device) = nvidia() else { return Ok(()) };
+    let Some(device) = gpu() else { return Ok(()) };
     let own = device.stream()?;
     // SAFETY: `own` outlives it, and so do the tensors below.
     let stream = &unsafe { device.wrap_stream(own.raw()) }?;
@@ -68,7 +53,7 @@ fn a_callers_capture_outlives_the_executors() -> Result<()> {
 
 #[test]
 fn both_phases_repeatables_and_recordings_work_under_a_capture_and_waits_are_refused() -> Result<()> {
-    let Some(device) = nvidia() else { return Ok(()) };
+    let Some(device) = gpu() else { return Ok(()) };
     let (stream, one, total) = (&device.stream()?, floats(device, &[1.0]), floats(device, &[0.0]));
     let mut repeatable = axpy(device, &one, &total, 10.0, &total)?.into_repeatable()?;
     let mut recording = stream.record(|stream| execute(axpy(device, &one, &total, 100.0, &total), stream))?;
@@ -93,7 +78,7 @@ fn both_phases_repeatables_and_recordings_work_under_a_capture_and_waits_are_ref
 #[test]
 fn a_captured_launch_sets_its_variables_at_each_replay() -> Result<()> {
     use crate::variables::{FILTER, reference};
-    let Some(device) = nvidia() else { return Ok(()) };
+    let Some(device) = gpu() else { return Ok(()) };
     let (stream, other, taps) = (device.stream()?, device.stream()?, [1.0, 2.0, 3.0]);
     let (x, out) = (floats(device, &taps), floats(device, &[0.0; 4]));
     let executor = FILTER.get_workspace_size(device, (op_input!(x, Scalar::from(2.0)), op_output!(out)))?;
@@ -102,6 +87,10 @@ fn a_captured_launch_sets_its_variables_at_each_replay() -> Result<()> {
     for _ in 0..20 {
         let call = |_| Ok(FILTER.run(&other, op_input!(x, Scalar::from(5.0)))?.remove(0));
         let rivals = (0..10).map(call).collect::<Result<Vec<_>>>()?;
+        // HIP cannot make a graph take turns with other streams.
+        if device.info().platform == Platform::Amd {
+            other.synchronize()?;
+        }
         replay();
         assert_eq!(read(&out), reference(&taps, 2.0));
         rivals.iter().for_each(|rival| assert_eq!(read(rival), reference(&taps, 5.0)));

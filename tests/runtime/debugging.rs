@@ -135,8 +135,8 @@ fn debug_mode_names_a_kernel_that_traps_or_strays_far() {
             let errors = String::from_utf8_lossy(&errors);
             println!("{errors}");
             assert!(errors.contains("../faulty > first half: step 0: kernel `probe`"), "{status}");
-            // A GPU gives an error, where the host's process dies.
-            assert_eq!(status.success(), is_gpu(device));
+            // The host and HIP end the process, and other devices give an error.
+            assert_eq!(status.success(), is_gpu(device) && !device.name().starts_with("hip:"));
         }
     }
 }

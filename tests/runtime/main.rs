@@ -7,6 +7,9 @@ mod common;
 #[expect(dead_code, reason = "each test program uses its own part")]
 mod child;
 
+#[path = "../common/capture.rs"]
+mod capturing;
+
 #[macro_use]
 mod support;
 

@@ -123,10 +123,8 @@ __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank,
             add_products(own, &inputs[at], inside, writes == 1, &outputs[place]);
         });
         const auto& to = use_here(sums);
+        entry[0] = part * outputs.dims[last] + channel;
 #pragma unroll
-        for (int lane = 0; lane < Width; ++lane) {
-            entry[0] = part * outputs.dims[last] + channel + lane;
-            to[entry] = oparg::cast<Out>(own[lane]);
-        }
+        for (int lane = 0; lane < Width; ++lane) (&to[entry])[lane * to.strides[0]] = oparg::cast<Out>(own[lane]);
     }
 }
