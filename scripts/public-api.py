@@ -183,14 +183,14 @@ def commands(program: Path | None) -> Iterator[str]:
         if name != "help":
             text = output(*launcher, name, "-h")
             yield re.findall(r"^Usage: (.*)", text, re.MULTILINE)[0]
-            flags = re.findall(r"^ +((?:-\w, )?--\S+(?: <\S+>)?)", text, re.MULTILINE)
+            flags = re.findall(r"^ +((?:-\w, )?-\S+(?: <\S+>)?)", text, re.MULTILINE)
             yield from (f"    {flag}" for flag in flags if "--help" not in flag)
 
 
 def environment() -> list[str]:
     sources = "".join(file.read_text() for file in ROOT.glob("*/src/**/*.rs"))
-    header = (ROOT / "capi/include/oparg.h").read_text()
-    c_macros = re.findall(r"#define (\w+)", header)
+    headers = "".join(file.read_text() for file in ROOT.glob("*/include/**/*.h"))
+    c_macros = re.findall(r"OPARG_\w+", re.sub(r"(?s)/\*.*?\*/|//.*?\n", "", headers))
     names = re.findall(r'"(OPARG_[A-Z_]+|[A-Z]+_PATH|XDG_[A-Z_]+|CXX)"', sources)
     return sorted(set(names) - set(c_macros) - {"LD_LIBRARY_PATH"})
 
