@@ -26,6 +26,7 @@ pub(crate) const UPDATED: u32 = 2;
 pub(crate) const DYNAMIC: u32 = 4;
 pub(crate) const SHAPE: u32 = 8;
 pub(crate) const KEYWORD_ONLY: u32 = 16;
+pub(crate) const AS_TENSOR: u32 = 32;
 
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -112,7 +112,7 @@ pub(crate) fn for_library(name: &str, ops: &[&Op]) -> Result<String> {
 /// An argument's declaration, and the expression that makes its value.
 fn argument(slot: Slot) -> (String, String) {
     let name = c_name(slot);
-    let (c_type, maker, default) = match slot.param.kind() {
+    let (c_type, maker, default) = match slot.param.__typed_kind() {
         ParamKind::Tensor => ("const opargTensorInfo *", "opargTensorValue", None),
         ParamKind::Int => ("int64_t ", "opargIntValue", Some("OPARG_DEFAULT_INT")),
         ParamKind::Float => ("double ", "opargFloatValue", Some("OPARG_DEFAULT_FLOAT")),

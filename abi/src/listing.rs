@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use oparg_core::Group;
 use oparg_runtime::{Op, Param};
 
-use crate::abi::{DYNAMIC, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, UPDATED};
+use crate::abi::{AS_TENSOR, DYNAMIC, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, UPDATED};
 use crate::status::c_string;
 
 /// One argument of a call from C.
@@ -46,6 +46,7 @@ impl Slot {
             (param.is_dynamic() && is_own, DYNAMIC),
             (self.is_shape, SHAPE),
             (param.is_keyword_only(), KEYWORD_ONLY),
+            (param.__typed_kind() != param.kind(), AS_TENSOR),
         ];
         let output = self.output(op);
         let in_place = (0..u64::BITS).zip(slots(op)).filter(|(_, other)| {

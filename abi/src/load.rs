@@ -10,7 +10,8 @@ use oparg_runtime::{Op, Param};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use crate::abi::{
-    DYNAMIC, GetTable, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, TABLE_VERSION, Table, UPDATED,
+    AS_TENSOR, DYNAMIC, GetTable, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, TABLE_VERSION, Table,
+    UPDATED,
 };
 use crate::declarations::{self, DeclarationTable, LoadedDeclarations};
 use crate::pointers::{items, text};
@@ -163,7 +164,8 @@ unsafe fn rebuild(info: &OpInfo, declarations: Option<&'static LoadedDeclaration
         let kind = PARAM_KINDS.get(info.kind as usize).copied();
         let kind = kind.ok_or_else(|| Error::invalid(format!("{name}: `{own}` has the unknown kind {}", info.kind)))?;
         if info.output < 0 || has(UPDATED) {
-            params.push(Param::__new(own, kind, has(OPTIONAL)).__keyword_only(has(KEYWORD_ONLY)));
+            let param = Param::__new(own, kind, has(OPTIONAL));
+            params.push(param.__keyword_only(has(KEYWORD_ONLY)).__typed_as_tensor(has(AS_TENSOR)));
         }
         if info.output >= 0 {
             outputs.push((info.output, Param::__new(own, kind, has(OPTIONAL) || has(UPDATED)).__output(has(DYNAMIC))));

@@ -69,9 +69,11 @@ fn param(op: &Declaration, parameter: &Parameter) -> TokenStream {
     };
     let with = attributes.updates.as_ref().and_then(|updates| op.parameter(updates.with.as_ref()?));
     let with = with.map(|with| with.position).into_iter();
+    let is_typed_as_tensor = kind.element == Element::Operand
+        && attributes.rust.as_ref().is_some_and(|rust| quote!(#rust).to_string() == "& Tensor");
     quote! {
         ::oparg::__op::Param::__new(#name, ::oparg::__op::ParamKind::#param_kind, #is_optional)
-            .#role #(.__updated_with(#with))*
+            .#role #(.__updated_with(#with))* .__typed_as_tensor(#is_typed_as_tensor)
     }
 }
 

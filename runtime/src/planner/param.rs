@@ -123,6 +123,8 @@ pub struct Param {
     /// The position of the optional input without which an updated input is only read.
     updated_with: Option<usize>,
     dynamic: bool,
+    /// Whether typed functions take only a tensor for it, though a list of values may hold a scalar.
+    typed_as_tensor: bool,
 }
 
 impl Param {
@@ -195,6 +197,7 @@ impl Param {
             updated: false,
             updated_with: None,
             dynamic: false,
+            typed_as_tensor: false,
         }
     }
 
@@ -222,6 +225,18 @@ impl Param {
     #[doc(hidden)]
     pub const fn __condition(&self) -> Option<usize> {
         self.updated_with
+    }
+
+    /// For `#[op]`: the same, and whether it has `rust(&Tensor)`.
+    #[doc(hidden)]
+    pub const fn __typed_as_tensor(self, typed_as_tensor: bool) -> Self {
+        Self { typed_as_tensor, ..self }
+    }
+
+    /// What a typed function takes for it.
+    #[doc(hidden)]
+    pub const fn __typed_kind(&self) -> ParamKind {
+        if self.typed_as_tensor { ParamKind::Tensor } else { self.kind }
     }
 
     /// For [`params!`]: numbers each group, carries a `*` on, and pairs outputs with the inputs that they update.
