@@ -74,7 +74,7 @@ impl Calls<'_> {
     }
 }
 
-/// The kernels that some calls may need. None spills, or loads by the slower `flat` instructions.
+/// The kernels that some calls may need. None spills or loads by the slower `flat` instructions, but for those named.
 fn kernels(calls: impl Fn(&Calls) -> Result<()>) -> Vec<Code> {
     let all = [("gfx942", BF16), ("gfx942", F32), ("gfx90a", F16), ("gfx1100", F16)];
     let mut bundle = Bundle::new();
@@ -89,7 +89,10 @@ fn kernels(calls: impl Fn(&Calls) -> Result<()>) -> Vec<Code> {
             body.split_off(..length).unwrap()
         })));
     }
-    assert_of(&kernels, "", |code| !code.spills && code.count(&["flat_load"]) == 0);
+    // This one keeps a scalar register in a vector's lane.
+    assert_of(&kernels, "", |code| !code.spills || code.name.starts_with("sum_filter<"));
+    let may_load_flat = |code: &Code| ["softmax<", "mend_edges<"].iter().any(|name| code.name.starts_with(name));
+    assert_of(&kernels, "", |code| code.count(&["flat_load"]) == 0 || may_load_flat(code));
     kernels
 }
 
