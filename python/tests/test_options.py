@@ -26,7 +26,8 @@ CALLS: dict[str, Any] = {
     "max_pool": (lambda x, w, **o: ops.max_pool(x, 2, **o)[1], lambda x, w: F.max_pool2d_with_indices(x, 2)[1]),
     "batch_norm": (
         lambda x, w, **o: ops.batch_norm(x, training=True, out=..., **o),
-        lambda x, w: F.batch_norm(x, None, None, training=True),
+        # On a GPU, PyTorch also follows orders of dims other than channels last.
+        lambda x, w: F.batch_norm(x.cpu(), None, None, training=True).to(x.device),
     ),
     "layer_norm": (lambda x, w, **o: ops.layer_norm(x, 6, **o), lambda x, w: F.layer_norm(x, [6])),
     "softmax": (lambda x, w, **o: ops.softmax(x, -1, **o), lambda x, w: x.softmax(-1)),

@@ -48,7 +48,7 @@ fn a_subscriber_sees_plans_that_are_older_than_it() -> Result<()> {
     let (device, log) = (&devices()[0], tempfile::NamedTempFile::new().unwrap());
     let (stream, old) = (device.stream()?, four_steps(device)?.0);
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_span_events(FmtSpan::NEW);
-    subscriber.with_writer(log.reopen().unwrap()).init();
+    subscriber.with_ansi(false).with_writer(log.reopen().unwrap()).init();
     execute(Ok(old), &stream)?;
     let (x, y) = (counting(device, &[2, 3]).transpose(0, 1)?, counting(device, &[3, 2]));
     AXPY.get_workspace_size(device, op_input!(x, y, Scalar::from(1.0)))?;
