@@ -26,6 +26,7 @@ pub(crate) const UPDATED: u32 = 2;
 pub(crate) const DYNAMIC: u32 = 4;
 pub(crate) const SHAPE: u32 = 8;
 pub(crate) const KEYWORD_ONLY: u32 = 16;
+/// A tensor or a scalar, for which a library's header takes a tensor. C has no name for it.
 pub(crate) const AS_TENSOR: u32 = 32;
 
 #[derive(Clone, Copy)]

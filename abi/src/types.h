@@ -172,12 +172,12 @@ enum {
     OPARG_PARAM_BYTES = 11,
     OPARG_PARAM_DTYPE = 12
 };
+/* Other bits may be set too. */
 enum {
     OPARG_FLAG_OPTIONAL = 1,
     OPARG_FLAG_UPDATED = 2,      /* an input that is also an output */
     OPARG_FLAG_DYNAMIC = 4,      /* an output whose shape depends on the data; give it at its largest size */
     OPARG_FLAG_SHAPE = 8,        /* the i64 tensor of dims [rank] that receives the dims of such an output */
-    OPARG_FLAG_AS_TENSOR = 32,   /* a tensor or a scalar, for which a library's header takes a tensor */
     OPARG_FLAG_KEYWORD_ONLY = 16 /* a language with keyword arguments takes it only as one */
 };
 

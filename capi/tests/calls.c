@@ -39,7 +39,7 @@ static void null_and_the_wrong_handle_are_refused(void) {
     REFUSED(opargAddGetWorkspaceSize(a, a, NULL, NULL, &size, &executor), INVALID_ARGUMENT, "`out` is required");
     REFUSED(opargAddGetWorkspaceSize(a, a, NULL, a, NULL, &executor), INVALID_ARGUMENT, "`workspaceSize`");
     REFUSED(opargAddGetWorkspaceSize(a, a, NULL, a, &size, NULL), INVALID_ARGUMENT, "`executor`");
-    REFUSED(opargAddGetWorkspaceSize((void *)one, a, NULL, a, &size, &executor), WRONG_TYPE, "must be a tensor");
+    REFUSED(opargNegGetWorkspaceSize((void *)one, a, &size, &executor), WRONG_TYPE, "must be a tensor");
     REFUSED(opargAddGetWorkspaceSize(a, host, NULL, a, &size, &executor), WRONG_TYPE, "but is an opargDevice");
     REFUSED(opargAddGetWorkspaceSize(a, x, NULL, a, &size, &executor), WRONG_TYPE, "no live handle");
     REFUSED(opargAddGetWorkspaceSize(a, a, NULL, shorter, &size, &executor), INVALID_ARGUMENT, "`out` must have dims");

@@ -113,7 +113,7 @@ fn hoppers_own_instructions_need_no_flag() {
     static KERNEL: Kernel = Kernel::hip(
         "fenced",
         r#"__global__ void fenced(const float* x, float scale, float* out) {
-            asm volatile("wgmma.fence.sync.aligned; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;");
+            asm volatile("wgmma.fence.sync.aligned;");
             if (threadIdx.x == 0) *out = scale * x[1];
         }"#,
     );

@@ -214,7 +214,7 @@ fn pushing_refuses_what_a_group_cannot_hold() {
         (Attr, Kind::ALL),
         (Workspace, &[Kind::Tensor, Kind::TensorList, Kind::MemsetWorkspace]),
         (OutShape, &[Kind::Tensor, Kind::Int, Kind::UInt]),
-        (Group::Option, &[Kind::ImplMode]),
+        (Group::Option, &[Kind::ImplMode, Kind::MemoryFormat]),
         (Memset, &[Kind::Tensor, Kind::TensorList]),
     ];
     for (group, kinds) in held {

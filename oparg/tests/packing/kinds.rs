@@ -1,7 +1,7 @@
 use std::ffi::{CStr, CString};
 
 use oparg_core::Group::Attr;
-use oparg_core::{ByValue, ImplMode, Kind, OpArg, OpArgContext, TensorList, Zeroed, op_attr};
+use oparg_core::{ByValue, ImplMode, Kind, MemoryFormat, OpArg, OpArgContext, TensorList, Zeroed, op_attr};
 use oparg_tensor::{DataType, ErrorKind, Scalar, Tensor, bf16};
 
 use crate::{kinds_in, tensors};
@@ -245,7 +245,8 @@ fn the_wrong_accessor_is_an_error_and_never_a_reinterpretation() {
         [true],
         [1u8],
         ImplMode::HighPerformance,
-        Zeroed([&a])
+        Zeroed([&a]),
+        MemoryFormat::Preserve
     ));
     assert_eq!(kinds_in(&context, Attr), Kind::ALL);
     macro_rules! reads_only {
@@ -276,6 +277,7 @@ fn the_wrong_accessor_is_an_error_and_never_a_reinterpretation() {
         &[u8] => Bytes;
         ByValue<u8> => Bytes;
         ImplMode => ImplMode;
+        MemoryFormat => MemoryFormat;
         Zeroed<TensorList> => MemsetWorkspace;
     }
     assert_eq!(context.get::<f64>(Attr, 7).unwrap_err().to_string(), "attribute 7: expected double, found float");
