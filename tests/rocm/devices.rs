@@ -94,6 +94,21 @@ fn a_reduction_gives_each_lane_its_groups_result() -> Result<()> {
 }
 
 #[test]
+fn a_reduction_that_one_lane_uses_still_covers_the_wave() -> Result<()> {
+    let Some(first) = emulated() else { return Ok(()) };
+    let statements = "
+        const long long sum = oparg::warp_reduce((long long)x[threadIdx.x], oparg::Sum());
+        if (threadIdx.x == 0) out[0] = sum + (sum >> 32);";
+    let values: Vec<i32> = (1..=64).collect();
+    for device in [first, Device::new("hip:1")?] {
+        let x = device.tensor(&[64], &values)?;
+        let found = op_of(statements, Grid::new(1, 64)).run(&device.stream()?, op_input!(x))?[0].to_vec::<i32>()?;
+        assert_eq!(found[0], values[..device.info().warp_size].iter().sum::<i32>(), "on {device}");
+    }
+    Ok(())
+}
+
+#[test]
 fn the_compiler_is_named_for_its_release_and_asked_what_it_knows() -> Result<()> {
     let Some(_) = emulated() else { return Ok(()) };
     let (name, _) = TOOLS.iter().find(|(tool, _)| *tool == "hiprtc").unwrap().1()?;

@@ -45,7 +45,12 @@ template <class T, class Combine> OPARG_INLINE T reduce(T value, Combine combine
     if (lanes > 8) value = combine(value, read<mirror_row>(value));
     if (lanes <= 16) return value;
 #if OPARG_WARP_SIZE == 32
-    const auto from_other_row = [](int word) { return __builtin_amdgcn_permlanex16(word, word, 0, 0, false, false); };
+    const auto from_other_row = [](int word) {
+        word = __builtin_amdgcn_permlanex16(word, word, 0, 0, false, false);
+        // ROCm 6.3 would move it into a later branch that only some lanes take, where the other row is switched off.
+        asm volatile("" : "+v"(word));
+        return word;
+    };
     return combine(value, by_words(value, from_other_row));
 #else
     // From here on only the last lanes are right.
