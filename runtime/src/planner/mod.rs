@@ -1,6 +1,7 @@
 //! What makes plans: ops, their parameters, and the state of one planning run.
 
 mod args;
+mod choices;
 mod copy;
 pub(crate) mod declare;
 mod invoke;
