@@ -5,7 +5,7 @@ pub mod norms;
 
 use std::io::Write;
 
-use oparg::{Device, Executor, Platform, Result, Stream};
+use oparg::{Device, ErrorKind, Executor, Platform, Result, Stream};
 #[allow(unused_imports, reason = "each test program uses its own part")]
 pub use oparg_testing::{Random, devices};
 
@@ -16,6 +16,34 @@ pub fn is_gpu(device: &Device) -> bool {
 /// Such a device has a GPU's code and a CPU's speed, so it is spared the sizes that only a real one finishes.
 pub fn is_emulated(device: &Device) -> bool {
     device.name().starts_with("emulated:")
+}
+
+/// `None`, having said so, if there is no hiprtc.
+pub fn open_emulated(architecture: &str) -> Option<Device> {
+    match Device::new(&format!("emulated:{architecture}")) {
+        Err(error) if error.kind() == ErrorKind::Unavailable => {
+            skip_for_missing_tool(&error.to_string());
+            None
+        }
+        opened => Some(opened.unwrap()),
+    }
+}
+
+/// The emulated devices that `OPARG_TEST_DEVICES` names; or else one of each family, and all three old ones with
+/// `OPARG_TEST_FULL`.
+pub fn emulated_gpus() -> Vec<Device> {
+    let named: Vec<_> = devices().iter().copied().filter(is_emulated).collect();
+    let usual = &["gfx942", "gfx1100", "gfx90a"][..2 + usize::from(oparg_testing::internal::tries_everything())];
+    if named.is_empty() { usual.iter().copied().filter_map(open_emulated).collect() } else { named }
+}
+
+/// The devices under test, and [`emulated_gpus`] unless a GPU is among those.
+pub fn with_amd_gpus() -> Vec<Device> {
+    let mut all = devices().to_vec();
+    if !all.iter().any(is_gpu) {
+        all.extend(emulated_gpus());
+    }
+    all
 }
 
 /// Whether this was built by `scripts/with-asan`.

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use oparg::{Device, Grid, OwnedKernel, Platform};
 
-use crate::common::Random;
-use crate::support::{emulated, op_of, run};
+use crate::common::{Random, emulated_gpus};
+use crate::support::{op_of, run};
 
 /// A block has a thread for each row of three numbers, and the grid a block for each 64 rows.
 pub(crate) const ROWS: usize = 256;
@@ -46,7 +46,7 @@ impl Comparison {
     /// `helpers` comes before the kernel.
     #[track_caller]
     pub(crate) fn check(&self, helpers: &str, rows: &[u64]) {
-        for device in emulated() {
+        for device in emulated_gpus() {
             let architecture = &device.info().architecture;
             let applies =
                 |case: &&Case| case.only.is_empty() || case.only.iter().any(|own| architecture.starts_with(own));

@@ -2,8 +2,8 @@
 
 use oparg::{Grid, OwnedKernel};
 
-use crate::common::Random;
-use crate::support::{emulated, op_of, run};
+use crate::common::{Random, emulated_gpus};
+use crate::support::{op_of, run};
 
 struct Instruction {
     architectures: &'static [&'static str],
@@ -116,7 +116,7 @@ fn elements_lie_where_amd_says() {
     let mut random = Random::new(3);
     let x: Vec<_> = (0..3 * ROOM).map(|_| random.below(15) as i32 - 7).collect();
     let (a, b, c) = (&x[..], &x[ROOM..], &x[2 * ROOM..]);
-    for device in emulated() {
+    for device in emulated_gpus() {
         let info = device.info();
         let own: Vec<_> = INSTRUCTIONS.iter().filter(|one| one.architectures.contains(&&*info.architecture)).collect();
         let kernel = OwnedKernel::hip("products", source(&own));

@@ -2,8 +2,9 @@
 
 use oparg::{Grid, Kernel};
 
+use crate::common::emulated_gpus;
 use crate::comparison::{Comparison, integer_rows};
-use crate::support::{emulated, op_of, run};
+use crate::support::{op_of, run};
 
 #[test]
 fn each_memory_and_calls_agree_with_the_host() {
@@ -46,7 +47,7 @@ fn atomics_of_all_waves_and_blocks_agree_with_the_host() {
     static KERNEL: Kernel = Kernel::hip("atomics", include_str!("atomics.hip"));
     let (op, x) = (op_of(&KERNEL, Grid::new(6, 128), 7 * 16).unwrap(), integer_rows());
     let expected = run(&op, &oparg::Device::new("host").unwrap(), &x).unwrap();
-    for device in emulated() {
+    for device in emulated_gpus() {
         assert_eq!(run(&op, &device, &x).unwrap(), expected, "on {device}");
     }
 }
@@ -64,7 +65,7 @@ fn a_block_may_spin_until_an_earlier_one_has_written() {
         }",
     );
     let op = op_of(&KERNEL, Grid::new(20, 128), 40).unwrap();
-    for device in emulated() {
+    for device in emulated_gpus() {
         assert_eq!(run(&op, &device, &[3]).unwrap(), (1..=40).map(|place| 3 * place).collect::<Vec<_>>());
     }
 }

@@ -2,8 +2,8 @@
 
 use oparg::{DataType, Device, Geometry, Grid, Kernel, Result, op_input};
 
-use crate::common::assert_refused;
-use crate::support::{emulated, op_of, open, run};
+use crate::common::{assert_refused, emulated_gpus, open_emulated};
+use crate::support::{op_of, run};
 
 static KERNEL: Kernel = Kernel::hip("faulty", include_str!("faulty.hip"));
 
@@ -36,7 +36,7 @@ fn attempt(case: Case, device: &Device) -> Result<Vec<i32>> {
 
 #[test]
 fn an_access_out_of_bounds_names_its_kernel_lane_and_instruction() {
-    for device in emulated() {
+    for device in emulated_gpus() {
         let last = device.info().warp_size - 1;
         let lane = format!("lane {last} of wave {} (thread [127, 0, 0] of block [", THREADS / (last + 1) - 1);
         let place = "reads 4 bytes at offset 516 of a buffer of 516 bytes";
@@ -52,7 +52,7 @@ fn an_access_out_of_bounds_names_its_kernel_lane_and_instruction() {
 
 #[test]
 fn the_bounds_are_a_views_own_and_hold_for_foreign_memory() -> Result<()> {
-    let Some(device) = open("gfx942") else { return Ok(()) };
+    let Some(device) = open_emulated("gfx942") else { return Ok(()) };
     let (op, stream) = (op_of(&KERNEL, Grid::new(1, THREADS), THREADS)?, device.stream()?);
     let padded = |case| [input(case), vec![0; 99]].concat();
     let view = device.tensor(&[THREADS + 100], &padded(Case::ReadsPastInput))?.narrow(0, 0, THREADS + 1)?;
@@ -70,7 +70,7 @@ fn the_bounds_are_a_views_own_and_hold_for_foreign_memory() -> Result<()> {
 
 #[test]
 fn misuse_of_shared_memory_is_reported() {
-    for device in emulated() {
+    for device in emulated_gpus() {
         let unwritten = ["faulty", "thread [127, 0, 0]", "`ds_", "reads shared memory that nothing wrote"];
         assert_refused(attempt(Case::ReadsUnwritten, &device), &unwritten);
         let race = |case, words| assert_refused(attempt(case, &device), &["faulty", "lane ", "`ds_", "a race", words]);
@@ -82,7 +82,7 @@ fn misuse_of_shared_memory_is_reported() {
 
 #[test]
 fn flags_atomics_and_neighbouring_bytes_are_no_races_and_a_device_outlives_a_fault() {
-    for device in emulated() {
+    for device in emulated_gpus() {
         assert_refused(attempt(Case::Asserts, &device), &["faulty", "trapped"]);
         let expected: Vec<_> = (0..THREADS as i32).map(|thread| (128 - thread) + 1 + 128 + (thread ^ 64) % 4).collect();
         assert_eq!(attempt(Case::Sound, &device).unwrap(), expected, "on {device}");
@@ -91,7 +91,7 @@ fn flags_atomics_and_neighbouring_bytes_are_no_races_and_a_device_outlives_a_fau
 
 #[test]
 fn an_unknown_instruction_is_named() {
-    for device in emulated() {
+    for device in emulated_gpus() {
         assert_refused(attempt(Case::HasUnknownInstruction, &device), &["`v_cubeid_f32 ", "does not know it"]);
     }
 }

@@ -1,26 +1,4 @@
-use oparg::{Device, Element, ErrorKind, Grid, Instance, OwnedOp, Result, TensorRef, op_input, op_memset, op_output};
-use oparg_testing::internal::tries_everything;
-
-use crate::common::{devices, is_emulated, skip_for_missing_tool};
-
-/// `None`, having said so, if there is no hiprtc.
-pub(crate) fn open(architecture: &str) -> Option<Device> {
-    match Device::new(&format!("emulated:{architecture}")) {
-        Err(error) if error.kind() == ErrorKind::Unavailable => {
-            skip_for_missing_tool(&error.to_string());
-            None
-        }
-        opened => Some(opened.unwrap()),
-    }
-}
-
-/// The emulated devices that `OPARG_TEST_DEVICES` names; or else one of each family, and all three old ones with
-/// `OPARG_TEST_FULL`.
-pub(crate) fn emulated() -> Vec<Device> {
-    let named: Vec<_> = devices().iter().copied().filter(is_emulated).collect();
-    let usual = &["gfx942", "gfx1100", "gfx90a"][..2 + usize::from(tries_everything())];
-    if named.is_empty() { usual.iter().copied().filter_map(open).collect() } else { named }
-}
+use oparg::{Device, Element, Grid, Instance, OwnedOp, Result, TensorRef, op_input, op_memset, op_output};
 
 /// An op that launches a kernel of the parameters `(const T* x, T* out)`, with `out` zeroed.
 pub(crate) fn op_of(kernel: impl Into<Instance>, grid: Grid, out_len: usize) -> Result<OwnedOp> {

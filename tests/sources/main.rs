@@ -12,4 +12,5 @@ mod includes;
 mod portable;
 mod races;
 mod support;
+mod tiles;
 mod toolkit;

@@ -37,6 +37,16 @@ template <int Lane, class T> OPARG_INLINE T read_lane(T value) {
     return by_words(value, [](int word) { return __builtin_amdgcn_readlane(word, Lane); });
 }
 
+#if OPARG_WARP_SIZE == 32
+// From the lane at the same place in a wave's other row.
+OPARG_INLINE int from_other_row(int word) {
+    word = __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xfedcba98, false, false);
+    // ROCm 6.3 would move it into a later branch that only some lanes take, where the other row is switched off.
+    asm volatile("" : "+v"(word));
+    return word;
+}
+#endif
+
 // As `warp_reduce`. After each step a group's lanes agree, so any lane of the neighbouring group will do for the next.
 template <class T, class Combine> OPARG_INLINE T reduce(T value, Combine combine, int lanes) {
     if (lanes > 1) value = combine(value, read<swap_neighbours>(value));
@@ -45,13 +55,7 @@ template <class T, class Combine> OPARG_INLINE T reduce(T value, Combine combine
     if (lanes > 8) value = combine(value, read<mirror_row>(value));
     if (lanes <= 16) return value;
 #if OPARG_WARP_SIZE == 32
-    const auto from_other_row = [](int word) {
-        word = __builtin_amdgcn_permlanex16(word, word, 0, 0, false, false);
-        // ROCm 6.3 would move it into a later branch that only some lanes take, where the other row is switched off.
-        asm volatile("" : "+v"(word));
-        return word;
-    };
-    return combine(value, by_words(value, from_other_row));
+    return combine(value, by_words(value, [](int word) { return from_other_row(word); }));
 #else
     // From here on only the last lanes are right.
     value = combine(value, read<last_of_previous_row>(value));

@@ -1,0 +1,104 @@
+// Copies from global memory to a shared tile, which go on while the block computes.
+//
+// NVIDIA has an instruction for that, from sm_80 and for vectors of 16 bytes. Elsewhere the elements wait in registers.
+#ifndef OPARG_TILE_COPY_H
+#define OPARG_TILE_COPY_H
+
+#include <oparg/tile/shared.h>
+#ifdef OPARG_HOST
+#include <cassert>
+#endif
+
+#if defined(OPARG_NVIDIA) && __CUDA_ARCH__ >= 800
+#define OPARG_TILE_COPIES_DIRECTLY 1
+#else
+#define OPARG_TILE_COPIES_DIRECTLY 0
+#endif
+
+namespace oparg::tile {
+namespace detail {
+
+template <int Width, class T> OPARG_INLINE Vector<T, Width> load_global(const T* address) {
+#ifdef OPARG_AMD
+    // Wherever the pointer came from, this avoids the slower instructions that also reach shared memory.
+    address = (const T*)(const __attribute__((address_space(1))) T*)uintptr_t(address);
+#endif
+    return oparg::load<Width>(address);
+}
+
+template <int Threads, int Width, class Tile> class Copy {
+    using T = typename Tile::Element;
+    static constexpr int across = Tile::columns / Width, count = Tile::rows * across;
+    static constexpr int passes = (count + Threads - 1) / Threads;
+    static constexpr bool is_direct = OPARG_TILE_COPIES_DIRECTLY && sizeof(T) * Width == 16;
+
+    Tile* tile;
+    Vector<T, Width> held[is_direct ? 1 : passes];
+
+    // Calls `visit(pass, row, column)` for this thread's vectors. Neighbouring threads take neighbouring ones.
+    template <class Visit> static OPARG_INLINE void each(Visit visit) {
+        OPARG_UNROLL
+        for (int pass = 0; pass < passes; ++pass) {
+            const unsigned index = pass * Threads + threadIdx.x;
+            if (count % Threads != 0 && index >= count) break;
+            // Spelled out, so that the compiler sees that the column stays.
+            if (Threads % across == 0) visit(pass, threadIdx.x / across + pass * (Threads / across), threadIdx.x % across * Width);
+            else visit(pass, index / across, index % across * Width);
+        }
+    }
+
+public:
+    template <class Source> OPARG_INLINE Copy(Tile& target, Source& source) : tile(&target) {
+#ifdef OPARG_HOST
+        if (blockDim.x != Threads || blockDim.y * blockDim.z != 1) {
+            assertion_failed(__FILE__, __LINE__, "the block has the warps that `start_copy` was told of, along x");
+        }
+#endif
+        each([&](int pass, unsigned row, unsigned column) {
+            const auto place = source(row, column);
+            const T* const from = place.address;
+#if OPARG_TILE_COPIES_DIRECTLY
+            if constexpr (is_direct) {
+                const unsigned to = __cvta_generic_to_shared(target(row, column).address);
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(place.exists ? 16 : 0)
+                             : "memory");
+                return;
+            }
+#elif defined(OPARG_HOST)
+            // A GPU may write at any time from now on. So a test fails if anything still needs the tile, or reads it early.
+            memset((void*)target(row, column).address, 0xff, sizeof(T) * Width);
+#endif
+            held[pass] = {};
+            if (place.exists) held[pass] = load_global<Width>(from);
+        });
+    }
+
+    OPARG_INLINE void finish_() const {
+        if constexpr (!is_direct) {
+            each([&](int pass, unsigned row, unsigned column) { oparg::store((*tile)(row, column).address, held[pass]); });
+        }
+    }
+};
+
+}  // namespace detail
+
+// Starts to fill a tile from the top left of a source in global memory. The whole block, of `Warps` warps along x, must
+// call it. Nothing may use the tile until the result has been given to `finish`.
+template <int Warps, class T, int Rows, int Columns, class Source>
+[[nodiscard]] OPARG_INLINE auto start_copy(Shared<T, Rows, Columns>& tile, Source&& source) {
+    constexpr int width = detail::at_once<T, decltype(source(0u, 0u))::width>;
+    return detail::Copy<Warps * warp_size, width, Shared<T, Rows, Columns>>(tile, source);
+}
+
+// Completes these copies, and is a barrier for the block.
+template <class... Copies> OPARG_INLINE void finish(const Copies&... copies) {
+    (copies.finish_(), ...);
+#if OPARG_TILE_COPIES_DIRECTLY
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+}  // namespace oparg::tile
+
+#endif

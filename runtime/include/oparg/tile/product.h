@@ -1,0 +1,99 @@
+// Products of tiles: on matrix cores where the device has them for the type, and else by plain arithmetic.
+#ifndef OPARG_TILE_PRODUCT_H
+#define OPARG_TILE_PRODUCT_H
+
+#include <oparg/tile/registers.h>
+#include <oparg/tile/shared.h>
+
+namespace oparg::tile {
+namespace detail {
+
+template <class Tile> constexpr bool in_registers = false;
+template <class T, int Rows, int Columns> constexpr bool in_registers<Registers<T, Rows, Columns>> = true;
+
+// `Width` neighbouring elements of a row of a part.
+template <int Width, class Part> OPARG_INLINE auto read(const Part& part, unsigned row, unsigned column) {
+    constexpr int together = lesser<Width, decltype(part(0, 0))::width>;
+    Vector<typename Part::Element, Width> values;
+    OPARG_UNROLL
+    for (int first = 0; first < Width; first += together) {
+        const auto some = oparg::load<together>(part(row, column + first).address);
+        OPARG_UNROLL
+        for (int next = 0; next < together; ++next) values[first + next] = some[next];
+    }
+    return values;
+}
+
+}  // namespace detail
+}  // namespace oparg::tile
+
+// Each defines `has_instruction<T>` and `multiply_on_cores(sums, left, right)`, which takes `right` transposed.
+#if OPARG_TILE_LIKE_NVIDIA
+#include <oparg/tile/nvidia.h>
+#else
+#include <oparg/tile/amd.h>
+#endif
+
+namespace oparg::tile {
+namespace detail {
+
+// Adds the terms of one step along the inner dim. `left(row)` gives that step of a lane's row.
+template <class Sums, class Left, class Right>
+OPARG_INLINE void add_terms(Sums& sums, Left left, const Right& right, unsigned step) {
+    using Sum = typename Sums::Element;
+    Sum factors[Sums::own_columns_];
+    OPARG_UNROLL
+    for (int column = 0; column < sums.own_columns_; ++column) factors[column] = Sum(*right(column_of(column), step).address);
+    OPARG_UNROLL
+    for (int row = 0; row < sums.own_rows_; ++row) {
+        const Sum factor = Sum(left(row));
+        OPARG_UNROLL
+        for (int column = 0; column < sums.own_columns_; ++column) sums.own_(row, column) += factor * factors[column];
+    }
+}
+
+template <class Sums, class Left, class Right>
+OPARG_INLINE void multiply_plainly(Sums& sums, const Left& left, const Right& right) {
+    if constexpr (in_registers<Left>) {
+#pragma unroll 1
+        for (unsigned other = 0; other < lanes_across; ++other) {
+            const Left share = shuffle_xor(left, other * step_across);
+            OPARG_UNROLL
+            for (int own = 0; own < left.own_columns_; ++own) {
+                add_terms(sums, [&](int row) { return share.repeated_(row, own); }, right, column_of(own, lane_across() ^ other));
+            }
+        }
+    } else {
+#pragma unroll 1
+        for (unsigned step = 0; step < Left::columns; ++step) {
+            add_terms(sums, [&](int row) { return *left(row_of(row), step).address; }, right, step);
+        }
+    }
+}
+
+template <class Sums, class Left, class Right> OPARG_INLINE void multiply(Sums& sums, const Left& left, const Right& right) {
+    using T = typename Left::Element;
+    using Sum = typename Sums::Element;
+    static_assert(traits::same<T, typename Right::Element>, "both factors must have one type");
+    static_assert(traits::same<T, int8_t> ? traits::same<Sum, int>
+                                          : traits::same<Sum, float> && traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>,
+                  "factors of f16, bf16, fp8 or float add up in float, and those of int8_t in int");
+    static_assert(Left::rows == Sums::rows && Right::rows == Sums::columns && Left::columns == Right::columns,
+                  "the sums must be m by n, the left factor m by k, and the right one k by n");
+    static_assert(Sums::rows > 1 && Left::columns % 32 == 0, "m must be a multiple of 16, and k of 32");
+    if constexpr (has_instruction<T>) multiply_on_cores(sums, left, right);
+    else multiply_plainly(sums, left, right);
+}
+
+}  // namespace detail
+
+// `sums += left · right`, for one warp. Each factor is a shared tile or a part of one; `left` may also be in registers.
+template <class Sum, int Rows, int Columns, class Left, class Right>
+OPARG_INLINE void add_product(Registers<Sum, Rows, Columns>& sums, const Left& left, const Right& right) {
+    if constexpr (detail::in_registers<Left>) detail::multiply(sums, left, transposed(right));
+    else detail::multiply(sums, detail::part_of(left), transposed(right));
+}
+
+}  // namespace oparg::tile
+
+#endif
