@@ -8,6 +8,14 @@ template <class T, class Wide> OPARG_INLINE Wide exp_for(Wide x) {
     else return exp(x);
 }
 
+// AMD's compiler loses sight of where a pointer that may be null points, and would use its slower loads.
+template <class T> OPARG_INLINE T* as_global(T* pointer) {
+#ifdef OPARG_AMD
+    pointer = (T*)(__attribute__((address_space(1))) T*)uintptr_t(pointer);
+#endif
+    return pointer;
+}
+
 // What to subtract before `exp`. A part of only -inf must sum to 0, as other parts of its row may be finite.
 template <class Wide> OPARG_INLINE Wide shift_for(Wide largest) { return largest == -INFINITY ? 0 : largest; }
 
@@ -28,7 +36,7 @@ softmax(Rows<const T> input, const Wide* parts, Rows<Out> out, Wide* summaries, 
             return oparg::convert<Wide>(oparg::load<Width>(from + column));
         });
 
-        const Wide* own_parts = parts ? parts + 2 * index * gridDim.y : nullptr;
+        const Wide* own_parts = as_global(parts ? parts + 2 * index * gridDim.y : nullptr);
         const unsigned part_count = parts && active ? gridDim.y : 0;
         Wide largest = -INFINITY;
         if (parts) {

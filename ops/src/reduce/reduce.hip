@@ -160,7 +160,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
         auto total = R::identity();
 
         // Whole vectors come after `head` elements, so rows of any length and alignment can use them.
-        Size head = 0, vectors = stride == 1 ? length / Width : 0;
+        Size head = 0, vectors = use_here(int(stride == 1)) ? length / Width : 0;
         if constexpr (oparg::warp_size == 1) {
             if (vectors > 0) {
                 typename R::State totals[Width];
