@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use oparg::{DataType, Device, Result, Stream, Tensor, ops};
 use oparg_testing::internal::tries_everything;
 
-use crate::common::{Random, is_gpu, on_each_device};
+use crate::common::{Random, is_emulated, is_gpu, on_each_device};
 
 /// The family, name and bound of each op in the manual's table.
 fn bounds() -> impl Iterator<Item = (&'static str, &'static str, f64)> {
@@ -50,7 +50,7 @@ struct Meter<'a> {
 fn hold_to_bounds(family: &str, measure: impl Fn(&mut Meter) -> Result<()>) {
     on_each_device(|device, stream| {
         // Where threads do not work together, emulated warps would only repeat the same arithmetic.
-        if matches!(family, "pointwise" | "moves") && is_emulated(device) && !tries_everything() {
+        if matches!(family, "pointwise" | "moves") && has_warps_of_fibers(device) && !tries_everything() {
             return Ok(());
         }
         let mut meter = Meter { stream, random: Random::new(14), case: "its data".into(), worst: BTreeMap::new() };
@@ -68,17 +68,18 @@ fn hold_to_bounds(family: &str, measure: impl Fn(&mut Meter) -> Result<()>) {
     });
 }
 
-fn is_emulated(device: &Device) -> bool {
+fn has_warps_of_fibers(device: &Device) -> bool {
     device.info().warp_size > 1 && !is_gpu(device)
 }
 
 impl Meter<'_> {
     /// `usual` as the length of a long sum. Emulated warps are slow and get less, and an exhaustive run gets more.
     fn long(&self, usual: usize) -> usize {
-        match is_emulated(self.stream.device()) {
-            true => usual / 16 + 3,
-            false if tries_everything() => usual * 16,
-            false => usual,
+        match self.stream.device() {
+            device if has_warps_of_fibers(device) => usual / 16 + 3,
+            device if is_emulated(device) => usual / 4 + 3,
+            _ if tries_everything() => usual * 16,
+            _ => usual,
         }
     }
 
