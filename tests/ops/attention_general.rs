@@ -4,9 +4,10 @@ use oparg::DataType::{self, BF16, Bool, F16, F32, F64, I32, I64};
 use oparg::ops::{self, AttentionOptions};
 use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Device, ErrorKind, Result};
+use oparg_testing::internal::tries_everything;
 
 use crate::attention_reference::Attention;
-use crate::common::{devices, is_emulated, is_gpu, skip, skip_for_missing_tool};
+use crate::common::{devices, is_emulated, is_gpu, skip, skip_for_missing_tool, with_amd_gpus};
 use crate::harness::{Case, FLOATS};
 
 const ALL: usize = usize::MAX;
@@ -68,6 +69,28 @@ fn tensor_cores_match_the_reference() -> Result<()> {
         for (turn, &shape) in
             TENSOR_CORE_SHAPES.iter().enumerate().take(if is_gpu(&device) && !is_emulated(&device) { ALL } else { 1 })
         {
+            let layout = if shape[0] > 3 { Layout::Contiguous } else { Layout::Padded };
+            BOTH.try_with(device, turn, [BF16, F16][turn % 2], layout, shape)?;
+        }
+    }
+    Ok(())
+}
+
+/// Each takes another schedule, or other options.
+#[test]
+fn every_head_size_is_right_on_matrix_cores() -> Result<()> {
+    const SHAPES: &[&[usize]] = &[
+        &[1, 2, 1, 1, 70, 200, 128, 104, ALL, 0, BOTTOM_RIGHT],
+        &[2, 1, 1, 1, 45, 50, 136, 256, 30, 10, BIAS + LENGTHS],
+        &[1, 1, 1, 1, 40, 170, 256, 200, ALL, ALL, 0],
+        &[3, 2, 2, 2, 150, 67, 8, 16, ALL, ALL, LENGTHS + NEGATIVE_SCALE_TENSOR],
+        &[1, 2, 1, 1, 33, 70, 80, 80, 20, ALL, BOOLS + SCALE],
+        &[700, 1, 1, 1, 130, 40, 8, 8, ALL, 70, LENGTHS],
+    ];
+    for device in with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1) {
+        let count = if tries_everything() || is_gpu(&device) && !is_emulated(&device) { ALL } else { 2 };
+        // Fibers are slow, so they take one.
+        for (turn, &shape) in SHAPES.iter().enumerate().take(count).skip(usize::from(!is_gpu(&device))) {
             let layout = if shape[0] > 3 { Layout::Contiguous } else { Layout::Padded };
             BOTH.try_with(device, turn, [BF16, F16][turn % 2], layout, shape)?;
         }

@@ -1,9 +1,10 @@
 use oparg::DataType::{self, BF16, F16, F32, F64, I64};
 use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Device, Geometry, Result, Tensor, ops};
+use oparg_testing::internal::tries_everything;
 
-use crate::common::{assert_refused, is_emulated, is_gpu, on_first_device_and_gpu};
-use crate::harness::Case;
+use crate::common::{assert_refused, is_emulated, is_gpu, on_first_device_and_gpu, with_amd_gpus};
+use crate::harness::{Case, try_once};
 use crate::sliding::{Convolution, Role, Sliding};
 
 pub(crate) const DTYPES: &[DataType] = &[F32, F16, BF16, F64, I64];
@@ -158,6 +159,55 @@ fn one_tap_and_large_images_match_the_reference() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn halves_are_right_on_matrix_cores() -> Result<()> {
+    // Channels that need packing; that do not, and fill several tiles; and three spatial dims.
+    const SHAPES: [(Order, &[usize]); 3] = [
+        (Order::ChannelsFirst, &[2, 2, 11, 7, 9, 6]),
+        (Order::ChannelsLast, &[2, 1, 24, 72, 9, 8]),
+        (Order::ChannelsLast, &[1, 2, 8, 16, 4, 5, 3]),
+    ];
+    let devices = with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1);
+    for (turn, device) in devices.enumerate() {
+        for (order, shape) in SHAPES.into_iter().cycle().skip(turn + 1).take(if tries_everything() { 3 } else { 1 }) {
+            try_once(&device, [BF16, F16][turn % 2], Layout::Contiguous, |trial| {
+                random_of_each(trial, order, &[shape])
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// On a host device the workspace holds the packed copy of only a part of this batch.
+#[test]
+fn parts_of_a_batch_add_up_on_matrix_cores() -> Result<()> {
+    let problem = plain(Sliding::even(&[300, 300], 2, 60, 1), [3, 1, 9, 8]);
+    try_once(&Device::new("host-warp64")?, BF16, Layout::Contiguous, |trial| {
+        [Role::Output, Role::Weight]
+            .into_iter()
+            .try_for_each(|role| check(trial, &problem, role, Order::ChannelsFirst, true, F32))
+    })
+}
+
+/// Like AMD GPUs, these devices take several outputs of a row at once.
+#[test]
+fn rows_of_small_groups_match_the_reference() -> Result<()> {
+    for device in with_amd_gpus().iter().filter(|device| is_gpu(device) || device.info().warp_size == 64) {
+        try_once(device, BF16, Layout::Contiguous, |trial| {
+            for (taps, stride, padding, flip) in [(3, 1, 1, false), (5, 1, 2, true), (3, 2, 1, false)] {
+                let problem =
+                    Convolution { flip, ..plain(Sliding::even(&[5, 16], taps, stride, padding), [2, 2, 2, 3]) };
+                check(trial, &problem, Role::Output, Order::ChannelsFirst, true, BF16)?;
+                if stride == 1 {
+                    check(trial, &problem, Role::Input, Order::ChannelsFirst, false, BF16)?;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 #[test]

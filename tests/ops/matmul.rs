@@ -1,8 +1,9 @@
 use oparg::DataType::{BF16, F16, F32, F64};
 use oparg::testing::{Array, Layout, Trial};
 use oparg::{Device, ImplMode, Result, Tensor, op_attr, op_input, op_option, op_output, ops};
+use oparg_testing::internal::tries_everything;
 
-use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu};
+use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu, with_amd_gpus};
 use crate::harness::{Case, FLOATS, try_once};
 
 const ACTIVATIONS: [Option<&str>; 5] = [None, Some("relu"), Some("gelu"), Some("gelu_tanh"), Some("silu")];
@@ -138,6 +139,25 @@ fn few_rows_take_long_sums_and_many_columns_in_either_order() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn halves_are_right_on_matrix_cores() -> Result<()> {
+    let devices = with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1);
+    for (turn, device) in devices.enumerate() {
+        // The last is long enough to be split.
+        let calls =
+            [(Layout::Contiguous, [136, 72, 88]), (Layout::Reversed, [72, 136, 40]), (Layout::Mixed, [33, 21, 1100])];
+        for (layout, sizes @ [m, n, k]) in
+            calls.into_iter().cycle().skip(turn).take(if tries_everything() { 3 } else { 1 })
+        {
+            try_once(&device, [BF16, F16][turn % 2], layout, |trial| {
+                multiply(trial, &[2, m, k], &[2, k, n], &[2, m, n])?;
+                apply_layer(trial, sizes, true, Some("gelu"), ImplMode::Default)
+            })?;
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -5,6 +5,7 @@ use oparg::DataType::{BF16, Bool, F4E2M1, F8E4M3, F8E8M0, F16, F32, I32, I64};
 use oparg::ops::{self, AttentionOptions};
 use oparg::{Bundle, DataType, Geometry, Result, Scalar, Stream, Tensor};
 use oparg_emulator::Disassembler;
+use oparg_testing::internal::tries_everything;
 
 use crate::emulated;
 
@@ -45,6 +46,10 @@ impl Code {
     }
 }
 
+fn uses_matrix_cores(code: &Code) -> bool {
+    code.count(&["v_mfma", "v_wmma"]) > 0 && code.loads_16_bytes()
+}
+
 /// Asserts a rule of the kernels whose names start so. There must be one.
 #[track_caller]
 fn assert_of(kernels: &[Code], start: &str, rule: impl Fn(&Code) -> bool) {
@@ -74,11 +79,11 @@ impl Calls<'_> {
     }
 }
 
-/// The kernels that some calls may need. None spills or loads by the slower `flat` instructions, but for those named.
+/// The kernels that some calls may need. None spills or loads by the slower `flat` instructions.
 fn kernels(calls: impl Fn(&Calls) -> Result<()>) -> Vec<Code> {
     let all = [("gfx942", BF16), ("gfx942", F32), ("gfx90a", F16), ("gfx1100", F16)];
     let mut bundle = Bundle::new();
-    for &(architecture, dtype) in &all[..if oparg_testing::internal::tries_everything() { 4 } else { 1 }] {
+    for &(architecture, dtype) in &all[..if tries_everything() { 4 } else { 1 }] {
         bundle.add(architecture, |device| calls(&Calls { stream: &device.stream()?, dtype })).unwrap();
     }
     let file = bundle.to_bytes();
@@ -89,10 +94,8 @@ fn kernels(calls: impl Fn(&Calls) -> Result<()>) -> Vec<Code> {
             body.split_off(..length).unwrap()
         })));
     }
-    // This one keeps a scalar register in a vector's lane.
-    assert_of(&kernels, "", |code| !code.spills || code.name.starts_with("sum_filter<"));
-    let may_load_flat = |code: &Code| ["softmax<", "mend_edges<"].iter().any(|name| code.name.starts_with(name));
-    assert_of(&kernels, "", |code| code.count(&["flat_load"]) == 0 || may_load_flat(code));
+    assert_of(&kernels, "", |code| !code.spills);
+    assert_of(&kernels, "", |code| code.count(&["flat_load"]) == 0);
     kernels
 }
 
@@ -176,11 +179,13 @@ fn products() {
             ops::matmul(stream, &calls.tensor(&[rows, 4096]), weight)?;
             ops::linear(stream, &calls.tensor(&[rows, 4096]), weight, None, None)?;
         }
-        Ok(())
+        let floats = &calls.of(F32, &[512, 512]);
+        ops::matmul(stream, floats, floats).map(drop)
     });
     for name in ["tiles", "dots", "strips"] {
         assert_of(&kernels, name, Code::loads_16_bytes);
     }
+    assert_of(&kernels, "multiply_on_cores", uses_matrix_cores);
 }
 
 #[test]
@@ -195,22 +200,31 @@ fn windows() {
             ops::convolution_grad_weight(stream, x, depthwise.dims(), x, &[1], &[1], &[1], 64, false)?;
         }
         let ([x, _], dense) = (&calls.images(64), &calls.tensor(&[64, 64, 3, 3]));
+        ops::convolution_grad_weight(stream, x, dense.dims(), x, &[1], &[1], &[1], 1, false)?;
         ops::convolution_grad_input(stream, x.dims(), dense, x, &[1], &[1], &[1], 1, false).map(drop)
     });
     for name in ["max_pool", "avg_pool", "correlate"] {
-        // With channels first, a thread takes one element.
-        assert_of(&kernels, name, |code| code.loads_16_bytes() || code.name.contains(", 1, 5,"));
+        assert_of(&kernels, name, Code::loads_16_bytes);
+    }
+    for name in ["correlate_on_cores", "sum_filter_on_cores"] {
+        assert_of(&kernels, name, uses_matrix_cores);
     }
 }
 
 #[test]
 fn attention() {
     let Some(_) = emulated() else { return };
-    kernels(|calls| {
-        let (stream, x, options) = (calls.stream, &calls.tensor(&[2, 8, 512, 128]), &AttentionOptions::default());
-        let (out, logsumexp) = ops::attention(stream, x, x, x, options)?;
-        ops::attention_backward(stream, x, x, x, x, &out, &logsumexp, options)?;
-        let query = &calls.tensor(&[2, 8, 1, 128]);
-        ops::decode_attention(stream, query, x, x, &calls.of(I32, &[2]), None, None, None).map(drop)
+    let kernels = kernels(|calls| {
+        let (stream, options) = (calls.stream, &AttentionOptions::default());
+        for size in if tries_everything() { &[64, 128, 256][..] } else { &[128] } {
+            let x = &calls.tensor(&[8, 32, 512, *size]);
+            let (out, logsumexp) = ops::attention(stream, x, x, x, options)?;
+            ops::attention_backward(stream, x, x, x, x, &out, &logsumexp, options)?;
+        }
+        let (query, cache) = (&calls.tensor(&[2, 8, 1, 128]), &calls.tensor(&[2, 8, 512, 128]));
+        ops::decode_attention(stream, query, cache, cache, &calls.of(I32, &[2]), None, None, None).map(drop)
     });
+    for name in ["attend_on_cores", "differentiate_on_cores"] {
+        assert_of(&kernels, name, uses_matrix_cores);
+    }
 }

@@ -6,8 +6,9 @@ use oparg_runtime::{DeviceInfo, Instance, Kernel, Out, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 use smallvec::SmallVec;
 
-use super::{HEADERS, MAX_HEAD_SIZE, Sizes, flat_grid};
+use super::{HEADERS, MAX_HEAD_SIZE, Sizes};
 use crate::support::dtypes::INDICES;
+use crate::support::rows::flat_grid;
 use crate::support::sums::MAX_F32_TERMS;
 use crate::support::views::vector_width;
 

@@ -5,10 +5,12 @@ use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Grid, Instance, Kernel, Out, Planner, Stream};
 use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
+use super::cores::Cores;
 use super::scoring::{Band, Scale, Scoring};
-use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, flash, flat_grid, sliced};
+use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, sliced};
 use crate::several;
 use crate::support::dtypes::{FLOATS, INDICES, compute_type};
+use crate::support::rows::flat_grid;
 use crate::support::sums::sum_type;
 use crate::support::views::vector_width;
 
@@ -29,7 +31,7 @@ const SIDE: usize = 4 * LANES;
 /// `H / Hk` neighbouring heads share a key head, and `H / Hv` a value head.
 ///
 /// The optional `logsumexp` and `max_score` are `[B, H, Sq]`, in f32, or in f64 for f64 inputs. A query that sees no
-/// key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype; the impl mode for high
+/// key gives zeros, and -inf in both. Matrix cores round softmax weights to the inputs' dtype; the impl mode for high
 /// precision keeps them in f32.
 #[op(functions = false)]
 pub fn attention(
@@ -124,8 +126,8 @@ impl Forward {
         let heads = [self.query, self.key, self.value, self.out];
         let index = self.scoring.index_type(plan, heads.into_iter().chain(self.logsumexp).chain(self.max_score));
         let types = (dtype, self.scoring.mask_type(dtype), index);
-        let (kernel, grid) = if flash::suits(plan, mode, sizes, &heads) {
-            flash::forward_kernel(plan, self, types)
+        let (kernel, grid) = if let Some(cores) = Cores::choose(plan, mode, sizes, &heads)? {
+            cores.forward_kernel(plan, sizes, (types.0, types.1, index, self.scoring.mask.is_some()))?
         } else if plan.device().info().warp_size == 1 {
             (with_defines(SERIALLY.instantiate(types)), sizes.serial_grid())
         } else {

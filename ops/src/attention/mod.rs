@@ -1,9 +1,11 @@
 //! Attention over whole sequences, and against a KV cache. Tensors are `[batch, heads, positions, head size]`.
 
+mod cores;
 mod flash;
 mod options;
 mod scoring;
 mod sliced;
+mod tiled;
 
 use oparg_runtime::Grid;
 use oparg_tensor::{Error, Result, TensorRef};
@@ -88,10 +90,4 @@ impl Sizes {
         let products = self.rows().saturating_mul(self.keys.max(1)).saturating_mul(self.head_size);
         Grid::new(self.rows().min(products.div_ceil(1 << 17)).min(1 << 20), 1)
     }
-}
-
-/// At least this many blocks, for `block_number`. They go on along y where x would reach 2^32 threads.
-fn flat_grid(blocks: usize, threads: usize) -> Grid {
-    let down = blocks.div_ceil(1 << 22);
-    Grid::xyz([blocks.div_ceil(down), down, 1], [threads, 1, 1])
 }

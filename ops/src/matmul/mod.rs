@@ -1,6 +1,7 @@
 //! Matrix products. This file checks the arguments; `product.rs` picks what computes them.
 
 mod blaslt;
+mod cores;
 mod cpu;
 mod hip_handles;
 mod kernels;

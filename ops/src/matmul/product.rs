@@ -5,7 +5,8 @@ use oparg_runtime::{Capability, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
-use super::{cpu, kernels, vendor};
+use super::{cores, cpu, kernels, vendor};
+use crate::support::block_product::takes_tiles;
 use crate::support::dtypes::compute_type;
 use crate::{ADD, elementwise};
 
@@ -134,6 +135,9 @@ impl Product {
     }
 
     fn plan_without_vendor(mut self, plan: &mut Planner) -> Result<()> {
+        if (self.widens() || !kernels::suits_few_rows(&self.widest()?)) && takes_tiles(plan, self.left.dtype())? {
+            return cores::multiply(plan, &self);
+        }
         if self.widens() {
             (self.left, self.right) = (cpu::widened(plan, self.left)?, cpu::widened(plan, self.right)?);
         }

@@ -1,6 +1,7 @@
 //! What several families of ops share.
 
 pub(crate) mod any_dtype;
+pub(crate) mod block_product;
 pub(crate) mod coefficient;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;

@@ -54,6 +54,12 @@ pub(crate) fn grid_for(plan: &Planner, count: usize, steps: usize) -> Grid {
     if plan.device().info().warp_size == 1 { Grid::new(host_blocks(count, steps), 1) } else { plan.grid_for(count) }
 }
 
+/// At least this many blocks. They go on along y where x would reach 2^32 threads.
+pub(crate) fn flat_grid(blocks: usize, threads: usize) -> Grid {
+    let down = blocks.div_ceil(1 << 22);
+    Grid::xyz([blocks.div_ceil(down), down, 1], [threads, 1, 1])
+}
+
 /// How threads share rows.
 pub(crate) struct RowShare {
     /// Elements in a vector.

@@ -1,7 +1,8 @@
-// The maximum or the mean of each window. A thread takes one output position, and Width channels.
+// The maximum or the mean of each window. A thread takes one output position and Width channels, or else Width outputs
+// along a row.
 #include <limits>
 
-#include "window.h"
+#include "along_rows.h"
 
 // A site's taps. Of a window larger than the input it keeps only those inside, and one more at each end.
 template <int Rank, class Index>
@@ -20,6 +21,15 @@ OPARG_INLINE Box<Rank, Index> nearby_taps(const Site<Rank, Index>& site, const W
         line.end = first_after < line.end ? first_after + 1 : line.end;
     }
     return box;
+}
+
+// The row-major number of a position within one channel of one image.
+template <int Rank, class Index>
+OPARG_INLINE Index place_in_image(const Index (&dims)[Rank], const Position<Rank, Index>& at) {
+    Index offset = 0;
+#pragma unroll
+    for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * dims[axis] + at[axis];
+    return offset;
 }
 
 template <class T, class Wide, class Id, int Width, int Rank, class Index>
@@ -42,9 +52,7 @@ __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> 
             if (!inside && !pads_with_zeros) return;
             Vector<Wide, Width> values{};
             if (inside) values = oparg::convert<Wide>(oparg::load<Width>(&source[at]));
-            Index offset = 0;
-#pragma unroll
-            for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * source.dims[axis] + at[axis];
+            const Index offset = place_in_image(source.dims, at);
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
                 const bool wins = is_first || values[lane] > best[lane] || values[lane] != values[lane];
@@ -98,5 +106,69 @@ __global__ void avg_pool(View<const T, Rank, Index> input, View<Out, Rank, Index
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) means[lane] /= Wide(divisor ? divisor : taps);
         oparg::store(&use_here(out)[site.at], oparg::convert<Out>(means));
+    });
+}
+
+template <class T, class Wide, class Id, int Width, int Step, int Rank, class Index>
+__global__ void max_pool_rows(View<const T, Rank, Index> input, View<T, Rank, Index> out, View<Id, Rank, Index> indices,
+                              Window window, bool, bool pads_with_zeros) {
+    oparg::await_prior_kernels();
+    using Limits = std::numeric_limits<Wide>;
+    constexpr Index padding = Index(-1), unset = Index(-2);
+    for_each_site<Width, Rank, Step>(window, out.dims[Rank - 1], false, [&](const Site<Rank, Index>& site) {
+        Vector<Wide, Width> best;
+        Index from[Width];
+#pragma unroll
+        for (int lane = 0; lane < Width; ++lane) {
+            best[lane] = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+            from[lane] = unset;
+        }
+        const auto& source = use_here(input);
+        site.taps(window).walk(source.dims, site.channel(), [&](auto, auto at, bool) {
+            const auto tap = read_row<Wide, Width, Step>(source, at);
+            const Index offset = place_in_image(source.dims, at);
+#pragma unroll
+            for (int lane = 0; lane < Width; ++lane) {
+                const Wide value = tap.values[lane];
+                const bool beats = (from[lane] == unset) | (value > best[lane]) | (value != value);
+                const bool wins = beats & (tap.is_inside[lane] | pads_with_zeros);
+                best[lane] = wins ? value : best[lane];
+                from[lane] = !wins ? from[lane] : tap.is_inside[lane] ? offset + lane * Step : padding;
+            }
+        });
+        oparg::store(&use_here(out)[site.at], oparg::convert<T>(best));
+        const auto& ids = use_here(indices);
+        if (!ids.data) return;
+#pragma unroll
+        for (int lane = 0; lane < Width; ++lane) {
+            (&ids[site.at])[lane * ids.strides[Rank - 2]] = from[lane] >= unset ? Id(-1) : Id(from[lane]);
+        }
+    });
+}
+
+template <class T, class Wide, class Out, int Width, int Step, int Rank, class Index>
+__global__ void avg_pool_rows(View<const T, Rank, Index> input, View<Out, Rank, Index> out, Window window, bool,
+                              bool counts_padding, long long divisor) {
+    oparg::await_prior_kernels();
+    for_each_site<Width, Rank, Step>(window, out.dims[Rank - 1], false, [&](Site<Rank, Index> site) {
+        Vector<Total<Wide>, Width> sums{};
+        Index counts[Width] = {};
+        const auto& source = use_here(input);
+        site.taps(window).walk(source.dims, site.channel(), [&](auto, auto at, bool) {
+            const auto tap = read_row<Total<Wide>, Width, Step>(source, at);
+#pragma unroll
+            for (int lane = 0; lane < Width; ++lane) {
+                sums[lane] += tap.values[lane];
+                counts[lane] += tap.is_inside[lane];
+            }
+        });
+        Out* const target = &use_here(out)[site.at];
+        auto means = oparg::convert<Wide>(sums);
+#pragma unroll
+        for (int lane = 0; lane < Width; ++lane, ++site.at[Rank - 2]) {
+            const long long taps = counts_padding ? padded_taps(site, window, source.dims) : max(counts[lane], Index(1));
+            means[lane] /= Wide(divisor ? divisor : taps);
+        }
+        oparg::store(target, oparg::convert<Out>(means));
     });
 }

@@ -6,7 +6,9 @@ use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::settings::{Settings, for_each_dim, spatial_rank};
-use super::sliding::{DTYPES, Dims, HEADERS, Window, channel_width, channels, channels_last, has_inner_channels};
+use super::sliding::{
+    DTYPES, Dims, HEADERS, Vectors, Window, channel_width, channels, channels_last, has_inner_channels,
+};
 use crate::support::dtypes::{compute_type, own_or_wide};
 use crate::support::rows::grid_for;
 use crate::support::sums::sum_type;
@@ -15,6 +17,8 @@ use crate::support::views::suggested_layout;
 const SOURCE: &str = include_str!("pooling.hip");
 static MAX_KERNEL: Kernel = Kernel::hip("max_pool", SOURCE).headers(HEADERS).launch_early();
 static AVG_KERNEL: Kernel = Kernel::hip("avg_pool", SOURCE).headers(HEADERS).launch_early();
+static MAX_ROWS: Kernel = Kernel::hip("max_pool_rows", SOURCE).headers(HEADERS).launch_early();
+static AVG_ROWS: Kernel = Kernel::hip("avg_pool_rows", SOURCE).headers(HEADERS).launch_early();
 
 /// The maximum of each window over `input` `[batch, channels, space…]`, or NaN if it holds one.
 ///
@@ -45,9 +49,14 @@ pub fn max_pool(
     }
     let (input, out, indices) = (channels_last(input)?, channels_last(out)?, indices.map(channels_last).transpose()?);
 
-    let width = channel_width(&[input, out], channels(&out));
     let index = window.index_type(plan, &[input, out, indices.unwrap_or(out)]);
-    let kernel = MAX_KERNEL.instantiate(((dtype, compute_type(dtype), id), width, out.rank(), index));
+    let Vectors { window, width, step } =
+        window.vectors(plan, [input, out], channel_width(&[input, out], channels(&out)))?;
+    let types = (dtype, compute_type(dtype), id);
+    let kernel = match step {
+        0 => MAX_KERNEL.instantiate((types, width, out.rank(), index)),
+        _ => MAX_ROWS.instantiate((types, width, step, out.rank(), index)),
+    };
     let grid = grid_for(plan, out.len() / width, window.taps());
     let attrs = op_attr!(window.argument(), has_inner_channels(&input), zero_padding);
     // SAFETY: the outputs have the window's dims, vectors are aligned, and the kernel checks each place that it reads.
@@ -79,9 +88,14 @@ pub fn avg_pool(
     }
     let (dtype, input, out) = (input.dtype(), channels_last(input)?, channels_last(out)?);
 
-    let (width, index) = (channel_width(&[input, out], channels(&out)), window.index_type(plan, &[input, out]));
-    let kernel =
-        AVG_KERNEL.instantiate(((dtype, sum_type(dtype, window.taps()), out.dtype()), width, out.rank(), index));
+    let index = window.index_type(plan, &[input, out]);
+    let Vectors { window, width, step } =
+        window.vectors(plan, [input, out], channel_width(&[input, out], channels(&out)))?;
+    let types = (dtype, sum_type(dtype, window.taps()), out.dtype());
+    let kernel = match step {
+        0 => AVG_KERNEL.instantiate((types, width, out.rank(), index)),
+        _ => AVG_ROWS.instantiate((types, width, step, out.rank(), index)),
+    };
     let grid = grid_for(plan, out.len() / width, window.taps());
     let attrs =
         op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor_override.unwrap_or(0));

@@ -11,16 +11,18 @@ use smallvec::SmallVec;
 
 use super::settings::Settings;
 use crate::support::rows::move_to_end;
+use crate::support::views::is_like_amd;
 
 pub(crate) type Dims = SmallVec<[usize; MAX_RANK]>;
 
-pub(crate) const HEADERS: &[(&str, &str)] = &[("window.h", include_str!("window.h"))];
+pub(crate) const HEADERS: &[(&str, &str)] =
+    &[("window.h", include_str!("window.h")), ("along_rows.h", include_str!("along_rows.h"))];
 
 /// Floats, and the one integer that sums of others are kept in.
 pub(crate) const DTYPES: &[DataType] = &[DataType::F32, DataType::F16, DataType::BF16, DataType::F64, DataType::I64];
 
 /// The rank that serves up to three spatial dims.
-const USUAL_RANK: usize = 5;
+pub(crate) const USUAL_RANK: usize = 5;
 
 fn filled_rank(rank: usize) -> usize {
     if rank <= USUAL_RANK { USUAL_RANK } else { MAX_RANK }
@@ -68,6 +70,13 @@ impl Slide {
     }
 }
 
+/// The `Window`, `Width` and `Step` of `for_each_site`.
+pub(crate) struct Vectors {
+    pub window: Window,
+    pub width: usize,
+    pub step: usize,
+}
+
 /// A slide for each dim of a view but its channels.
 #[derive(Clone)]
 pub(crate) struct Window(pub SmallVec<[Slide; MAX_RANK]>);
@@ -113,6 +122,22 @@ impl Window {
             slide.offset.abs() + (slide.outputs - 1) * slide.stride + (slide.taps - 1) * slide.dilation.abs()
         };
         if self.0.iter().all(|slide| reach(slide) < 1 << 31) { plan.index_type(views) } else { DataType::U64 }
+    }
+
+    /// Deals out the outputs of a kernel whose threads can take `width` channels. Where that is only one, a thread takes
+    /// several outputs along a row instead, if the device can load their inputs at once.
+    pub(crate) fn vectors(&self, plan: &Planner, [input, output]: [TensorRef; 2], width: usize) -> Result<Vectors> {
+        let (row, mut window) = (input.rank() - 2, self.clone());
+        let Slide { outputs, stride, .. } = self.0[row];
+        let fits = self.0.iter().zip(input.dims()).all(|(slide, &size)| slide.taps as usize <= size);
+        let suits = is_like_amd(plan) && input.strides()[row] == 1 && stride <= 2 && fits;
+        let along = channel_width(&[output.transpose(row, row + 1)?], outputs as usize);
+        if width > 1 || !suits || along == 1 {
+            return Ok(Vectors { window, width, step: 0 });
+        }
+        let width = along.min(8 / stride as usize);
+        window.0[row].outputs /= width as i64;
+        Ok(Vectors { window, width, step: stride as usize })
     }
 
     /// The kernel's `Window`.

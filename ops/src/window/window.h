@@ -80,9 +80,10 @@ template <int Rank, class Index> struct Site {
 
     OPARG_INLINE Box<Rank, Index> taps(const Window& window) const {
         Box<Rank, Index> box;
+        const Window& slides = use_here(window);
 #pragma unroll
         for (int axis = 0; axis < Rank - 1; ++axis) {
-            const Slide& slide = use_here(window).along[axis];
+            const Slide& slide = slides.along[axis];
             const Index origin = Index(slide.offset) + at[axis] * Index(slide.stride);
             box.lines[axis] = {0, axis == 0 ? 1 : Index(slide.taps), 1, origin, Index(slide.dilation)};
         }
@@ -90,13 +91,17 @@ template <int Rank, class Index> struct Site {
     }
 };
 
-// Calls `visit(site)` for this thread's share of the outputs.
-template <int Width, int Rank, class Index, class Visit>
+// Calls `visit(site)` for this thread's share of the outputs. If Step is 0, a vector's lanes are channels. Otherwise they
+// are outputs along a row, whose inputs are Step apart, and the window counts a row's outputs in vectors.
+template <int Width, int Rank, int Step = 0, class Index, class Visit>
 OPARG_INLINE void for_each_site(const Window& window, Index channels, bool channels_inner, Visit visit) {
     Index places = 1;
 #pragma unroll
     for (int axis = 0; axis < Rank - 1; ++axis) places *= Index(window.along[axis].outputs);
-    for (Index index : oparg::indices(places * (channels / Width))) {
-        visit(Site<Rank, Index>(use_here(window), index, places, channels / Width, Width, channels_inner));
+    constexpr int together = Step ? 1 : Width;
+    for (Index index : oparg::indices(places * (channels / together))) {
+        Site<Rank, Index> site(use_here(window), index, places, channels / together, together, channels_inner);
+        site.at[Rank - 2] *= Width / together;
+        visit(site);
     }
 }

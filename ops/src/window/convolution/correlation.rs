@@ -4,11 +4,19 @@ use oparg_core::ImplMode;
 use oparg_runtime::Planner;
 use oparg_tensor::{Result, TensorRef};
 
-use super::{columns, direct};
+use super::{columns, direct, implicit};
 use crate::window::sliding::{Window, channels};
 
 /// With no more pairs of channels than this in a group, a matrix product does not repay the making of its operand.
 const SMALL_GROUP: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Method {
+    Direct,
+    /// A library's product, of an unfolded copy.
+    Columns,
+    Implicit,
+}
 
 /// `output[place, k] = Σ input[window(place, tap), c] * filter[k, tap, c]`, over the taps and the channels of `k`'s
 /// group. No view is empty, and the one that is to be written may have a wider dtype than the others.
@@ -38,15 +46,34 @@ impl Correlation {
         channels(&self.output) / self.groups
     }
 
-    fn is_direct(&self) -> bool {
-        self.reads() * self.writes() <= SMALL_GROUP || !self.input.dtype().is_float()
+    fn method(&self, plan: &mut Planner) -> Result<Method> {
+        if self.reads() * self.writes() <= SMALL_GROUP || !self.input.dtype().is_float() {
+            return Ok(Method::Direct);
+        }
+        Ok(if implicit::suits(plan, self)? { Method::Implicit } else { Method::Columns })
     }
 
-    pub(super) fn write_output(&self, plan: &mut Planner, bias: Option<TensorRef>) -> Result<()> {
-        if self.is_direct() {
-            return direct::write_output(plan, self, bias);
+    /// Chooses a method, and calls `write` with correlations that suit it and together give this one's output.
+    pub(super) fn in_parts(
+        &self,
+        plan: &mut Planner,
+        mut write: impl FnMut(&mut Planner, &Self, Method) -> Result<()>,
+    ) -> Result<()> {
+        match self.method(plan)? {
+            Method::Implicit => {
+                implicit::with_packed_input(plan, self, |plan, part| write(plan, part, Method::Implicit))
+            }
+            method => write(plan, self, method),
         }
-        columns::write_output(plan, self, bias)?;
+    }
+
+    /// For what [`Correlation::in_parts`] gives, or a phase of that.
+    pub(super) fn write_output(&self, plan: &mut Planner, method: Method, bias: Option<TensorRef>) -> Result<()> {
+        match method {
+            Method::Direct => return direct::write_output(plan, self, bias),
+            Method::Columns => columns::write_output(plan, self, bias)?,
+            Method::Implicit => implicit::write_output(plan, self, bias)?,
+        }
         if self.is_transposed && self.reaches_padding() { direct::mend_edges(plan, self) } else { Ok(()) }
     }
 
@@ -60,6 +87,10 @@ impl Correlation {
 
     /// Writes the filter's gradient to `filter`, given the output's in `output`. It is not transposed.
     pub(super) fn write_filter(&self, plan: &mut Planner) -> Result<()> {
-        if self.is_direct() { direct::write_filter(plan, self) } else { columns::write_filter(plan, self) }
+        match self.method(plan)? {
+            Method::Direct => direct::write_filter(plan, self),
+            Method::Columns => columns::write_filter(plan, self),
+            Method::Implicit => implicit::write_filter(plan, self),
+        }
     }
 }

@@ -1,6 +1,6 @@
-// Correlations with few channels in a group. A thread takes Width output channels. They share their input channels,
-// unless each group has one of both: those are then a vector too.
-#include "window.h"
+// Correlations with few channels in a group. A thread takes a vector of Width outputs. Output channels share their
+// input channels, unless each group has one of both: those are then a vector too.
+#include "along_rows.h"
 
 // Padding is multiplied like any zero, so that it makes NaN of an infinite factor, as a matrix product does.
 template <class Sum, int Width, class T>
@@ -19,7 +19,7 @@ OPARG_INLINE void add_products(Vector<Sum, Width>& sums, const T* inputs, bool i
 }
 
 // A site's sums. A group has `reads` input channels and `writes` output channels.
-template <class Sum, int Width, class T, int Rank, class Index>
+template <class Sum, int Width, int Step, class T, int Rank, class Index>
 OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const View<const T, Rank, Index>& input,
                                         const View<const T, Rank, Index>& filter, const Window& window, Index reads,
                                         Index writes, bool is_transposed) {
@@ -31,6 +31,21 @@ OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const Vie
     const Index weight_step = is_transposed ? filter.strides[0] : filter.strides[last];
     Vector<Sum, Width> sums{};
     const auto taps = site.taps(window);
+    if constexpr (Step > 0) {
+        taps.walk(input.dims, group * reads, [&](auto tap, auto at, bool) {
+            const T* weight = weights + (&filter[tap] - filter.data);
+#pragma unroll 1
+            for (Index read = 0; read < reads; ++read, ++at[last], weight += weight_step) {
+                const auto row = read_row<Sum, Width, Step>(input, at);
+                const Sum factor = oparg::cast<Sum>(*weight), of_padding = is_transposed ? 0 : 0 * factor;
+#pragma unroll
+                for (int lane = 0; lane < Width; ++lane) {
+                    sums[lane] += row.is_inside[lane] ? row.values[lane] * factor : of_padding;
+                }
+            }
+        });
+        return sums;
+    }
     const auto add_taps = [&](bool of_input) {
         taps.walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
             if (inside != of_input) return;
@@ -48,17 +63,17 @@ OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const Vie
     return sums;
 }
 
-template <class T, class Wide, class Out, int Width, int Rank, class Index>
+template <class T, class Wide, class Out, int Width, int Step, int Rank, class Index>
 __global__ void correlate(View<const T, Rank, Index> input, View<const T, Rank, Index> filter,
                           View<const T, 1, Index> bias, View<Out, Rank, Index> output, Window window, Index reads,
                           Index writes, bool channels_inner, bool is_transposed) {
     oparg::await_prior_kernels();
-    for_each_site<Width, Rank>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
-        auto sums = sums_at<Total<Wide>, Width>(site, use_here(input), use_here(filter), window, reads, writes,
-                                                is_transposed);
+    for_each_site<Width, Rank, Step>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
+        auto sums = sums_at<Total<Wide>, Width, Step>(site, use_here(input), use_here(filter), window, reads, writes,
+                                                      is_transposed);
         if (bias.data) {
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + lane));
+            for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + (Step ? 0 : lane)));
         }
         oparg::store(&use_here(output)[site.at], oparg::convert<Out>(sums));
     });
@@ -75,15 +90,17 @@ __global__ void mend_edges(View<const T, Rank, Index> input, View<const T, Rank,
     for_each_site<Share, Rank>(window, channels + Share - 1, channels_inner, [&](Site<Rank, Index> site) {
         if (!site.taps(window).reaches_padding(input.dims)) return;
         const Index count = min(channels - site.channel(), Index(Share));
+        const auto& results = use_here(output);
         bool has_nan = false;
 #pragma unroll
         for (Index own = 0; own < Share; ++own) {
-            has_nan |= isnan(Wide((&output[site.at])[min(own, count - 1) * output.strides[Rank - 1]]));
+            has_nan |= isnan(Wide((&results[site.at])[min(own, count - 1) * results.strides[Rank - 1]]));
         }
 #pragma unroll 1
         for (Index own = 0; has_nan && own < count; ++own, ++site.at[Rank - 1]) {
-            if (!isnan(Wide(output[site.at]))) continue;
-            output[site.at] = oparg::cast<Out>(sums_at<Wide, 1>(site, input, filter, window, reads, writes, true)[0]);
+            if (!isnan(Wide(results[site.at]))) continue;
+            const auto sums = sums_at<Wide, 1, 0>(site, use_here(input), use_here(filter), window, reads, writes, true);
+            results[site.at] = oparg::cast<Out>(sums[0]);
         }
     });
 }
@@ -107,11 +124,13 @@ __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank,
 
         Box<Rank, Index> places;
         Index rest = part;
+        const Window& slides = use_here(window);
+        const auto& counts = use_here(parts);
 #pragma unroll
         for (int axis = last - 1; axis >= 0; --axis) {
-            const Slide& slide = use_here(window).along[axis];
+            const Slide& slide = slides.along[axis];
             const Index origin = Index(slide.offset) + entry[axis] * Index(slide.dilation);
-            const Index count = use_here(parts)[axis];
+            const Index count = counts[axis];
             places.lines[axis] = {rest % count, Index(slide.outputs), count, origin, Index(slide.stride)};
             rest /= count;
         }

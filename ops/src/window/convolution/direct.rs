@@ -8,7 +8,7 @@ use super::correlation::Correlation;
 use crate::support::dtypes::compute_type;
 use crate::support::rows::grid_for;
 use crate::support::sums::{MAX_F32_TERMS, sum_type};
-use crate::window::sliding::{Dims, HEADERS, channel_width, has_inner_channels};
+use crate::window::sliding::{Dims, HEADERS, Vectors, channel_width, has_inner_channels};
 use crate::{COPY, SUM};
 
 const SOURCE: &str = include_str!("direct.hip");
@@ -50,7 +50,8 @@ pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: 
     }
     let types = (input.dtype(), sum_type(input.dtype(), window.taps() * reads), output.dtype());
     let index = window.index_type(plan, &[input, filter, output, bias.unwrap_or(output)]);
-    let kernel = CORRELATE.instantiate((types, width, input.rank(), index));
+    let Vectors { window, width, step } = window.vectors(plan, [input, output], width)?;
+    let kernel = CORRELATE.instantiate((types, width, step, input.rank(), index));
     let grid = grid_for(plan, output.len() / width, window.taps() * reads);
     let attrs = op_attr!(window.argument(), reads, writes, has_inner_channels(&output), is_transposed);
     // SAFETY: the filter and the output have the window's dims, and vectors that are aligned and stay in a group. The

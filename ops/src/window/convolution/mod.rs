@@ -3,6 +3,7 @@
 mod columns;
 mod correlation;
 mod direct;
+mod implicit;
 mod phases;
 mod slices;
 
@@ -43,7 +44,9 @@ pub fn convolution(
 ) -> Result<()> {
     let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
     match bias.map(|bias| bias.expect_dims(&weight.dims()[..1])).transpose()? {
-        _ if !input.is_empty() && !out.is_empty() => sliding.correlation(input, weight, out)?.write_output(plan, bias),
+        _ if !input.is_empty() && !out.is_empty() => sliding
+            .correlation(input, weight, out)?
+            .in_parts(plan, |plan, part, method| part.write_output(plan, method, bias)),
         Some(bias) => plan.call(&COPY, (op_input!(bias), op_output!(channels_last(out)?))).map(drop),
         None => plan.zero(out),
     }

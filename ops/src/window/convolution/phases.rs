@@ -21,16 +21,18 @@ pub(super) fn write_input(plan: &mut Planner, forward: &Correlation) -> Result<(
         return Err(Error::new(ErrorKind::Unsupported, rule));
     }
     let whole = Correlation { input: forward.output, output: forward.input, is_transposed: true, ..forward.clone() };
-    let mut phases = vec![whole];
-    for (axis, count) in counts.enumerate().skip(1) {
-        let split =
-            phases.iter().flat_map(|outer| (0..count).filter_map(move |tap| phase(outer, axis, tap).transpose()));
-        phases = split.collect::<Result<_>>()?;
-    }
-    if phases.iter().map(|phase| phase.output.len()).sum::<usize>() < forward.input.len() {
-        plan.zero(forward.input)?;
-    }
-    phases.iter().try_for_each(|phase| phase.write_output(plan, None))
+    whole.in_parts(plan, |plan, part, method| {
+        let mut phases = vec![part.clone()];
+        for (axis, count) in counts.clone().enumerate().skip(1) {
+            let split =
+                phases.iter().flat_map(|outer| (0..count).filter_map(move |tap| phase(outer, axis, tap).transpose()));
+            phases = split.collect::<Result<_>>()?;
+        }
+        if phases.iter().map(|phase| phase.output.len()).sum::<usize>() < part.output.len() {
+            plan.zero(part.output)?;
+        }
+        phases.iter().try_for_each(|phase| phase.write_output(plan, method, None))
+    })
 }
 
 /// The distance between taps that reach the same inputs.

@@ -5,15 +5,17 @@ use oparg_tensor::Result;
 
 use super::correlation::Correlation;
 
-/// The temporaries of one slice.
-const GPU_BYTES: usize = 128 << 20;
-const HOST_BYTES: usize = 4 << 20;
 /// Slices grow rather than pass about this number, since each adds steps to the plan.
 const MAX_SLICES: usize = 4096;
 
+/// The bytes that the temporaries of one slice may take.
+pub(super) fn workspace_budget(plan: &Planner) -> usize {
+    if plan.device().info().platform == Platform::Host { 4 << 20 } else { 128 << 20 }
+}
+
 /// Boxes of output positions that need `bytes_each` of workspace. In row-major order, each has no gaps.
 pub(super) fn slices(plan: &Planner, whole: &Correlation, bytes_each: usize) -> Result<Vec<Correlation>> {
-    let budget = if plan.device().info().platform == Platform::Host { HOST_BYTES } else { GPU_BYTES };
+    let budget = workspace_budget(plan);
     let mut inner = whole.window.places();
     let most = budget.checked_div(bytes_each).unwrap_or(inner).max(inner.div_ceil(MAX_SLICES));
     let mut parts = vec![whole.clone()];

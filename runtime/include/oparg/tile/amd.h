@@ -89,58 +89,64 @@ OPARG_INSTRUCTION(f8e5m2fnuz, float, long, mfma_f32_16x16x32_bf8_bf8(a, b, sums,
 #undef OPARG_INSTRUCTION
 
 // The column of the sums that this lane feeds, in the instruction of this number along a strip.
-OPARG_INLINE unsigned column_fed(int instruction) {
-    const unsigned row = lane_down();
+OPARG_INLINE unsigned column_fed(Lane lane, int instruction) {
 #ifdef __GFX11__
-    const unsigned across = row % 2, own = row / 2;
+    const unsigned across = lane.down % 2, own = lane.down / 2;
 #else
-    const unsigned across = row / own_sums, own = row % own_sums;
+    const unsigned across = lane.down / own_sums, own = lane.down % own_sums;
 #endif
-    return column_of(instruction * own_sums, across) + own;
+    return Lane{0, across}.column(instruction * own_sums) + own;
 }
 
-template <class Part> OPARG_INLINE auto read_operand(const Part& part, unsigned row, int step) {
-    return read<own_terms>(part, row, step + (own_terms == depth ? 0 : column_of(0)));
-}
-
-template <class Tile> OPARG_INLINE Operand<typename Tile::Element> left_operand(const Tile& tile, int strip, int step) {
-    if constexpr (!in_registers<Tile>) {
-        return read_operand(tile, row_of(strip), step);
-    } else {
-        const auto own = tile.vectors_[strip][step / depth];
+// From the terms that the register layout gives this lane.
+template <class T> OPARG_INLINE Operand<T> as_operand(Lane lane, const Vector<T, neighbours>& own) {
 #ifdef __GFX11__
-        const auto words = pieces<int>(own);
-        constexpr int count = sizeof(own) / 4;
-        int both[2 * count];
-        OPARG_UNROLL
-        for (int at = 0; at < count; ++at) {
-            const int word = words.at[at], other = dpp::from_other_row(word);
-            both[at] = lane_across() == 0 ? word : other;
-            both[count + at] = lane_across() == 0 ? other : word;
-        }
-        return __builtin_bit_cast(Operand<typename Tile::Element>, both);
-#else
-        return own;
-#endif
+    const auto words = pieces<int>(own);
+    constexpr int count = sizeof(own) / 4;
+    int both[2 * count];
+    OPARG_UNROLL
+    for (int at = 0; at < count; ++at) {
+        const int word = words.at[at], other = dpp::from_other_row(word);
+        both[at] = lane.across == 0 ? word : other;
+        both[count + at] = lane.across == 0 ? other : word;
     }
+    return __builtin_bit_cast(Operand<T>, both);
+#else
+    return own;
+#endif
+}
+
+template <class Part> OPARG_INLINE auto read_operand(Lane lane, const Part& part, unsigned row, int step) {
+    if constexpr (own_terms == depth && !Part::is_transposed) return read<depth>(part, row, step);
+    else return as_operand(lane, read<neighbours>(part, row, step + lane.column(0)));
+}
+
+template <class Tile> OPARG_INLINE auto left_operand(Lane lane, const Tile& tile, int strip, int step) {
+    if constexpr (in_registers<Tile>) return as_operand(lane, tile.vectors_[strip][step / depth]);
+    else return read_operand(lane, tile, lane.row(strip), step);
 }
 
 template <class Sums, class Left, class Right>
 OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& right) {
+    const Lane lane = Lane::own();
     OPARG_UNROLL
     for (int step = 0; step < Left::columns; step += depth) {
         Operand<typename Left::Element> lefts[Sums::own_rows_];
         OPARG_UNROLL
-        for (int strip = 0; strip < sums.own_rows_; ++strip) lefts[strip] = left_operand(left, strip, step);
+        for (int strip = 0; strip < sums.own_rows_; ++strip) lefts[strip] = left_operand(lane, left, strip, step);
         OPARG_UNROLL
         for (int instruction = 0; instruction < Sums::columns / 16; ++instruction) {
-            const auto rights = read_operand(right, column_fed(instruction), step);
+            const auto rights = read_operand(lane, right, column_fed(lane, instruction), step);
             OPARG_UNROLL
             for (int strip = 0; strip < sums.own_rows_; ++strip) {
                 Native<typename Sums::Element, own_sums> own;
                 OPARG_UNROLL
                 for (int at = 0; at < own_sums; ++at) own[at] = sums.own_(strip, instruction * own_sums + at);
                 add_step(own, rights, lefts[strip]);
+#if OPARG_WARP_SIZE == 32
+                // ROCm 6.3 would put a WMMA off until its result is used, even into a branch that only some lanes take.
+                asm volatile("" : "+v"(own));
+#endif
                 OPARG_UNROLL
                 for (int at = 0; at < own_sums; ++at) sums.own_(strip, instruction * own_sums + at) = own[at];
             }

@@ -36,13 +36,13 @@ template <int Threads, int Width, class Tile> class Copy {
     Vector<T, Width> held[is_direct ? 1 : passes];
 
     // Calls `visit(pass, row, column)` for this thread's vectors. Neighbouring threads take neighbouring ones.
-    template <class Visit> static OPARG_INLINE void each(Visit visit) {
+    template <class Visit> static OPARG_INLINE void each(unsigned thread, Visit visit) {
         OPARG_UNROLL
         for (int pass = 0; pass < passes; ++pass) {
-            const unsigned index = pass * Threads + threadIdx.x;
+            const unsigned index = pass * Threads + thread;
             if (count % Threads != 0 && index >= count) break;
             // Spelled out, so that the compiler sees that the column stays.
-            if (Threads % across == 0) visit(pass, threadIdx.x / across + pass * (Threads / across), threadIdx.x % across * Width);
+            if (Threads % across == 0) visit(pass, thread / across + pass * (Threads / across), thread % across * Width);
             else visit(pass, index / across, index % across * Width);
         }
     }
@@ -54,7 +54,8 @@ public:
             assertion_failed(__FILE__, __LINE__, "the block has the warps that `start_copy` was told of, along x");
         }
 #endif
-        each([&](int pass, unsigned row, unsigned column) {
+        // What a source works out for a row or column that stays is worth keeping across a loop.
+        each(threadIdx.x, [&](int pass, unsigned row, unsigned column) {
             const auto place = source(row, column);
             const T* const from = place.address;
 #if OPARG_TILE_COPIES_DIRECTLY
@@ -75,7 +76,7 @@ public:
 
     OPARG_INLINE void finish_() const {
         if constexpr (!is_direct) {
-            each([&](int pass, unsigned row, unsigned column) { oparg::store((*tile)(row, column).address, held[pass]); });
+            each(thread_here(), [&](int pass, unsigned row, unsigned column) { oparg::store((*tile)(row, column).address, held[pass]); });
         }
     }
 };

@@ -48,15 +48,30 @@ constexpr int neighbours = like_nvidia ? 2 : 8;
 // How far apart the numbers of neighbouring lanes are.
 constexpr int step_down = like_nvidia ? lanes_across : 1, step_across = like_nvidia ? 1 : lanes_down;
 
-OPARG_INLINE unsigned lane() { return threadIdx.x % warp_size; }
-OPARG_INLINE unsigned lane_down() { return lane() / step_down % lanes_down; }
-OPARG_INLINE unsigned lane_across() { return lane() / step_across % lanes_across; }
-
-// Where a lane's row or column of this number is in the tile.
-OPARG_INLINE unsigned row_of(int own) { return own * lanes_down + lane_down(); }
-OPARG_INLINE unsigned column_of(int own, unsigned across = lane_across()) {
-    return (own / neighbours * lanes_across + across) * neighbours + own % neighbours;
+// AMD's compiler would work out all that follows from a thread's number ahead of a loop, and then spill it. This gives
+// the number in a way that it cannot see through.
+OPARG_INLINE unsigned thread_here() {
+    unsigned thread = threadIdx.x;
+#ifdef OPARG_AMD
+    asm volatile("" : "+v"(thread));
+#endif
+    return thread;
 }
+
+struct Lane {
+    unsigned down, across;
+
+    static OPARG_INLINE Lane own() {
+        const unsigned lane = thread_here() % warp_size;
+        return {lane / step_down % lanes_down, lane / step_across % lanes_across};
+    }
+
+    // Where the lane's row or column of this number is in a tile.
+    OPARG_INLINE unsigned row(int own) const { return own * lanes_down + down; }
+    OPARG_INLINE unsigned column(int own) const {
+        return (own / neighbours * lanes_across + across) * neighbours + own % neighbours;
+    }
+};
 
 template <int First, int... Rest> constexpr int largest = First;
 template <int First, int Second, int... Rest>

@@ -47,7 +47,7 @@ template <class T> constexpr bool has_instruction = traits::one_of<T, f16, bf16,
 template <bool Transposed> __noinline__ void load_matrices(unsigned (&words)[4], const void* row) {
     for (int matrix = 0; matrix < 4; ++matrix) {
         const auto row_at = [&](unsigned at) { return (const uint16_t*)__shfl(uintptr_t(row), 8 * matrix + at); };
-        const unsigned down = lane_down(), across = 2 * lane_across();
+        const unsigned down = Lane::own().down, across = Lane::own().column(0);
         const uint16_t* const first = Transposed ? row_at(across) + down : row_at(down) + across;
         const uint16_t* const second = Transposed ? row_at(across + 1) + down : first + 1;
         memcpy(&words[matrix], first, 2);
@@ -62,10 +62,10 @@ __noinline__ void add_step(Vector<Sum, 2>& upper, Vector<Sum, 2>& lower, const u
         return oparg::convert<Sum>(traits::bytes_as<Vector<T, count>>(__shfl(low | high << 32, lane)));
     };
     for (unsigned part = 0; part < 4; ++part) {
-        const auto upper_row = from(left[0], left[2], 4 * lane_down() + part);
-        const auto lower_row = from(left[1], left[3], 4 * lane_down() + part);
+        const auto upper_row = from(left[0], left[2], 4 * Lane::own().down + part);
+        const auto lower_row = from(left[1], left[3], 4 * Lane::own().down + part);
         for (int at = 0; at < 2; ++at) {
-            const auto column = from(right[0], right[1], 4 * column_of(at) + part);
+            const auto column = from(right[0], right[1], 4 * Lane::own().column(at) + part);
             for (int term = 0; term < count; ++term) {
                 upper[at] += upper_row[term] * column[term];
                 lower[at] += lower_row[term] * column[term];
@@ -86,8 +86,9 @@ OPARG_INLINE void load_operand(unsigned (&words)[4], const Tile& tile, int top, 
     using T = typename Tile::Element;
     constexpr int half = 16 / sizeof(T), pairs = 2 / sizeof(T);
     if constexpr (ByMatrices && !in_registers<Tile>) {
-        const unsigned row = top + 8 * lower_half<IsLeft>(lane() / 8), column = left + half * right_half<IsLeft>(lane() / 8);
-        const auto place = Tile::is_transposed ? tile(row, column + lane() % 8) : tile(row + lane() % 8, column);
+        const unsigned lane = threadIdx.x % warp_size;
+        const unsigned row = top + 8 * lower_half<IsLeft>(lane / 8), column = left + half * right_half<IsLeft>(lane / 8);
+        const auto place = Tile::is_transposed ? tile(row, column + lane % 8) : tile(row + lane % 8, column);
         load_matrices<Tile::is_transposed>(words, place.address);
     } else {
         OPARG_UNROLL
@@ -98,7 +99,7 @@ OPARG_INLINE void load_operand(unsigned (&words)[4], const Tile& tile, int top, 
             for (int next = 0; next < pairs; ++next) {
                 Vector<T, 2> pair;
                 if constexpr (in_registers<Tile>) pair = tile.vectors_[row][first + next];
-                else pair = read<2>(tile, row_of(row), column_of(2 * (first + next)));
+                else pair = read<2>(tile, Lane::own().row(row), Lane::own().column(2 * (first + next)));
                 words[matrix] |= traits::bytes_as<unsigned>(pair) << 16 * next;
             }
         }

@@ -39,11 +39,11 @@ namespace detail {
 
 // Adds the terms of one step along the inner dim. `left(row)` gives that step of a lane's row.
 template <class Sums, class Left, class Right>
-OPARG_INLINE void add_terms(Sums& sums, Left left, const Right& right, unsigned step) {
+OPARG_INLINE void add_terms(Lane lane, Sums& sums, Left left, const Right& right, unsigned step) {
     using Sum = typename Sums::Element;
     Sum factors[Sums::own_columns_];
     OPARG_UNROLL
-    for (int column = 0; column < sums.own_columns_; ++column) factors[column] = Sum(*right(column_of(column), step).address);
+    for (int column = 0; column < sums.own_columns_; ++column) factors[column] = Sum(*right(lane.column(column), step).address);
     OPARG_UNROLL
     for (int row = 0; row < sums.own_rows_; ++row) {
         const Sum factor = Sum(left(row));
@@ -54,19 +54,21 @@ OPARG_INLINE void add_terms(Sums& sums, Left left, const Right& right, unsigned 
 
 template <class Sums, class Left, class Right>
 OPARG_INLINE void multiply_plainly(Sums& sums, const Left& left, const Right& right) {
+    const Lane lane = Lane::own();
     if constexpr (in_registers<Left>) {
 #pragma unroll 1
         for (unsigned other = 0; other < lanes_across; ++other) {
             const Left share = shuffle_xor(left, other * step_across);
+            const Lane holder{lane.down, lane.across ^ other};
             OPARG_UNROLL
             for (int own = 0; own < left.own_columns_; ++own) {
-                add_terms(sums, [&](int row) { return share.repeated_(row, own); }, right, column_of(own, lane_across() ^ other));
+                add_terms(lane, sums, [&](int row) { return share.repeated_(row, own); }, right, holder.column(own));
             }
         }
     } else {
 #pragma unroll 1
         for (unsigned step = 0; step < Left::columns; ++step) {
-            add_terms(sums, [&](int row) { return *left(row_of(row), step).address; }, right, step);
+            add_terms(lane, sums, [&](int row) { return *left(lane.row(row), step).address; }, right, step);
         }
     }
 }

@@ -29,30 +29,41 @@ template <class T, int Rows, int Columns> struct Registers {
     OPARG_INLINE T repeated_(int row, int column) const {
         return vectors_[row % own_rows_][column % own_columns_ / width_][column % width_];
     }
-    static OPARG_INLINE unsigned row_(int own) { return Rows == 1 ? 0 : detail::row_of(own); }
-    static OPARG_INLINE unsigned column_(int own) { return Columns == 1 ? 0 : detail::column_of(own); }
+    // The lanes that repeat a single row or column count as its first.
+    static OPARG_INLINE detail::Lane lane_(detail::Lane lane) {
+        return {Rows == 1 ? 0 : lane.down, Columns == 1 ? 0 : lane.across};
+    }
 };
 
-// The tile of `function(row, column, elements...)`.
-template <class Function, class... Tiles> OPARG_INLINE auto map_at(Function function, const Tiles&... tiles) {
-    constexpr int rows = detail::largest<Tiles::rows...>, columns = detail::largest<Tiles::columns...>;
+namespace detail {
+
+template <class Function, class... Tiles> OPARG_INLINE auto map_for(Lane lane, Function function, const Tiles&... tiles) {
+    constexpr int rows = largest<Tiles::rows...>, columns = largest<Tiles::columns...>;
     static_assert(((Tiles::rows == rows || Tiles::rows == 1) && ...), "tiles must have equally many rows, or one");
     static_assert(((Tiles::columns == columns || Tiles::columns == 1) && ...),
                   "tiles must have equally many columns, or one");
     Registers<decltype(function(0u, 0u, tiles.repeated_(0, 0)...)), rows, columns> out;
+    lane = out.lane_(lane);
     OPARG_UNROLL
     for (int row = 0; row < out.own_rows_; ++row) {
         OPARG_UNROLL
         for (int column = 0; column < out.own_columns_; ++column) {
-            out.own_(row, column) = function(out.row_(row), out.column_(column), tiles.repeated_(row, column)...);
+            out.own_(row, column) = function(lane.row(row), lane.column(column), tiles.repeated_(row, column)...);
         }
     }
     return out;
 }
 
+}  // namespace detail
+
+// The tile of `function(row, column, elements...)`.
+template <class Function, class... Tiles> OPARG_INLINE auto map_at(Function function, const Tiles&... tiles) {
+    return detail::map_for(detail::Lane::own(), function, tiles...);
+}
+
 // The tile of `function(elements...)`.
 template <class Function, class... Tiles> OPARG_INLINE auto map(Function function, const Tiles&... tiles) {
-    return map_at([&](unsigned, unsigned, auto... elements) { return function(elements...); }, tiles...);
+    return detail::map_for({}, [&](unsigned, unsigned, auto... elements) { return function(elements...); }, tiles...);
 }
 
 // `cast` for each element.
@@ -82,11 +93,12 @@ template <int Count, int Step, class T, class Combine> OPARG_INLINE T reduce_lan
 
 // Calls `visit(row, column, place)` with the first of each `Width` of a lane's elements.
 template <int Width, class Tile, class Source, class Visit> OPARG_INLINE void each_place(Source& source, Visit visit) {
+    const Lane lane = Tile::lane_(Lane::own());
     OPARG_UNROLL
     for (int row = 0; row < Tile::own_rows_; ++row) {
         OPARG_UNROLL
         for (int column = 0; column < Tile::own_columns_; column += Width) {
-            visit(row, column, source(Tile::row_(row), Tile::column_(column)));
+            visit(row, column, source(lane.row(row), lane.column(column)));
         }
     }
 }
@@ -146,7 +158,8 @@ OPARG_INLINE void store(Source&& target, const Registers<T, Rows, Columns>& tile
     using Tile = Registers<T, Rows, Columns>;
     constexpr int width = detail::lesser<decltype(target(0u, 0u))::width, Tile::width_>;
     // Several lanes have each element of a single row or column.
-    const bool is_writer = (Rows > 1 || detail::lane_down() == 0) && (Columns > 1 || detail::lane_across() == 0);
+    const auto lane = detail::Lane::own();
+    const bool is_writer = (Rows > 1 || lane.down == 0) && (Columns > 1 || lane.across == 0);
     detail::each_place<width, Tile>(target, [&](int row, int column, auto place) {
         Vector<T, width> values;
         OPARG_UNROLL

@@ -29,7 +29,9 @@ private:
     static OPARG_INLINE unsigned offset(unsigned row, unsigned column) {
         constexpr unsigned vector = 16 / sizeof(T), line = 128 / sizeof(T);
         constexpr unsigned panel = detail::lesser<Columns & -Columns, line>;
-        const unsigned swizzle = row / (line / panel) % (panel / vector) * vector;
+        unsigned swizzle = row / (line / panel) % (panel / vector) * vector;
+        // AMD's products read rows that are 8 apart at once.
+        if (!detail::like_nvidia) swizzle ^= row / 8 % 2 * (panel / 2);
         return column / panel * (Rows * panel) + row * panel + (column % panel ^ swizzle);
     }
 };

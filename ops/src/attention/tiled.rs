@@ -1,0 +1,88 @@
+//! Planning for the kernels that are written on the tile header.
+
+use oparg_runtime::{Capability, Grid, Instance, Kernel, Planner};
+use oparg_tensor::{DataType, Result};
+
+use super::{HEADERS, Sizes};
+use crate::support::rows::flat_grid;
+
+const SOURCE: &str = include_str!("tiled.hip");
+static FORWARD: Kernel = Kernel::hip("attend_on_cores", SOURCE).headers(HEADERS).launch_early();
+static BACKWARD: Kernel = Kernel::hip("differentiate_on_cores", SOURCE).headers(HEADERS).launch_early();
+
+pub(super) const MAX_HEAD_SIZE: usize = 256;
+
+/// The template arguments `T`, `Mask`, `Index` and `Masked`.
+pub(super) type Variant = (DataType, DataType, DataType, bool);
+
+/// How a block's warps share its work. There are at least four, one for each SIMD of an AMD compute unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Schedule {
+    strips: usize,
+    strip_rows: usize,
+    /// Warps that share a strip. Each works out all its scores, but holds only a part of its sums.
+    parts: usize,
+    /// The positions in a tile that streams past.
+    side: usize,
+}
+
+const USUAL: Schedule = Schedule { strips: 4, strip_rows: 16, parts: 1, side: 32 };
+
+impl Schedule {
+    fn height(self) -> usize {
+        self.strips * self.strip_rows
+    }
+
+    /// The template argument `Size`.
+    fn size(self, sizes: &Sizes) -> usize {
+        widest(sizes).next_multiple_of(32 * self.parts)
+    }
+
+    /// For `positions` in each of so many heads, with shared tiles of so many `rows` in all.
+    fn launch(
+        self,
+        plan: &Planner,
+        kernel: Instance,
+        sizes: &Sizes,
+        [heads, positions, rows]: [usize; 3],
+    ) -> (Instance, Grid) {
+        let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows);
+        let threads = self.strips * self.parts * plan.device().info().warp_size;
+        let grid = flat_grid(sizes.batch * heads * positions.div_ceil(self.height()), threads);
+        let bytes = DataType::F16.bytes(rows * self.size(sizes));
+        (kernel.define("PARTS", self.parts).define("SIDE", self.side), grid.shared_memory(bytes))
+    }
+}
+
+fn widest(sizes: &Sizes) -> usize {
+    sizes.head_size.max(sizes.value_size)
+}
+
+/// The schedules' sizes follow from what a thread's registers and a block's 64 KiB hold.
+pub(super) fn forward(plan: &mut Planner, sizes: &Sizes, variant: Variant) -> Result<(Instance, Grid)> {
+    let info = plan.device().info();
+    let (is_rdna, is_masked) = (info.supports(Capability::Wmma), variant.3);
+    let short = match widest(sizes) {
+        ..=128 if !is_masked && !is_rdna => Schedule { side: 64, ..USUAL },
+        129.. if info.warp_size == 32 => Schedule { strips: if is_rdna { 8 } else { 4 }, parts: 2, ..USUAL },
+        _ => USUAL,
+    };
+    // Taller strips use each loaded key twice, but halve the blocks.
+    let tall = Schedule { strip_rows: 32, ..short };
+    let has_registers = !is_masked && widest(sizes) <= 2 * info.warp_size;
+    let has_blocks = sizes.queries > short.height() && sizes.rows() >= 2 * info.multiprocessors * tall.height();
+    let schedule = plan.choose("schedule", &if has_registers && has_blocks { [tall, short] } else { [short, tall] })?;
+    let kernel = FORWARD.instantiate((variant, schedule.size(sizes)));
+    Ok(schedule.launch(plan, kernel, sizes, [sizes.heads, sizes.queries, 2 * schedule.side]))
+}
+
+pub(super) fn backward(plan: &Planner, sizes: &Sizes, variant: Variant, for_keys: bool) -> (Instance, Grid) {
+    let lacks_registers = for_keys && (plan.device().info().warp_size == 32 || variant.3);
+    let schedule = match widest(sizes) {
+        ..=128 => USUAL,
+        _ => Schedule { strips: 2, parts: if lacks_registers { 4 } else { 2 }, ..USUAL },
+    };
+    let kernel = BACKWARD.instantiate((variant, schedule.size(sizes), for_keys));
+    let (heads, positions) = if for_keys { (sizes.key_heads, sizes.keys) } else { (sizes.heads, sizes.queries) };
+    schedule.launch(plan, kernel, sizes, [heads, positions, 2 * (schedule.height() + schedule.side)])
+}

@@ -1,0 +1,166 @@
+//! Correlations of halves as products on matrix cores, with no unfolded copy of the input.
+//!
+//! The kernels read channels in vectors. A tensor whose channels are not so is *packed* first: copied, some images at a
+//! time, with zeros after each group's channels.
+
+use oparg_core::{op_attr, op_input, op_output};
+use oparg_runtime::{Kernel, Planner};
+use oparg_tensor::{DataType, Result, TensorRef};
+
+use super::correlation::Correlation;
+use super::slices::workspace_budget;
+use crate::support::block_product::{self, Blocks, takes_tiles};
+use crate::support::views::vector_width;
+use crate::window::sliding::{self, Dims, USUAL_RANK, channels};
+use crate::{COPY, elementwise};
+
+const SOURCE: &str = include_str!("implicit.hip");
+const HEADERS: &[(&str, &str)] = &[sliding::HEADERS[0], block_product::HEADER];
+static CORRELATE: Kernel = Kernel::hip("correlate_on_cores", SOURCE).headers(HEADERS).launch_early();
+static SUM_FILTER: Kernel = Kernel::hip("sum_filter_on_cores", SOURCE).headers(HEADERS).launch_early();
+
+/// The halves in a vector.
+const WIDTH: usize = 8;
+const LAST: usize = USUAL_RANK - 1;
+
+pub(super) fn suits(plan: &mut Planner, correlation: &Correlation) -> Result<bool> {
+    Ok(correlation.input.rank() == USUAL_RANK && takes_tiles(plan, correlation.input.dtype())?)
+}
+
+fn is_packed(view: &TensorRef, groups: usize) -> bool {
+    view.is_vectorizable(WIDTH) && (channels(view) / groups).is_multiple_of(WIDTH)
+}
+
+/// A contiguous copy, in which each of the last dim's groups is whole vectors.
+fn packed_copy(plan: &mut Planner, view: TensorRef, groups: usize) -> Result<TensorRef> {
+    let (own, outer) = (channels(&view) / groups, &view.dims()[..LAST]);
+    let (padded, dims) = (own.next_multiple_of(WIDTH), |inner: &[usize]| Dims::from([outer, inner].concat()));
+    let copy = plan.temporary(view.dtype(), &dims(&[groups, padded]))?;
+    if padded > own {
+        plan.zero(copy)?;
+    }
+    plan.copy(view.reshape(&dims(&[groups, own]))?, copy.narrow(LAST + 1, 0, own)?)?;
+    copy.reshape(&dims(&[groups * padded]))
+}
+
+/// Parts of the batch for which the packed copies of `views` stay within the budget, or else single images.
+fn batches(plan: &Planner, whole: &Correlation, views: &[TensorRef]) -> Result<Vec<Correlation>> {
+    let (count, groups) = (whole.input.dims()[0], whole.groups);
+    let packed =
+        |view: &TensorRef| view.len() / channels(view) * groups * (channels(view) / groups).next_multiple_of(WIDTH);
+    let bytes: usize = views.iter().map(|view| view.dtype().bytes(packed(view))).sum();
+    let each = count.div_ceil(bytes.div_ceil(workspace_budget(plan)).max(1));
+    let part = |first: usize| {
+        let (len, mut window) = (each.min(count - first), whole.window.clone());
+        window.0[0].outputs = len as i64;
+        let (input, output) = (whole.input.narrow(0, first, len)?, whole.output.narrow(0, first, len)?);
+        Ok(Correlation { input, output, window, ..*whole })
+    };
+    (0..count).step_by(each).map(part).collect()
+}
+
+/// Calls `write` with correlations that together give the same output, and whose inputs are packed.
+pub(super) fn with_packed_input(
+    plan: &mut Planner,
+    whole: &Correlation,
+    mut write: impl FnMut(&mut Planner, &Correlation) -> Result<()>,
+) -> Result<()> {
+    if is_packed(&whole.input, whole.groups) {
+        return write(plan, whole);
+    }
+    let filter = match whole.is_transposed {
+        _ if whole.reads().is_multiple_of(WIDTH) => whole.filter,
+        true => packed_copy(plan, whole.filter.transpose(0, LAST)?, whole.groups)?.transpose(0, LAST)?,
+        false => packed_copy(plan, whole.filter, 1)?,
+    };
+    batches(plan, whole, &[whole.input])?.into_iter().try_for_each(|part| {
+        let input = packed_copy(plan, part.input, part.groups)?;
+        write(plan, &Correlation { input, filter, ..part })
+    })
+}
+
+/// The template argument `Axes`.
+fn sliding_axes(correlation: &Correlation) -> usize {
+    let slide = &correlation.window.0[1];
+    if (slide.outputs, slide.taps, slide.offset) == (1, 1, 0) { 2 } else { 3 }
+}
+
+/// For a packed input.
+pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: Option<TensorRef>) -> Result<()> {
+    let Correlation { input, output, ref window, groups, .. } = *correlation;
+    let (reads, writes, filter) = (correlation.reads(), correlation.writes(), filter_matrices(plan, correlation)?);
+    let bias = bias.map(|bias| bias.reshape(&[groups, writes])).transpose()?;
+    let blocks = Blocks::new(plan, [groups, window.places(), writes, window.taps() * reads], false)?;
+    let index = window.index_type(plan, &[input, filter, output, bias.unwrap_or(output)]);
+    let width = Some(vector_width(&[output])).filter(|&width| writes.is_multiple_of(width)).unwrap_or(1);
+    let kernel = CORRELATE.instantiate((input.dtype(), output.dtype(), index, sliding_axes(correlation), width));
+    let attrs = op_attr!(window.argument(), blocks.products, reads);
+    // SAFETY: the output has the window's dims, vectors are aligned and stay in a group, and the kernel checks each place.
+    unsafe {
+        plan.launch(
+            blocks.with_defines(kernel),
+            blocks.grid,
+            (op_input!(input, filter, bias), op_output!(output), attrs),
+        )
+    }
+}
+
+/// The filter as `[groups, output channels, taps and input channels]`, in vectors.
+fn filter_matrices(plan: &mut Planner, correlation: &Correlation) -> Result<TensorRef> {
+    let filter = by_group(correlation.filter, correlation.groups)?;
+    let filter = if correlation.is_transposed { filter.transpose(1, LAST + 1)? } else { filter };
+    let dims = [correlation.groups, correlation.writes(), correlation.window.taps() * correlation.reads()];
+    if let Some(matrices) = filter.reshape(&dims).ok().filter(|matrices| matrices.is_vectorizable(WIDTH)) {
+        return Ok(matrices);
+    }
+    let copy = plan.temporary(filter.dtype(), filter.dims())?;
+    plan.copy(filter, copy)?;
+    copy.reshape(&dims)
+}
+
+/// A filter with its first dim cut in two.
+fn by_group(filter: TensorRef, groups: usize) -> Result<TensorRef> {
+    filter.reshape(&[&[groups, filter.dims()[0] / groups], &filter.dims()[1..]].concat())
+}
+
+pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()> {
+    let groups = whole.groups;
+    let needs_copy = [
+        !is_packed(&whole.input, groups),
+        !is_packed(&whole.output, groups)
+            || whole.output.reshape(&[whole.window.places(), channels(&whole.output)]).is_err(),
+    ];
+    let copied: Vec<_> =
+        [whole.input, whole.output].into_iter().zip(needs_copy).filter_map(|(view, is)| is.then_some(view)).collect();
+    let mut total = None;
+    for part in batches(plan, whole, &copied)? {
+        let mut packed = |view, needs_copy| if needs_copy { packed_copy(plan, view, groups) } else { Ok(view) };
+        let (input, output) = (packed(part.input, needs_copy[0])?, packed(part.output, needs_copy[1])?);
+        let sums = filter_sums(plan, &Correlation { input, output, ..part })?;
+        if let Some(total) = total {
+            // SAFETY: the code is plain arithmetic.
+            unsafe {
+                elementwise(plan, "y[0] = x[0] + x[1];", DataType::F32, (op_input!(total, sums), op_output!(total)))
+            }?;
+        }
+        total = total.or(Some(sums));
+    }
+    let total =
+        total.expect("a batch is not empty").narrow(1, 0, whole.writes())?.narrow(LAST + 1, 0, whole.reads())?;
+    plan.call(&COPY, (op_input!(total), op_output!(by_group(whole.filter, groups)?))).map(drop)
+}
+
+/// The gradient [`by_group`] and in f32, for a packed input and output.
+fn filter_sums(plan: &mut Planner, part: &Correlation) -> Result<TensorRef> {
+    let Correlation { input, output, ref window, groups, .. } = *part;
+    let (reads, writes, columns) = (part.reads(), part.writes(), window.taps() * part.reads());
+    let gradients = output.reshape(&[window.places(), groups, writes])?.transpose(0, 1)?;
+    let blocks = Blocks::new(plan, [groups, writes, columns, window.places()], true)?;
+    let sums = plan.temporary(DataType::F32, &[blocks.splits * groups, writes, columns])?;
+    let index = window.index_type(plan, &[input, gradients, sums]);
+    let kernel = blocks.with_defines(SUM_FILTER.instantiate((input.dtype(), index, sliding_axes(part))));
+    let attrs = op_attr!(window.argument(), blocks.products, reads);
+    // SAFETY: vectors are aligned and stay in a group, `sums` has a result for each split, and the kernel checks each place.
+    unsafe { plan.launch(kernel, blocks.grid, (op_input!(input, gradients), op_output!(sums), attrs)) }?;
+    blocks.add_splits(plan, sums, &[&[groups, writes], &part.filter.dims()[1..LAST], &[reads]].concat())
+}
