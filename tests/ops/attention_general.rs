@@ -99,6 +99,23 @@ fn every_head_size_is_right_on_matrix_cores() -> Result<()> {
 }
 
 #[test]
+fn few_queries_are_right_on_matrix_cores() -> Result<()> {
+    const SHAPES: &[&[usize]] = &[
+        &[2, 6, 1, 1, 3, 700, 64, 40, 520, 0, BOTTOM_RIGHT + LENGTHS],
+        &[1, 4, 2, 2, 1, 90, 136, 256, ALL, ALL, BOOLS],
+        &[4, 9, 1, 1, 8, 600, 8, 8, 3, 1, LENGTHS + NEGATIVE_SCALE_TENSOR],
+        &[1, 2, 2, 2, 16, 530, 128, 128, ALL, ALL, BIAS + SCALE],
+    ];
+    let case = Case { call: check_forward, ..BOTH };
+    for device in with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1) {
+        for (turn, &shape) in SHAPES.iter().enumerate().take(if tries_everything() { ALL } else { 2 }) {
+            case.try_with(device, turn, [BF16, F16][turn % 2], Layout::Padded, shape)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn tensor_cores_compile() {
     let device = Device::new("null:sm_80").unwrap();
     match BOTH.try_with(device, 0, F16, Layout::Contiguous, TENSOR_CORE_SHAPES[0]) {

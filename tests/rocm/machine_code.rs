@@ -221,10 +221,13 @@ fn attention() {
             let (out, logsumexp) = ops::attention(stream, x, x, x, options)?;
             ops::attention_backward(stream, x, x, x, x, &out, &logsumexp, options)?;
         }
-        let (query, cache) = (&calls.tensor(&[2, 8, 1, 128]), &calls.tensor(&[2, 8, 512, 128]));
-        ops::decode_attention(stream, query, cache, cache, &calls.of(I32, &[2]), None, None, None).map(drop)
+        let (query, cache) = (&calls.tensor(&[2, 32, 1, 128]), &calls.tensor(&[2, 8, 4096, 128]));
+        for query in [query, &query.narrow(1, 0, 8)?] {
+            ops::decode_attention(stream, query, cache, cache, &calls.of(I32, &[2]), None, None, None)?;
+        }
+        Ok(())
     });
-    for name in ["attend_on_cores", "differentiate_on_cores"] {
+    for name in ["attend_on_cores", "decode_on_cores", "differentiate_on_cores"] {
         assert_of(&kernels, name, uses_matrix_cores);
     }
 }

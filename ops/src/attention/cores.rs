@@ -1,12 +1,12 @@
 //! Attention on matrix cores: which kernels take a call, and the steps of its gradients.
 
 use oparg_core::{ImplMode, op_input, op_output};
-use oparg_runtime::{Grid, Instance, Kernel, Planner};
+use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::backward::Backward;
-use super::tiled::Variant;
-use super::{HEADERS, Sizes, flash, tiled};
+use super::forward::Forward;
+use super::{HEADERS, Sizes, few_queries, flash, tiled};
 use crate::support::block_product::takes_tiles;
 use crate::support::rows::flat_grid;
 
@@ -40,16 +40,16 @@ impl Cores {
         Ok(flash::suits(plan, sizes).then_some(Self::Flash))
     }
 
-    pub(super) fn forward_kernel(
-        self,
-        plan: &mut Planner,
-        sizes: &Sizes,
-        variant: Variant,
-    ) -> Result<(Instance, Grid)> {
-        match self {
-            Self::Flash => Ok(flash::forward(plan, sizes, variant)),
-            Self::Tiled => tiled::forward(plan, sizes, variant),
-        }
+    pub(super) fn forward(self, plan: &mut Planner, call: &Forward) -> Result<()> {
+        let (sizes, (dtype, mask, index)) = (&call.sizes, call.types(plan));
+        let variant = (dtype, mask, index, call.scoring.mask.is_some());
+        let (kernel, grid) = match self {
+            Self::Flash => flash::forward(plan, sizes, variant),
+            Self::Tiled if few_queries::suits(sizes) => return few_queries::forward(plan, call, variant),
+            Self::Tiled => tiled::forward(plan, sizes, variant)?,
+        };
+        // SAFETY: every view of heads allows vectors.
+        unsafe { call.launch(plan, kernel, grid) }
     }
 
     /// For a call with no `grad_mask`, and as many key heads as value heads.

@@ -1,4 +1,5 @@
 #include "serial.h"
+#include "splits.h"
 
 // How much of a sequence a query sees.
 template <class Index> struct Extent {
@@ -31,27 +32,6 @@ template <class Input> OPARG_INLINE Input either(bool is_first, Input first, Inp
     return {is_first ? first.data : second.data, is_first ? first.positions : second.positions, second.columns,
             is_first ? first.position_stride : second.position_stride,
             is_first ? first.column_stride : second.column_stride};
-}
-
-// Attention over some of the keys is a row of floats: the highest score, the total weight, and the weighted sums.
-constexpr int highest_at = 0, total_at = 1, sums_at = 2;
-
-struct Merged {
-    float highest, total, sum;
-};
-
-// Merges one column of `count` such rows, which start `stride` apart.
-OPARG_INLINE Merged merge(const float* rows, unsigned count, unsigned stride, unsigned column) {
-    Merged merged{-INFINITY, 0, 0};
-#pragma unroll 8
-    for (unsigned row = 0; row < count; ++row) merged.highest = fmaxf(merged.highest, rows[row * stride + highest_at]);
-#pragma unroll 8
-    for (unsigned row = 0; row < count; ++row) {
-        const float weight = weight_of(rows[row * stride + highest_at], merged.highest);
-        merged.total += weight * rows[row * stride + total_at];
-        merged.sum += weight * rows[row * stride + sums_at + column];
-    }
-    return merged;
 }
 
 // Combines the values of the lanes of a warp that are a multiple of `Lanes` apart.
@@ -241,4 +221,25 @@ __global__ void decode_serially(Heads<const T, Index> query, Heads<const T, Inde
         state.attend(own(key), own(value), 0, extent.visible - old, scaled);
         state.store(head_of<1>(out, at.batch, at.head), at.position);
     }
+}
+
+// Prepares a call for the general kernels: appends any new positions, and writes how many keys each sequence then has. A
+// block takes one position of one key head.
+template <class T, class Length, class Index, int Width>
+__global__ void append_and_count(oparg::View<const Length, 1, Index> lengths, Heads<const T, Index> key,
+                                 Heads<const T, Index> value, Heads<T, Index> key_cache, Heads<T, Index> value_cache,
+                                 long long* counts, long long* fault, Index capacity) {
+    oparg::await_prior_kernels();
+    const auto at = key.data ? query_at(key, block_number<Index>()) : QueryAt<Index>{block_number<Index>(), 0, 0};
+    if (at.batch >= lengths.dims[0]) return;
+    const long long length = lengths(at.batch);
+    const auto extent = extent_of<Index>(length, capacity, key.dims[2], 1, 0);
+    if (threadIdx.x == 0 && at.head == 0 && at.position == 0) {
+        counts[at.batch] = extent.visible;
+        if (!extent.is_valid) oparg::report(fault, length);
+    }
+    if (!extent.is_valid || !key.data) return;
+    const auto own = [&](const auto& view) { return head_of<Width>(view, at.batch, at.head); };
+    append(own(key), at.position, own(key_cache), extent.cached);
+    append(own(value), at.position, own(value_cache), extent.cached);
 }

@@ -1,11 +1,14 @@
 //! Attention for the newest positions of sequences whose keys and values are cached.
 
-use oparg_core::{op_attr, op_input, op_output, op_workspace};
+use oparg_core::{ImplMode, op_attr, op_input, op_output, op_workspace};
 use oparg_macros::op;
 use oparg_runtime::{DeviceInfo, Instance, Kernel, Out, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 use smallvec::SmallVec;
 
+use super::cores::Cores;
+use super::forward::Forward;
+use super::scoring::{Band, Scale, Scoring};
 use super::{HEADERS, MAX_HEAD_SIZE, Sizes};
 use crate::support::dtypes::INDICES;
 use crate::support::rows::flat_grid;
@@ -15,6 +18,7 @@ use crate::support::views::vector_width;
 const SOURCE: &str = include_str!("decode.hip");
 static IN_BLOCKS: Kernel = Kernel::hip("decode_in_blocks", SOURCE).headers(HEADERS).launch_early();
 static MERGE_SPLITS: Kernel = Kernel::hip("merge_splits", SOURCE).headers(HEADERS).launch_early();
+static APPEND: Kernel = Kernel::hip("append_and_count", SOURCE).headers(HEADERS).launch_early();
 static SERIALLY: Kernel = Kernel::hip("decode_serially", SOURCE).headers(HEADERS).launch_early();
 
 const MAX_THREADS: usize = 512;
@@ -72,6 +76,29 @@ pub fn decode_attention(
     views.extend([key, value, key_cache_out, value_cache_out].into_iter().flatten());
     let (index, heads_per_key) = (plan.index_type(&views), sizes.heads / sizes.key_heads);
     let fault = plan.fault("`lengths` must be at least 0 and leave room in the caches for the new positions")?;
+    // The kernels below read a cache once for each query that shares it.
+    let is_shared = heads_per_key * sizes.queries > 1;
+    if is_shared && matches!(Cores::choose(plan, ImplMode::Default, &sizes, &views[1..])?, Some(Cores::Tiled)) {
+        let counts = plan.temporary(DataType::I64, &[sizes.batch])?;
+        let blocks = key.map_or(sizes.batch, |key| key.len() / sizes.head_size);
+        let (kernel, grid) =
+            (with_defines(APPEND.instantiate((dtype, lengths.dtype(), index, 8))), flat_grid(blocks, 32));
+        let outputs = op_output!(key_cache_out, value_cache_out, counts);
+        // SAFETY: the dims fit together, every view allows vectors, and the kernel checks each length.
+        unsafe {
+            plan.launch(
+                kernel,
+                grid,
+                (op_input!(lengths, key, value), outputs, op_workspace!(fault), op_attr!(sizes.keys)),
+            )
+        }?;
+        let band = Band { right: Some(0), is_bottom_right: true, ..Band::default() };
+        let scoring =
+            Scoring::new(&sizes, dtype, None, Scale::constant(scale), band)?.with_lengths(plan, None, Some(counts))?;
+        let (key, value) = (key_cache_out.unwrap_or(key_cache), value_cache_out.unwrap_or(value_cache));
+        return Cores::Tiled
+            .forward(plan, &Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None });
+    }
     let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
     let outputs = op_output!(key_cache_out, value_cache_out, out);
     if plan.device().info().warp_size == 1 {

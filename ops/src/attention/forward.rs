@@ -124,19 +124,32 @@ impl Forward {
             return sliced::forward(plan, self);
         }
         let heads = [self.query, self.key, self.value, self.out];
-        let index = self.scoring.index_type(plan, heads.into_iter().chain(self.logsumexp).chain(self.max_score));
-        let types = (dtype, self.scoring.mask_type(dtype), index);
-        let (kernel, grid) = if let Some(cores) = Cores::choose(plan, mode, sizes, &heads)? {
-            cores.forward_kernel(plan, sizes, (types.0, types.1, index, self.scoring.mask.is_some()))?
-        } else if plan.device().info().warp_size == 1 {
-            (with_defines(SERIALLY.instantiate(types)), sizes.serial_grid())
+        if let Some(cores) = Cores::choose(plan, mode, sizes, &heads)? {
+            return cores.forward(plan, self);
+        }
+        let (kernel, grid) = if plan.device().info().warp_size == 1 {
+            (with_defines(SERIALLY.instantiate(self.types(plan))), sizes.serial_grid())
         } else {
-            tiled_kernel(sizes, types, vector_width(&heads))
+            tiled_kernel(sizes, self.types(plan), vector_width(&heads))
         };
+        // SAFETY: there are vectors only where every view allows them.
+        unsafe { self.launch(plan, kernel, grid) }
+    }
+
+    /// The template arguments `T`, `Mask` and `Index`.
+    pub(super) fn types(&self, plan: &Planner) -> (DataType, DataType, DataType) {
+        let views =
+            [self.query, self.key, self.value, self.out].into_iter().chain(self.logsumexp).chain(self.max_score);
+        (self.query.dtype(), self.scoring.mask_type(self.query.dtype()), self.scoring.index_type(plan, views))
+    }
+
+    /// # Safety
+    /// The views must allow whatever vectors the kernel moves.
+    pub(super) unsafe fn launch(&self, plan: &mut Planner, kernel: Instance, grid: Grid) -> Result<()> {
         let arguments =
             (op_input!(self.query, self.key, self.value), op_output!(self.out, self.logsumexp, self.max_score));
-        // SAFETY: the dims fit together and each kernel goes by them and by clamped lengths, with vectors only where
-        // every view allows them. Each element of an output has one writer.
+        // SAFETY: the dims fit together and each kernel goes by them and by clamped lengths. Each element of an output
+        // has one writer.
         unsafe { self.scoring.launch(plan, kernel, grid, arguments) }
     }
 }

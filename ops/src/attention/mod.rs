@@ -1,6 +1,7 @@
 //! Attention over whole sequences, and against a KV cache. Tensors are `[batch, heads, positions, head size]`.
 
 mod cores;
+mod few_queries;
 mod flash;
 mod options;
 mod scoring;
@@ -25,6 +26,8 @@ const HEADERS: &[(&str, &str)] = &[
     ("fragments.h", include_str!("fragments.h")),
     ("scoring.h", include_str!("scoring.h")),
     ("serial.h", include_str!("serial.h")),
+    ("splits.h", include_str!("splits.h")),
+    ("tiled.h", include_str!("tiled.h")),
     ("warp_tiles.h", include_str!("warp_tiles.h")),
 ];
 

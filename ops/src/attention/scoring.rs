@@ -116,6 +116,12 @@ impl Scoring {
         key(queries.start, least - left)..key(queries.end, most + right)
     }
 
+    /// The most keys that all the queries of a batch entry see together.
+    pub(super) fn most_keys_seen(&self) -> usize {
+        let ByValue([queries, keys, left, right, _]) = self.packed_band;
+        (queries + left + right).clamp(0, keys) as usize
+    }
+
     /// Adds a launch whose parameters are `own` and then `SCORING_PARAMETERS`.
     ///
     /// # Safety

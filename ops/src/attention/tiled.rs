@@ -8,14 +8,16 @@ use crate::support::rows::flat_grid;
 
 const SOURCE: &str = include_str!("tiled.hip");
 static FORWARD: Kernel = Kernel::hip("attend_on_cores", SOURCE).headers(HEADERS).launch_early();
-static BACKWARD: Kernel = Kernel::hip("differentiate_on_cores", SOURCE).headers(HEADERS).launch_early();
+static FEW_QUERIES: Kernel = Kernel::hip("decode_on_cores", SOURCE).headers(HEADERS).launch_early();
+static BACKWARD: Kernel =
+    Kernel::hip("differentiate_on_cores", include_str!("tiled_backward.hip")).headers(HEADERS).launch_early();
 
 pub(super) const MAX_HEAD_SIZE: usize = 256;
 
 /// The template arguments `T`, `Mask`, `Index` and `Masked`.
 pub(super) type Variant = (DataType, DataType, DataType, bool);
 
-/// How a block's warps share its work. There are at least four, one for each SIMD of an AMD compute unit.
+/// How a block's warps share its work. Four of them give one to each SIMD of an AMD compute unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Schedule {
     strips: usize,
@@ -38,17 +40,17 @@ impl Schedule {
         widest(sizes).next_multiple_of(32 * self.parts)
     }
 
-    /// For `positions` in each of so many heads, with shared tiles of so many `rows` in all.
+    /// For so many `positions` of its own in each of so many `jobs`, with shared tiles of so many `rows` in all.
     fn launch(
         self,
         plan: &Planner,
         kernel: Instance,
         sizes: &Sizes,
-        [heads, positions, rows]: [usize; 3],
+        [jobs, positions, rows]: [usize; 3],
     ) -> (Instance, Grid) {
         let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows);
         let threads = self.strips * self.parts * plan.device().info().warp_size;
-        let grid = flat_grid(sizes.batch * heads * positions.div_ceil(self.height()), threads);
+        let grid = flat_grid(jobs * positions.div_ceil(self.height()), threads);
         let bytes = DataType::F16.bytes(rows * self.size(sizes));
         (kernel.define("PARTS", self.parts).define("SIDE", self.side), grid.shared_memory(bytes))
     }
@@ -73,7 +75,20 @@ pub(super) fn forward(plan: &mut Planner, sizes: &Sizes, variant: Variant) -> Re
     let has_blocks = sizes.queries > short.height() && sizes.rows() >= 2 * info.multiprocessors * tall.height();
     let schedule = plan.choose("schedule", &if has_registers && has_blocks { [tall, short] } else { [short, tall] })?;
     let kernel = FORWARD.instantiate((variant, schedule.size(sizes)));
-    Ok(schedule.launch(plan, kernel, sizes, [sizes.heads, sizes.queries, 2 * schedule.side]))
+    Ok(schedule.launch(plan, kernel, sizes, [sizes.batch * sizes.heads, sizes.queries, 2 * schedule.side]))
+}
+
+pub(super) fn few_queries(plan: &Planner, sizes: &Sizes, variant: Variant, splits: usize) -> (Instance, Grid) {
+    let (info, rows) = (plan.device().info(), sizes.heads / sizes.key_heads * sizes.queries);
+    let strips = rows.div_ceil(USUAL.strip_rows).next_power_of_two().min(USUAL.strips);
+    let parts = match widest(sizes) {
+        129.. if info.warp_size == 32 => 4,
+        size => (4 / strips).min(size.div_ceil(32).next_power_of_two()),
+    };
+    let is_roomy = widest(sizes) <= 128 && !variant.3 && !info.supports(Capability::Wmma);
+    let schedule = Schedule { strips, parts, side: if is_roomy { 64 } else { 32 }, ..USUAL };
+    let kernel = FEW_QUERIES.instantiate((variant, schedule.size(sizes)));
+    schedule.launch(plan, kernel, sizes, [sizes.batch * sizes.key_heads * splits, rows, 2 * schedule.side])
 }
 
 pub(super) fn backward(plan: &Planner, sizes: &Sizes, variant: Variant, for_keys: bool) -> (Instance, Grid) {
@@ -84,5 +99,5 @@ pub(super) fn backward(plan: &Planner, sizes: &Sizes, variant: Variant, for_keys
     };
     let kernel = BACKWARD.instantiate((variant, schedule.size(sizes), for_keys));
     let (heads, positions) = if for_keys { (sizes.key_heads, sizes.keys) } else { (sizes.heads, sizes.queries) };
-    schedule.launch(plan, kernel, sizes, [heads, positions, 2 * (schedule.height() + schedule.side)])
+    schedule.launch(plan, kernel, sizes, [sizes.batch * heads, positions, 2 * (schedule.height() + schedule.side)])
 }

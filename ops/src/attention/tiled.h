@@ -1,0 +1,70 @@
+// What the attention kernels on the tile header share. They are for halves in aligned vectors and head sizes of up to `Size`.
+//
+// A block owns some positions, and the other side streams past in tiles. So no score reaches memory, and each sum has one
+// owner and a fixed order. Each warp has a strip of those positions, and a part of the result's columns.
+#pragma once
+
+#include <oparg/tile.h>
+
+#include "scoring.h"
+
+namespace tile = oparg::tile;
+using oparg::use_here;
+using tile::Registers;
+
+constexpr int strips = STRIPS, strip_rows = STRIP_ROWS, parts = PARTS;
+constexpr int warps = strips * parts, height = strips * strip_rows;
+// The positions in a tile that streams past.
+constexpr int side = SIDE;
+
+using Scores = Registers<float, strip_rows, side>;
+
+extern __shared__ uint4 tile_memory[];
+
+constexpr float log2_e = 1.44269504f;
+
+OPARG_INLINE float power_of_two(float exponent) {
+#if defined(OPARG_NVIDIA)
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+    return exponent;
+#elif defined(OPARG_AMD)
+    return __builtin_amdgcn_exp2f(exponent);
+#else
+    return exp2f(exponent);
+#endif
+}
+
+OPARG_INLINE unsigned own_strip() { return tile::warp_index() / parts; }
+OPARG_INLINE unsigned own_part() { return tile::warp_index() % parts; }
+
+// One head. Halves are in vectors, and statistics are not.
+template <class T, class Index> OPARG_INLINE auto as_matrix(const Heads<T, Index>& view, Index batch, Index head) {
+    return tile::matrix<sizeof(T) == 2 ? 8 : 1>(view, batch, head);
+}
+
+// Statistics as heads of one column.
+template <class T, class Index> OPARG_INLINE Heads<T, Index> as_heads(const Statistic<T, Index>& view) {
+    return {view.data, {view.dims[0], view.dims[1], view.dims[2], 1}, {view.strides[0], view.strides[1], view.strides[2], 0}};
+}
+
+// Starts to copy the positions of a head from `first` to `end`, so that no padding is ever loaded.
+template <class Tile, class T, class Index>
+OPARG_INLINE auto fetch(Tile& target, const Heads<T, Index>& view, Index batch, Index head, Index first, Index end) {
+    auto source = as_matrix(use_here(view), batch, head);
+    source.rows = end;
+    return tile::start_copy<warps>(target, source.from(first, 0));
+}
+
+// An edge tile scores each product on its own, and keeps the weights' precision. Rounding a weight matters only in a
+// sum of few, or where padding leaves few results that are not zero, so the other tiles of a long span do neither.
+template <class Index> OPARG_INLINE bool is_short(Span<Index> span) { return span.end <= span.first + 128; }
+
+// Adds `weights · terms`. The weights are rounded to T; at an edge, a second product adds what that loses.
+template <class T, class Sums, class Terms>
+OPARG_INLINE void add_weighted(Sums& sums, const Scores& weights, const Terms& terms, bool is_edge) {
+    const auto rounded = tile::convert<T>(weights);
+    tile::add_product(sums, rounded, terms);
+    if (!is_edge) return;
+    const auto lost = tile::map([](float weight, T kept) { return weight - kept; }, weights, rounded);
+    tile::add_product(sums, tile::convert<T>(lost), terms);
+}
