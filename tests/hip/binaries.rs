@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use oparg::{DataType, Device, Grid, Kernel, PlanArgs, Planner, Result, Scalar, op_attr, op_input, op_output};
 
-use crate::common::assert_refused;
+use crate::common::{assert_refused, open_emulated};
 use crate::probe::{KERNEL, op_with, rightly};
 use crate::stand_in::{Setup, call_on};
 use crate::{hiprtc, probe};
@@ -65,6 +65,16 @@ fn the_right_arguments_are_accepted_for_a_plain_or_bundled_code_object() {
     for image in [code, &bundle(&[("gfx90a", b"not this one"), ("gfx942", code)])] {
         assert_eq!(plan(ready("mixed", "gfx942", image), rightly), Ok(()));
     }
+}
+
+#[test]
+fn a_ready_code_object_runs_on_an_emulated_device() -> Result<()> {
+    let (Some(code), Some(device)) = (code_object(), open_emulated("gfx942")) else { return Ok(()) };
+    let outputs =
+        op_with(ready("mixed", "gfx942", code), rightly).run(&device.stream()?, op_input!(Scalar::from(0.25)))?;
+    let whole_numbers = f64::from(0x11 + 0x2233_4455 + 0x6677 + 2);
+    assert_eq!(outputs[0].to_vec::<f32>()?[0], (whole_numbers + 0.25) as f32);
+    Ok(())
 }
 
 #[test]

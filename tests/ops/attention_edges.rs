@@ -103,6 +103,25 @@ fn one_recording_decodes_every_token() {
     });
 }
 
+/// Halves whose heads share a cache take other kernels.
+#[test]
+fn a_length_out_of_range_is_reported_for_shared_heads_too() {
+    on_each_device(|device, stream| {
+        let filled = |heads: usize, positions: usize, value: f32| {
+            device.tensor(&[2, heads, positions, 8], &vec![bf16::from_f32(value); 16 * heads * positions])
+        };
+        let (query, new, keys, values) =
+            (filled(2, 1, 1.0)?, filled(1, 1, 5.0)?, filled(1, 2, 5.0)?, filled(1, 2, 3.0)?);
+        let lengths = device.tensor(&[2], &[2, 1])?;
+        let out = ops::decode_attention(stream, &query, &keys, &values, &lengths, Some(&new), Some(&new), None)?;
+        assert_refused(stream.synchronize(), &["decode_attention", "`lengths`", "found 2"]);
+        let rows = |rows: [f32; 4]| rows.map(|value| [bf16::from_f32(value); 8]).concat();
+        assert_eq!(out.to_vec::<bf16>()?, rows([0.0, 0.0, 4.0, 4.0]));
+        assert_eq!(values.to_vec::<bf16>()?, rows([3.0, 3.0, 3.0, 5.0]));
+        Ok(())
+    });
+}
+
 #[test]
 fn a_length_out_of_range_is_reported_and_touches_no_cache() {
     on_each_device(|device, stream| {

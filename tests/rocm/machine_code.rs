@@ -73,9 +73,9 @@ impl Calls<'_> {
         self.of(self.dtype, dims)
     }
 
-    /// The same images with their channels first and last in memory.
-    fn images(&self, channels: usize) -> [Tensor; 2] {
-        [self.tensor(&[8, channels, 56, 56]), self.tensor(&[8, 56, 56, channels]).permute(&[0, 3, 1, 2]).unwrap()]
+    /// The same images of 64 channels, with those first and last in memory.
+    fn images(&self, side: usize) -> [Tensor; 2] {
+        [self.tensor(&[8, 64, side, side]), self.tensor(&[8, side, side, 64]).permute(&[0, 3, 1, 2]).unwrap()]
     }
 }
 
@@ -150,7 +150,7 @@ fn reductions() {
 fn statistics() {
     let Some(_) = emulated() else { return };
     kernels(|calls| {
-        for x in &calls.images(64) {
+        for x in &calls.images(56) {
             ops::batch_norm(calls.stream, x, None, None, None, true, 0.1, 1e-5)?;
         }
         Ok(())
@@ -193,13 +193,15 @@ fn windows() {
     let Some(_) = emulated() else { return };
     let kernels = kernels(|calls| {
         let (stream, depthwise) = (calls.stream, &calls.tensor(&[64, 1, 3, 3]));
-        for x in &calls.images(64) {
-            ops::max_pool(stream, x, &[3], &[2], &[1], &[1], false, false)?;
-            ops::avg_pool(stream, x, &[2], &[2], &[0], false, true, None)?;
-            ops::convolution(stream, x, depthwise, None, &[1], &[1], &[1], 64, false)?;
+        for layout in 0..2 {
+            let ([x, same, half], device) =
+                (&[56, 56, 28].map(|side| calls.images(side)[layout].clone()), stream.device());
+            ops::max_pool_get_workspace_size(device, x, &[3], &[2], &[1], &[1], false, false, half, None)?;
+            ops::avg_pool_get_workspace_size(device, x, &[2], &[2], &[0], false, true, None, half)?;
+            ops::convolution_get_workspace_size(device, x, depthwise, None, &[1], &[1], &[1], 64, false, same)?;
             ops::convolution_grad_weight(stream, x, depthwise.dims(), x, &[1], &[1], &[1], 64, false)?;
         }
-        let ([x, _], dense) = (&calls.images(64), &calls.tensor(&[64, 64, 3, 3]));
+        let ([x, _], dense) = (&calls.images(56), &calls.tensor(&[64, 64, 3, 3]));
         ops::convolution_grad_weight(stream, x, dense.dims(), x, &[1], &[1], &[1], 1, false)?;
         ops::convolution_grad_input(stream, x.dims(), dense, x, &[1], &[1], &[1], 1, false).map(drop)
     });

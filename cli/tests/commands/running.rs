@@ -1,6 +1,7 @@
 //! `oparg run`, `explain` and `bench`.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 
 use safetensors::tensor::TensorView;
@@ -83,6 +84,20 @@ fn run_takes_and_gives_logical_order_from_either_format_fused_or_not() {
     );
     folder.store(&[X, ROW, ("factor", Dtype::F32, &[1, 1], &[-1.0])]);
     assert_contains(&folder.run(&words("run in.json --inputs in.safetensors"), 0), &["6 of 6 not finite"]);
+}
+
+#[test]
+fn run_takes_an_emulated_device() {
+    if std::env::var_os("OPARG_HIPRTC_LIBRARY").is_none() {
+        assert!(std::env::var_os("OPARG_REQUIRE_TOOLS").is_none(), "OPARG_HIPRTC_LIBRARY is not set");
+        // Past the test runner's capture, so that it shows.
+        let _ = writeln!(std::io::stderr(), "SKIPPED run_takes_an_emulated_device: OPARG_HIPRTC_LIBRARY is not set");
+        return;
+    }
+    let folder = chain(2, "y");
+    folder.store(&[X, ROW, FACTOR]);
+    folder.run(&words(&format!("{FILES} --device emulated:gfx1100")), 0);
+    assert_eq!(folder.output("y"), [2.0, 4.0, 6.0, 8.0, 10.0, 12.0]);
 }
 
 #[test]
