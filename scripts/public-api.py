@@ -235,10 +235,14 @@ def manual_section(page: str, title: str) -> str:
 def prelude() -> Iterator[str]:
     """The headers hold more than is for use, so the manual's table is the promise."""
     manual = (ROOT / "docs/kernels.md").read_text()
-    section = manual_section("kernels.md", "The prelude")
-    for names in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE):
-        yield names.replace("`", "")
+    yield from documented_names("kernels.md", "The prelude")
     yield from re.findall(r"`(oparg::\w+<.*?>)`", manual)
+
+
+def documented_names(page: str, title: str) -> Iterator[str]:
+    """The first column of each table in a section."""
+    for names in re.findall(r"^\| (`.*?) \|", manual_section(page, title), re.MULTILINE):
+        yield names.replace("`", "")
 
 
 def snapshot(pages: Path, program: Path | None) -> str:
@@ -254,6 +258,7 @@ def snapshot(pages: Path, program: Path | None) -> str:
         "the command": commands(program),
         "environment variables": environment(),
         "the kernel prelude, in the namespace oparg": prelude(),
+        "the tile header, in the namespace oparg::tile": documented_names("tiles.md", "Reference"),
     }.items():
         lines += [f"\n== {title}\n", *section]
     return "\n".join(lines) + "\n"

@@ -76,4 +76,5 @@ pub mod testing {
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/signatures.md"))]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/porting.md"))]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
+#[cfg_attr(feature = "testing", doc = include_str!("../docs/tiles.md"))]
 mod manual {}

@@ -93,3 +93,13 @@ fn harmless_sharing_passes() {
         out[t] = own * neighbours[127 - t] * (largest == 127);";
     check(body, "").run();
 }
+
+#[test]
+fn the_flag_that_guards_an_array_of_structs_is_no_part_of_it() {
+    let body = "struct Row { oparg::f16 values[128]; };
+        __shared__ Row rows[2];
+        rows[t % 2].values[t] = 1;
+        __syncthreads();
+        out[t] = x[t] * rows[1].values[1];";
+    check(body, "").run();
+}

@@ -8,12 +8,15 @@ constexpr int warps = 2;
 // The same product of up to 64 by 64 and 64 by 96, from factors in each form. `a_turned` and `b_turned` are transposes.
 template <class T, class Sum, int Width>
 __global__ void __launch_bounds__(warps * oparg::warp_size)
-products(View<const T, 2> a, View<const T, 2> a_turned, View<const T, 2> b, View<const T, 2> b_turned, View<Sum, 3> out) {
+products(View<const T, 2> a, View<const T, 2> a_turned, View<const T, 2> b, View<const T, 2> b_turned,
+         View<Sum, 3> out) {
     __shared__ tile::Shared<T, 64, 64> left;
     __shared__ tile::Shared<T, 64, 96> right;
     auto& right_turned = *reinterpret_cast<tile::Shared<T, 96, 64>*>(&right);
     const unsigned warp = tile::warp_index();
-    const auto fetch = [](auto& to, const auto& from) { return tile::start_copy<warps>(to, tile::matrix<Width>(from)); };
+    const auto fetch = [](auto& to, const auto& from) {
+        return tile::start_copy<warps>(to, tile::matrix<Width>(from));
+    };
     // The forms take turns at the bands of 32 columns.
     const auto multiply = [&](unsigned form, const auto& first, const auto& second) {
         tile::Registers<Sum, 32, 32> sums(1);

@@ -6,7 +6,8 @@ use oparg::{Device, ErrorKind, Grid, Instance, Kernel, Out, OwnedKernel, OwnedOp
 use oparg::{op, op_input, op_output};
 use oparg_testing::internal::{Choice, tries_everything};
 
-use crate::common::{assert_refused, skip_for_missing_tool, with_amd_gpus};
+use crate::child;
+use crate::common::{assert_refused, is_emulated, is_gpu, skip_for_missing_tool, with_amd_gpus};
 
 const SOURCE: &str = include_str!("tiles.hip");
 static PRODUCTS_KERNEL: Kernel = Kernel::hip("products", SOURCE);
@@ -94,9 +95,13 @@ fn check_summaries(trial: &mut Trial) -> Result<()> {
 #[test]
 fn every_form_and_type_of_product_is_right() -> Result<()> {
     for device in with_amd_gpus() {
-        // Where there are no instructions to get wrong, a few types do.
-        let is_plain = device.name() == "host" || device.name() == "host-warp64";
-        for &dtype in if is_plain && !tries_everything() { &[BF16, I8] } else { FACTORS } {
+        let dtypes = match device.name() {
+            _ if tries_everything() || is_gpu(&device) && !is_emulated(&device) => FACTORS,
+            "host" | "host-warp64" => &[I8],
+            "emulated:gfx942" => &[BF16, I8, F8E4M3Fnuz, F32],
+            _ => &[BF16, I8, F8E4M3],
+        };
+        for &dtype in dtypes {
             Choice { device, dtype, layout: Layout::Padded, shape: &[48, 80, 64], turn: 0 }.try_once(check_products)?;
         }
     }
@@ -176,5 +181,52 @@ fn mistakes_do_not_compile() -> Result<()> {
         "multiple of 32",
     ];
     assert_refused(op.get_workspace_size(&device, op_input!(device.zeros(F32, &[1])?)), &rules);
+    Ok(())
+}
+
+/// Runs these statements in one warp of `host-warp32`, on a 16 by 32 `x` of ones and an `out` like it.
+fn run_statements(statements: &str) -> Result<Vec<f32>> {
+    let source = format!(
+        "#include <oparg/tile.h>
+        using namespace oparg::tile;
+        __global__ void probe(oparg::View<const float, 2> x, oparg::View<float, 2> out) {{
+            __shared__ Shared<float, 16, 32> shared;
+            {statements}
+        }}"
+    );
+    let kernel = OwnedKernel::hip("probe", source);
+    let op = OwnedOp::new("probe", "x: Tensor => out: Tensor", move |args, plan| {
+        let x: TensorRef = args.input(0)?;
+        let out = plan.output(0, x.dims(), x.dtype())?;
+        // SAFETY: tiles stay within the views.
+        unsafe { plan.launch(&kernel, Grid::new(1, 32), (op_input!(x), op_output!(out))) }
+    })?;
+    let device = Device::new("host-warp32")?;
+    op.run(&device.stream()?, op_input!(device.tensor(&[16, 32], &[1f32; 512])?))?[0].to_vec()
+}
+
+#[test]
+fn a_tile_that_is_read_before_its_copy_is_finished_holds_nan() -> Result<()> {
+    let read = "store(matrix(out), load<float, 16, 32>(shared));";
+    let start = "finish(start_copy<1>(shared, matrix<4>(x))); const auto copy = start_copy<1>(shared, matrix<4>(x));";
+    assert_eq!(run_statements(&format!("{start} finish(copy); {read}"))?, [1.0; 512]);
+    assert!(run_statements(&format!("{start} __syncthreads(); {read}"))?.iter().all(|value| value.is_nan()));
+    Ok(())
+}
+
+#[test]
+fn a_broken_promise_stops_the_process_and_says_which() -> Result<()> {
+    const STATEMENTS: &str = "OPARG_TEST_STATEMENTS";
+    if child::is_child() {
+        return run_statements(&std::env::var(STATEMENTS).unwrap()).map(drop);
+    }
+    for (statements, reason) in [
+        ("finish(start_copy<2>(shared, matrix(x)));", "the warps that `start_copy` was told of"),
+        ("finish(start_copy<1>(shared, matrix<4>(x).from(0, 2)));", "aligned vectors of its width"),
+    ] {
+        let output = child::command().env(STATEMENTS, statements).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && errors.contains(reason), "{errors}");
+    }
     Ok(())
 }

@@ -223,8 +223,8 @@ __global__ void decode_serially(Heads<const T, Index> query, Heads<const T, Inde
     }
 }
 
-// Prepares a call for the general kernels: appends any new positions, and writes how many keys each sequence then has. A
-// block takes one position of one key head.
+// Prepares a call for the general kernels: appends any new positions, and writes how many keys each sequence then has.
+// A block takes one position of one key head.
 template <class T, class Length, class Index, int Width>
 __global__ void append_and_count(oparg::View<const Length, 1, Index> lengths, Heads<const T, Index> key,
                                  Heads<const T, Index> value, Heads<T, Index> key_cache, Heads<T, Index> value_cache,

@@ -1,6 +1,8 @@
 #include "scoring.h"
 #include "splits.h"
 
+using oparg::use_here;
+
 // `partials` has `splits` rows for each query.
 template <class T, class Index>
 __global__ void merge_with_statistics(const float* partials, Heads<T, Index> out, Statistic<float, Index> logsumexp,
@@ -12,6 +14,7 @@ __global__ void merge_with_statistics(const float* partials, Heads<T, Index> out
         const Merged merged = merge(partials + size_t(query) * splits * stride, splits, stride, column);
         const auto at = query_at(out, query);
         out(at.batch, at.head, at.position, column) = T(merged.sum * normalizer(merged.total));
-        if (column == 0) store_statistics(oparg::use_here(logsumexp), oparg::use_here(max_score), at, merged.highest, merged.total);
+        if (column > 0) continue;
+        store_statistics(use_here(logsumexp), use_here(max_score), at, merged.highest, merged.total);
     }
 }

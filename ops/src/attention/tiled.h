@@ -1,7 +1,8 @@
-// What the attention kernels on the tile header share. They are for halves in aligned vectors and head sizes of up to `Size`.
+// What the attention kernels on the tile header share. They are for halves in aligned vectors and head sizes of up to
+// `Size`.
 //
-// A block owns some positions, and the other side streams past in tiles. So no score reaches memory, and each sum has one
-// owner and a fixed order. Each warp has a strip of those positions, and a part of the result's columns.
+// A block owns some positions, and the other side streams past in tiles. So no score reaches memory, and each sum has
+// one owner and a fixed order. Each warp has a strip of those positions, and a part of the result's columns.
 #pragma once
 
 #include <oparg/tile.h>
@@ -44,7 +45,9 @@ template <class T, class Index> OPARG_INLINE auto as_matrix(const Heads<T, Index
 
 // Statistics as heads of one column.
 template <class T, class Index> OPARG_INLINE Heads<T, Index> as_heads(const Statistic<T, Index>& view) {
-    return {view.data, {view.dims[0], view.dims[1], view.dims[2], 1}, {view.strides[0], view.strides[1], view.strides[2], 0}};
+    return {view.data,
+            {view.dims[0], view.dims[1], view.dims[2], 1},
+            {view.strides[0], view.strides[1], view.strides[2], 0}};
 }
 
 // Starts to copy the positions of a head from `first` to `end`, so that no padding is ever loaded.

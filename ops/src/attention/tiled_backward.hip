@@ -51,9 +51,11 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
         tile::finish(fetch_factors(span.first));
 
         for (Index first = span.first; first < span.end; first += side) {
-            const auto these_terms = fetch(tiles.other_terms, ForKeys ? grad_out : value, at.batch, head, first, span.end);
+            const auto these_terms =
+                fetch(tiles.other_terms, ForKeys ? grad_out : value, at.batch, head, first, span.end);
             Scores scores, gradients;
-            tile::add_product(scores, tile::rows<strip_rows>(tiles.own_factors, strip), tile::transposed(tiles.other_factors));
+            tile::add_product(scores, tile::rows<strip_rows>(tiles.own_factors, strip),
+                              tile::transposed(tiles.other_factors));
             const bool is_edge = all_edges || !(ForKeys ? window.sees_all(first, side, first_own, strip_rows)
                                                         : window.sees_all(first_own, strip_rows, first, side));
             if (is_edge) {
@@ -69,14 +71,17 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
             }, scores, statistics(logsumexp, first));
             tile::finish(these_terms);
 
-            tile::add_product(gradients, tile::rows<strip_rows>(tiles.own_terms, strip), tile::transposed(tiles.other_terms));
-            gradients = tile::map([](float weight, float gradient, float delta) { return weight * (gradient - delta); }, weights,
-                                  gradients, statistics(deltas, first));
+            tile::add_product(gradients, tile::rows<strip_rows>(tiles.own_terms, strip),
+                              tile::transposed(tiles.other_terms));
+            gradients = tile::map([](float weight, float gradient, float delta) { return weight * (gradient - delta); },
+                                  weights, gradients, statistics(deltas, first));
             add_weighted<T>(factor_sums, gradients, tile::columns<columns>(tiles.other_factors, part), is_edge);
             __syncthreads();
 
             const auto next_factors = fetch_factors(first + side);
-            if constexpr (ForKeys) add_weighted<T>(term_sums, weights, tile::columns<columns>(tiles.other_terms, part), is_edge);
+            if constexpr (ForKeys) {
+                add_weighted<T>(term_sums, weights, tile::columns<columns>(tiles.other_terms, part), is_edge);
+            }
             tile::finish(next_factors);
         }
     }

@@ -50,7 +50,12 @@ template <class T> struct SmallestMagnitude : Smallest<T> {
 };
 template <class T> struct FirstLargest {
     struct State {
+#ifdef OPARG_AMD
+        // Its compiler would keep the padding after a narrow value in shared memory, and copy that about.
+        std::conditional_t<(sizeof(T) < 4), int, T> value;
+#else
         T value;
+#endif
         Size index;
     };
     static OPARG_INLINE State state(T value, Size index) { return {value, index}; }

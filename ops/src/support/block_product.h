@@ -32,7 +32,8 @@ template <class Index> struct Share {
         batch = matrix % Index(products.batch);
         // Blocks go down a band and then across, so those that run together read few rows and few columns.
         constexpr Index band = 8;
-        const Index first = within / (band * across) * band, height = min(down - first, band), rest = within - first * across;
+        const Index first = within / (band * across) * band;
+        const Index height = min(down - first, band), rest = within - first * across;
         top = (first + rest % height) * block_rows;
         left = rest / height * block_columns;
     }
@@ -41,12 +42,13 @@ template <class Index> struct Share {
     OPARG_INLINE Index warp_left() const { return left + tile::warp_index() % warps_across * warp_columns; }
 };
 
-// Two steps of an operand: one is multiplied while the other arrives. If `AlongInner`, the columns of its source are the
-// inner dim; otherwise its rows are.
+// Two steps of an operand: one is multiplied while the other arrives. If `AlongInner`, the columns of its source are
+// the inner dim; otherwise its rows are.
 template <class T, int Side, bool AlongInner> struct Stages {
     std::conditional_t<AlongInner, tile::Shared<T, Side, depth>, tile::Shared<T, depth, Side>> tiles[2];
 
-    template <class Source, class Index> OPARG_INLINE auto start(int stage, const Source& source, Index first, Index step) {
+    template <class Source, class Index>
+    OPARG_INLINE auto start(int stage, const Source& source, Index first, Index step) {
         return tile::start_copy<warps>(tiles[stage], [&](unsigned row, unsigned column) {
             return AlongInner ? source(first + row, step + column) : source(step + row, first + column);
         });
@@ -61,10 +63,12 @@ template <class T, int Side, bool AlongInner> struct Stages {
 
 // This warp's sums. The right operand is given transposed.
 template <class T, bool LeftAlongInner, bool RightAlongInner, class Index, class Left, class Right>
-OPARG_INLINE Sums block_product(const Products& products, const Share<Index>& share, const Left& left, const Right& right) {
+OPARG_INLINE Sums block_product(const Products& products, const Share<Index>& share, const Left& left,
+                                const Right& right) {
     __shared__ Stages<T, block_rows, LeftAlongInner> lefts;
     __shared__ Stages<T, block_columns, RightAlongInner> rights;
-    const Index first = share.split * Index(products.span), end = min(first + Index(products.span), Index(products.inner));
+    const Index first = share.split * Index(products.span);
+    const Index end = min(first + Index(products.span), Index(products.inner));
     const unsigned down = tile::warp_index() / warps_across, across = tile::warp_index() % warps_across;
 
     tile::finish(lefts.start(0, left, share.top, first), rights.start(0, right, share.left, first));

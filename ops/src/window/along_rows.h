@@ -3,8 +3,8 @@
 
 #include "window.h"
 
-// The elements from `at` on along a row, whatever lies there. AMD's wide loads need no alignment, so only at the two ends
-// of the view are elements read one by one.
+// The elements from `at` on along a row, whatever lies there. AMD's wide loads need no alignment, so only at the two
+// ends of the view are elements read one by one.
 template <int Count, class T, int Rank, class Index>
 OPARG_INLINE Vector<T, Count> load_row(const View<const T, Rank, Index>& input, Position<Rank, Index> at) {
     Index offset = 0, span = 1;

@@ -166,7 +166,8 @@ __global__ void avg_pool_rows(View<const T, Rank, Index> input, View<Out, Rank, 
         auto means = oparg::convert<Wide>(sums);
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane, ++site.at[Rank - 2]) {
-            const long long taps = counts_padding ? padded_taps(site, window, source.dims) : max(counts[lane], Index(1));
+            const long long taps =
+                counts_padding ? padded_taps(site, window, source.dims) : max(counts[lane], Index(1));
             means[lane] /= Wide(divisor ? divisor : taps);
         }
         oparg::store(target, oparg::convert<Out>(means));

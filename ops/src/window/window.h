@@ -91,8 +91,8 @@ template <int Rank, class Index> struct Site {
     }
 };
 
-// Calls `visit(site)` for this thread's share of the outputs. If Step is 0, a vector's lanes are channels. Otherwise they
-// are outputs along a row, whose inputs are Step apart, and the window counts a row's outputs in vectors.
+// Calls `visit(site)` for this thread's share of the outputs. If Step is 0, a vector's lanes are channels. Otherwise
+// they are outputs along a row, whose inputs are Step apart, and the window counts a row's outputs in vectors.
 template <int Width, int Rank, int Step = 0, class Index, class Visit>
 OPARG_INLINE void for_each_site(const Window& window, Index channels, bool channels_inner, Visit visit) {
     Index places = 1;

@@ -1,4 +1,4 @@
-// Tiles of matrices in registers and in shared memory, and their products on matrix cores. `docs/tiles.md` describes it.
+// Tiles in registers and in shared memory, and their products on matrix cores. `docs/tiles.md` describes it.
 #ifndef OPARG_TILE_H
 #define OPARG_TILE_H
 

@@ -73,7 +73,9 @@ __global__ void correlate(View<const T, Rank, Index> input, View<const T, Rank, 
                                                       is_transposed);
         if (bias.data) {
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + (Step ? 0 : lane)));
+            for (int lane = 0; lane < Width; ++lane) {
+                sums[lane] += Total<Wide>(bias(site.channel() + (Step ? 0 : lane)));
+            }
         }
         oparg::store(&use_here(output)[site.at], oparg::convert<Out>(sums));
     });

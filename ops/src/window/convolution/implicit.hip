@@ -1,5 +1,5 @@
-// Correlations as products on matrix cores, which gather the unfolded input as they go. Channels are neighbours, in aligned
-// vectors of 8 within each group. The window slides along the last `Axes` spatial dims.
+// Correlations as products on matrix cores, which gather the unfolded input as they go. Channels are neighbours, in
+// aligned vectors of 8 within each group. The window slides along the last `Axes` spatial dims.
 #include "block_product.h"
 #include "window.h"
 
@@ -28,11 +28,13 @@ OPARG_INLINE auto unfolded(const Images<const T, Index>& input, const Window& wi
             exists &= (at < input.dims[axis]) & (tap < Index(slide.taps));
             offset += at * input.strides[axis];
         }
-        return tile::Place<const T, 8>{input.data + Index(offset + place * input.strides[0]), exists && place < input.dims[0]};
+        offset += place * input.strides[0];
+        return tile::Place<const T, 8>{input.data + offset, exists && place < input.dims[0]};
     };
 }
 
-// `filter` has a matrix for each group, with a row for each output channel. The output's channels are in vectors of Width.
+// `filter` has a matrix for each group, with a row for each output channel. The output's channels are in vectors of
+// Width.
 template <class T, class Out, class Index, int Axes, int Width>
 __global__ void __launch_bounds__(threads)
 correlate_on_cores(Images<const T, Index> input, Matrices<const T, Index> filter, View<const T, 2, Index> bias,
@@ -41,8 +43,8 @@ correlate_on_cores(Images<const T, Index> input, Matrices<const T, Index> filter
     const Share<Index> share(products);
     if (share.split >= products.splits) return;
     const Index group = share.batch, writes = products.columns;
-    const Sums sums =
-        block_product<T, true, true>(products, share, unfolded<Axes>(input, window, group, reads), tile::matrix<8>(filter, group));
+    const Sums sums = block_product<T, true, true>(products, share, unfolded<Axes>(input, window, group, reads),
+                                                   tile::matrix<8>(filter, group));
 
     const auto biases = tile::load<float, 1, warp_columns>(tile::matrix(use_here(bias)).from(group, share.warp_left()));
     const auto& images = use_here(output);
@@ -51,15 +53,17 @@ correlate_on_cores(Images<const T, Index> input, Matrices<const T, Index> filter
         const Index channel = share.warp_left() + column;
         Index offset = (group * writes + channel) * (Width > 1 ? 1 : images.strides[4]);
 #pragma unroll
-        for (int axis = 3; axis > 3 - Axes; --axis) offset += take_digit(place, images.dims[axis]) * images.strides[axis];
+        for (int axis = 3; axis > 3 - Axes; --axis) {
+            offset += take_digit(place, images.dims[axis]) * images.strides[axis];
+        }
         offset += place * images.strides[0];
         return tile::Place<Out, Width>{images.data + offset, bool((place < images.dims[0]) & (channel < writes))};
     };
     tile::store(results, tile::map(oparg::Sum(), sums, biases));
 }
 
-// The filter's gradient. `gradients` has a matrix for each group, with a row for each output position. `sums` has one for
-// each split and group, with a row for each output channel.
+// The filter's gradient. `gradients` has a matrix for each group, with a row for each output position. `sums` has one
+// for each split and group, with a row for each output channel.
 template <class T, class Index, int Axes>
 __global__ void __launch_bounds__(threads)
 sum_filter_on_cores(Images<const T, Index> input, Matrices<const T, Index> gradients, Matrices<float, Index> sums,

@@ -12,7 +12,8 @@ template <class T> constexpr bool has_instruction = false;
 // For host devices, and for GPUs with no matrix cores.
 template <class Sums, class Left, class Right> OPARG_INLINE void multiply_on_cores(Sums&, const Left&, const Right&);
 
-#if defined(OPARG_AMD) && (__has_builtin(__builtin_amdgcn_mfma_f32_16x16x16f16) || (OPARG_WARP_SIZE == 32 && (defined(__GFX11__) || defined(__GFX12__))))
+#if __has_builtin(__builtin_amdgcn_mfma_f32_16x16x16f16) || \
+    (OPARG_WARP_SIZE == 32 && (defined(__GFX11__) || defined(__GFX12__)))
 
 template <class T, int Width> using Native = T __attribute__((ext_vector_type(Width)));
 

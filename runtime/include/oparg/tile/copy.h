@@ -5,9 +5,6 @@
 #define OPARG_TILE_COPY_H
 
 #include <oparg/tile/shared.h>
-#ifdef OPARG_HOST
-#include <cassert>
-#endif
 
 #if defined(OPARG_NVIDIA) && __CUDA_ARCH__ >= 800
 #define OPARG_TILE_COPIES_DIRECTLY 1
@@ -42,18 +39,16 @@ template <int Threads, int Width, class Tile> class Copy {
             const unsigned index = pass * Threads + thread;
             if (count % Threads != 0 && index >= count) break;
             // Spelled out, so that the compiler sees that the column stays.
-            if (Threads % across == 0) visit(pass, thread / across + pass * (Threads / across), thread % across * Width);
-            else visit(pass, index / across, index % across * Width);
+            constexpr bool is_even = Threads % across == 0;
+            const unsigned row = is_even ? thread / across + pass * (Threads / across) : index / across;
+            visit(pass, row, (is_even ? thread : index) % across * Width);
         }
     }
 
 public:
     template <class Source> OPARG_INLINE Copy(Tile& target, Source& source) : tile(&target) {
-#ifdef OPARG_HOST
-        if (blockDim.x != Threads || blockDim.y * blockDim.z != 1) {
-            assertion_failed(__FILE__, __LINE__, "the block has the warps that `start_copy` was told of, along x");
-        }
-#endif
+        expect(blockDim.x == Threads && blockDim.y * blockDim.z == 1,
+               "the block has the warps that `start_copy` was told of, along x");
         // What a source works out for a row or column that stays is worth keeping across a loop.
         each(threadIdx.x, [&](int pass, unsigned row, unsigned column) {
             const auto place = source(row, column);
@@ -61,12 +56,13 @@ public:
 #if OPARG_TILE_COPIES_DIRECTLY
             if constexpr (is_direct) {
                 const unsigned to = __cvta_generic_to_shared(target(row, column).address);
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(place.exists ? 16 : 0)
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                             "r"(place.exists ? 16 : 0)
                              : "memory");
                 return;
             }
 #elif defined(OPARG_HOST)
-            // A GPU may write at any time from now on. So a test fails if anything still needs the tile, or reads it early.
+            // A GPU may write at any time from now on. This makes a test fail if the tile is used meanwhile.
             memset((void*)target(row, column).address, 0xff, sizeof(T) * Width);
 #endif
             held[pass] = {};
@@ -76,7 +72,9 @@ public:
 
     OPARG_INLINE void finish_() const {
         if constexpr (!is_direct) {
-            each(thread_here(), [&](int pass, unsigned row, unsigned column) { oparg::store((*tile)(row, column).address, held[pass]); });
+            each(thread_here(), [&](int pass, unsigned row, unsigned column) {
+                oparg::store((*tile)(row, column).address, held[pass]);
+            });
         }
     }
 };

@@ -13,6 +13,9 @@
 
 #include <oparg/reduce.h>
 #include <oparg/vector.h>
+#ifdef OPARG_HOST
+#include <cassert>
+#endif
 
 // A GPU keeps an array in registers only if its loops are unrolled. On the host that would only slow the compiler.
 #ifdef OPARG_HOST
@@ -40,6 +43,13 @@ OPARG_INLINE unsigned warp_index() {
 }
 
 namespace detail {
+
+// Host devices check what the caller promises, where a GPU would give wrong results.
+OPARG_INLINE void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* promise) {
+#ifdef OPARG_HOST
+    if (!holds) assertion_failed("oparg/tile.h", __LINE__, promise);
+#endif
+}
 
 constexpr bool like_nvidia = OPARG_TILE_LIKE_NVIDIA;
 constexpr int lanes_down = warp_size == 1 ? 1 : like_nvidia ? 8 : 16, lanes_across = warp_size / lanes_down;

@@ -27,7 +27,8 @@ template <bool Transposed> OPARG_INLINE void load_matrices(unsigned (&words)[4],
 
 // Adds to 16 rows by 8 columns, given two matrices of the right operand.
 template <class T, class Sum>
-OPARG_INLINE void add_step(Vector<Sum, 2>& upper, Vector<Sum, 2>& lower, const unsigned (&left)[4], const unsigned* right) {
+OPARG_INLINE void add_step(Vector<Sum, 2>& upper, Vector<Sum, 2>& lower, const unsigned (&left)[4],
+                           const unsigned* right) {
 #define OPARG_MULTIPLY(form, kind)                                                                         \
     asm volatile("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                  : kind(upper[0]), kind(upper[1]), kind(lower[0]), kind(lower[1])                          \
@@ -56,7 +57,8 @@ template <bool Transposed> __noinline__ void load_matrices(unsigned (&words)[4],
 }
 
 template <class T, class Sum>
-__noinline__ void add_step(Vector<Sum, 2>& upper, Vector<Sum, 2>& lower, const unsigned (&left)[4], const unsigned* right) {
+__noinline__ void add_step(Vector<Sum, 2>& upper, Vector<Sum, 2>& lower, const unsigned (&left)[4],
+                           const unsigned* right) {
     constexpr int count = 8 / sizeof(T);
     const auto from = [](uint64_t low, uint64_t high, unsigned lane) {
         return oparg::convert<Sum>(traits::bytes_as<Vector<T, count>>(__shfl(low | high << 32, lane)));
@@ -87,13 +89,15 @@ OPARG_INLINE void load_operand(unsigned (&words)[4], const Tile& tile, int top, 
     constexpr int half = 16 / sizeof(T), pairs = 2 / sizeof(T);
     if constexpr (ByMatrices && !in_registers<Tile>) {
         const unsigned lane = threadIdx.x % warp_size;
-        const unsigned row = top + 8 * lower_half<IsLeft>(lane / 8), column = left + half * right_half<IsLeft>(lane / 8);
+        const unsigned row = top + 8 * lower_half<IsLeft>(lane / 8);
+        const unsigned column = left + half * right_half<IsLeft>(lane / 8);
         const auto place = Tile::is_transposed ? tile(row, column + lane % 8) : tile(row + lane % 8, column);
         load_matrices<Tile::is_transposed>(words, place.address);
     } else {
         OPARG_UNROLL
         for (int matrix = 0; matrix < 4; ++matrix) {
-            const int row = top / 8 + lower_half<IsLeft>(matrix), first = (left + half * right_half<IsLeft>(matrix)) / 8;
+            const int row = top / 8 + lower_half<IsLeft>(matrix);
+            const int first = (left + half * right_half<IsLeft>(matrix)) / 8;
             words[matrix] = 0;
             OPARG_UNROLL
             for (int next = 0; next < pairs; ++next) {
@@ -120,14 +124,17 @@ OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& r
     for (int step = 0; step < Left::columns; step += 32 / sizeof(T)) {
         unsigned lefts[strips][4], rights[4];
         OPARG_UNROLL
-        for (int strip = 0; strip < strips; ++strip) load_operand<true, by_matrices>(lefts[strip], left, 16 * strip, step);
+        for (int strip = 0; strip < strips; ++strip) {
+            load_operand<true, by_matrices>(lefts[strip], left, 16 * strip, step);
+        }
         OPARG_UNROLL
         for (int column = 0; column < Sums::columns; column += 16) {
             load_operand<false, by_matrices>(rights, right, column, step);
             OPARG_UNROLL
             for (int next = 0; next < 2 * strips; ++next) {
                 const int strip = next / 2, half = next % 2, vector = column / 8 + half;
-                add_step<T>(sums.vectors_[2 * strip][vector], sums.vectors_[2 * strip + 1][vector], lefts[strip], rights + 2 * half);
+                auto &upper = sums.vectors_[2 * strip][vector], &lower = sums.vectors_[2 * strip + 1][vector];
+                add_step<T>(upper, lower, lefts[strip], rights + 2 * half);
             }
         }
     }

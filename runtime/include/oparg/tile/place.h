@@ -6,8 +6,8 @@
 
 namespace oparg::tile {
 
-// An element that does not exist reads as zero, and is not written. A `Width` over 1 promises that each group of so many
-// columns is an aligned vector, which exists as a whole or not at all.
+// An element that does not exist reads as zero, and is not written. A `Width` over 1 promises that each group of so
+// many columns is an aligned vector, which exists as a whole or not at all.
 template <class T, int Width = 1> struct Place {
     static_assert(Width > 0 && (Width & (Width - 1)) == 0, "a width is a power of two");
     static constexpr int width = Width;
@@ -22,14 +22,21 @@ template <class T, int Width, class Index> struct Matrix {
     Index rows, columns, row_stride, column_stride;
 
     OPARG_INLINE Place<T, Width> operator()(Index row, Index column) const {
+        detail::expect(Width == 1 || rows == 0 || columns == 0 || is_in_vectors_(),
+                       "a matrix's rows are whole, aligned vectors of its width");
         const Index offset = row * row_stride + (Width > 1 ? column : column * column_stride);
         return {data + offset, bool((row < rows) & (column < columns))};
     }
 
-    // What lies below and to the right of this element, which may be nothing. `left` is a multiple of the width.
+    // What lies below and to the right of this element, which may be nothing.
     OPARG_INLINE Matrix from(Index top, Index left) const {
-        return {(*this)(top, left).address, top < rows ? rows - top : 0, left < columns ? columns - left : 0, row_stride,
-                column_stride};
+        return {(*this)(top, left).address, top < rows ? rows - top : 0, left < columns ? columns - left : 0,
+                row_stride, column_stride};
+    }
+
+    OPARG_INLINE bool is_in_vectors_() const {
+        const bool is_aligned = uintptr_t(data) % alignof(Vector<T, Width>) == 0;
+        return is_aligned && (rows == 1 || row_stride % Width == 0) && column_stride == 1 && columns % Width == 0;
     }
 };
 

@@ -43,7 +43,9 @@ OPARG_INLINE void add_terms(Lane lane, Sums& sums, Left left, const Right& right
     using Sum = typename Sums::Element;
     Sum factors[Sums::own_columns_];
     OPARG_UNROLL
-    for (int column = 0; column < sums.own_columns_; ++column) factors[column] = Sum(*right(lane.column(column), step).address);
+    for (int column = 0; column < sums.own_columns_; ++column) {
+        factors[column] = Sum(*right(lane.column(column), step).address);
+    }
     OPARG_UNROLL
     for (int row = 0; row < sums.own_rows_; ++row) {
         const Sum factor = Sum(left(row));
@@ -73,12 +75,13 @@ OPARG_INLINE void multiply_plainly(Sums& sums, const Left& left, const Right& ri
     }
 }
 
-template <class Sums, class Left, class Right> OPARG_INLINE void multiply(Sums& sums, const Left& left, const Right& right) {
+template <class Sums, class Left, class Right>
+OPARG_INLINE void multiply(Sums& sums, const Left& left, const Right& right) {
     using T = typename Left::Element;
     using Sum = typename Sums::Element;
     static_assert(traits::same<T, typename Right::Element>, "both factors must have one type");
-    static_assert(traits::same<T, int8_t> ? traits::same<Sum, int>
-                                          : traits::same<Sum, float> && traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>,
+    constexpr bool is_float = traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>;
+    static_assert((is_float && traits::same<Sum, float>) || (traits::same<T, int8_t> && traits::same<Sum, int>),
                   "factors of f16, bf16, fp8 or float add up in float, and those of int8_t in int");
     static_assert(Left::rows == Sums::rows && Right::rows == Sums::columns && Left::columns == Right::columns,
                   "the sums must be m by n, the left factor m by k, and the right one k by n");

@@ -37,7 +37,8 @@ template <class T, int Rows, int Columns> struct Registers {
 
 namespace detail {
 
-template <class Function, class... Tiles> OPARG_INLINE auto map_for(Lane lane, Function function, const Tiles&... tiles) {
+template <class Function, class... Tiles>
+OPARG_INLINE auto map_for(Lane lane, Function function, const Tiles&... tiles) {
     constexpr int rows = largest<Tiles::rows...>, columns = largest<Tiles::columns...>;
     static_assert(((Tiles::rows == rows || Tiles::rows == 1) && ...), "tiles must have equally many rows, or one");
     static_assert(((Tiles::columns == columns || Tiles::columns == 1) && ...),
@@ -86,7 +87,9 @@ template <int Count, int Step, class T, class Combine> OPARG_INLINE T reduce_lan
         return warp_reduce(value, combine, Count);
     } else {
         OPARG_UNROLL
-        for (int distance = 1; distance < Count; distance *= 2) value = combine(value, shuffle_xor(value, distance * Step));
+        for (int distance = 1; distance < Count; distance *= 2) {
+            value = combine(value, shuffle_xor(value, distance * Step));
+        }
         return value;
     }
 }
@@ -103,7 +106,8 @@ template <int Width, class Tile, class Source, class Visit> OPARG_INLINE void ea
     }
 }
 
-template <class To, class From, int Width> OPARG_INLINE void store_converted(To* address, const Vector<From, Width>& values) {
+template <class To, class From, int Width>
+OPARG_INLINE void store_converted(To* address, const Vector<From, Width>& values) {
     oparg::store(address, oparg::convert<To>(values));
 }
 
@@ -118,7 +122,8 @@ OPARG_INLINE Registers<T, Rows, 1> reduce_rows(const Registers<T, Rows, Columns>
         T own = tile.repeated_(row, 0);
         OPARG_UNROLL
         for (int column = 1; column < tile.own_columns_; ++column) own = combine(own, tile.repeated_(row, column));
-        out.own_(row, 0) = detail::reduce_lanes<Columns == 1 ? 1 : detail::lanes_across, detail::step_across>(own, combine);
+        constexpr int lanes = Columns == 1 ? 1 : detail::lanes_across;
+        out.own_(row, 0) = detail::reduce_lanes<lanes, detail::step_across>(own, combine);
     }
     return out;
 }
@@ -132,7 +137,8 @@ OPARG_INLINE Registers<T, 1, Columns> reduce_columns(const Registers<T, Rows, Co
         T own = tile.repeated_(0, column);
         OPARG_UNROLL
         for (int row = 1; row < tile.own_rows_; ++row) own = combine(own, tile.repeated_(row, column));
-        out.own_(0, column) = detail::reduce_lanes<Rows == 1 ? 1 : detail::lanes_down, detail::step_down>(own, combine);
+        constexpr int lanes = Rows == 1 ? 1 : detail::lanes_down;
+        out.own_(0, column) = detail::reduce_lanes<lanes, detail::step_down>(own, combine);
     }
     return out;
 }

@@ -53,7 +53,8 @@ template <class Whole, int Rows, int Columns, bool Transposed> struct Part {
     }
 
     template <int Count> OPARG_INLINE Part<Whole, Count, Columns, Transposed> band(unsigned index) const {
-        static_assert(Count > 0 && Count % 16 == 0 && Rows % Count == 0, "a band is a multiple of 16 that divides the tile");
+        static_assert(Count > 0 && Count % 16 == 0 && Rows % Count == 0,
+                      "a band is a multiple of 16 that divides the tile");
         return {whole, top + index * Count, left};
     }
 

@@ -32,7 +32,7 @@ fn plain_name(symbol: &str) -> &str {
         .unwrap_or(symbol)
 }
 
-/// A host kernel's shared variables: the thread-local ones, but for those of our own headers.
+/// A host kernel's shared variables: the thread-local ones, but for those of our own headers and the compiler.
 pub(crate) fn shared_variables(image: &[u8]) -> Result<Vec<Variable>> {
     let file = elf(image)?;
     let locals = || file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Tls);
@@ -41,7 +41,8 @@ pub(crate) fn shared_variables(image: &[u8]) -> Result<Vec<Variable>> {
     let anchor = anchor.map_or(0, |(_, address, _)| address);
     let is_ours = |name: &str| {
         let built_in = ["threadIdx", "blockIdx", "blockDim", "gridDim", "_TLS_MODULE_BASE_"];
-        name.contains("oparg4host") || built_in.contains(&plain_name(name))
+        // g++ gives some arrays of structs a flag, named after them, that says whether they have been initialised.
+        name.starts_with("_ZGV") || name.contains("oparg4host") || built_in.contains(&plain_name(name))
     };
     let variables = named().filter(|(name, ..)| !is_ours(name)).map(|(name, address, size)| {
         // An `extern __shared__` array has no size of its own.
