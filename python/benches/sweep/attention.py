@@ -74,9 +74,9 @@ def draw_prompt(draw: Draw, low: int = 256) -> Shape:
     return shape
 
 
-def draw_step(draw: Draw, low: int = 512) -> Shape:
+def draw_step(draw: Draw, low: int = 512, high: int = 32768) -> Shape:
     shape = draw_heads(draw)
-    shape.keys = draw.tiny(draw.size(low, 32768), 45)
+    shape.keys = draw.tiny(draw.size(low, high), 45)
     most = 2**28 // (shape.keys * shape.key_heads * shape.size)
     shape.batch = draw.tiny(max(1, min(draw.choice(1, draw.size(2, 16), draw.size(16, 128)), most)), 2)
     return shape
@@ -201,6 +201,7 @@ def decode_sdpa(draw: Draw) -> Case:
 
 
 def decode_window(draw: Draw) -> Case:
-    shape = draw_step(draw, low=4096)
-    shape.is_causal, shape.window = True, draw.tiny(draw.size(128, 4096, 128), 8)
+    window = draw.size(128, 4096, 128)
+    shape = draw_step(draw, window + 1, 8 * window)
+    shape.is_causal, shape.window = True, draw.tiny(window, 8)
     return through_attention(shape)

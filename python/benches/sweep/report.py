@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+from collections import Counter
 from typing import Any
 
 from catalog import Recipe
@@ -46,7 +47,12 @@ def totals(rows: list[Row]) -> dict[str, Row]:
 
 
 def text(rows: list[Row]) -> str:
-    lines = [HEADING, *map(line, slowest_first(rows)), "", f"{'group':<18} cases failed geometric mean slowest"]
+    lines = [HEADING, *map(line, slowest_first(rows)), ""]
+    # A baseline that is missing by accident would flatter us.
+    if left_out := Counter(name for row in rows for name in row["left_out"]):
+        counts = ", ".join(f"{name} {count}" for name, count in left_out.most_common())
+        lines += [f"Cases that a back end refused or got wrong (--json has the reasons): {counts}", ""]
+    lines.append(f"{'group':<18} cases failed geometric mean slowest")
     for group, total in totals(rows).items():
         lines.append(f"{group:<18} {total['cases']:5} {total['failed']:6}")
         if "slowest" in total:
