@@ -47,7 +47,7 @@ pub use oparg_runtime::{
     Bundle, CacheStats, Capability, Device, DeviceInfo, Dim, Event, Executor, Fields, Grid, Instance, Kernel,
     KernelInfo, LibraryCall, MemoryStats, Occupancy, Op, Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs,
     PlanCache, Planner, Platform, Recording, Repeatable, StepProfile, Stream, TemplateArgs, TensorFile, TensorMap,
-    TensorType, Variables, Workspace, params,
+    TensorType, TunedCandidate, TunedChoice, Tuning, Variables, Workspace, params,
 };
 pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,
@@ -68,6 +68,7 @@ pub mod testing {
 #[doc = include_str!("../docs/launching.md")]
 #[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]
+#[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/shipping.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/graphs.md"))]

@@ -6,7 +6,7 @@ use std::ptr::{from_ref, null};
 use std::sync::OnceLock;
 
 use oparg_core::OpArg;
-use oparg_runtime::internal::take_untracked_faults;
+use oparg_runtime::internal::{promising_workspace, take_untracked_faults};
 use oparg_runtime::{Device, Op};
 use oparg_tensor::{Error, ErrorKind, Result};
 
@@ -158,7 +158,8 @@ unsafe extern "C" fn infer_outputs(
     // SAFETY: the caller keeps to `types.h`.
     guard(|| unsafe {
         let ((op, device), values) = (look_up(op, device)?, items(values, count, "values")?);
-        executor::infer_outputs((op, device, values, refuse_handle), workspace_size, shapes, shape_count)
+        let call = (op, device, values, refuse_handle as _);
+        promising_workspace(|| executor::infer_outputs(call, workspace_size, shapes, shape_count))
     })
 }
 

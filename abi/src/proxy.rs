@@ -68,6 +68,8 @@ pub(crate) fn plan(library: Loaded, args: &PlanArgs<'_>, plan: &mut Planner) -> 
         proxy.state_omitted(&shapes, plan)?;
         (workspace_size, _) = proxy.infer(plan)?;
     }
+    // Whether it has any is known only to the library's own runtime.
+    plan.note_side_effects();
     proxy.add_step(workspace_size, plan)
 }
 

@@ -7,6 +7,8 @@ mod trace;
 
 mod driver;
 
+mod winners;
+
 mod compile;
 
 mod device;
@@ -22,6 +24,7 @@ pub use call::debug::StepProfile;
 pub use call::executor::Executor;
 pub use call::owned_op::OwnedOp;
 pub use call::replay::{Recording, Repeatable};
+pub use call::tuning::{TunedCandidate, TunedChoice, Tuning};
 pub use compile::bundle::Bundle;
 pub use compile::kernel::{Instance, Kernel, TemplateArgs};
 pub use compile::owned_kernel::OwnedKernel;
@@ -48,6 +51,7 @@ pub mod internal {
     pub use crate::call::outline;
     pub use crate::call::owned_op::with_closure;
     pub use crate::call::replay::is_planned_for;
+    pub use crate::call::tuning::promising_workspace;
     pub use crate::compile::report::Report;
     pub use crate::compile::watching::{Races, find_races};
     pub use crate::device::lent::LentStream;
@@ -57,6 +61,7 @@ pub mod internal {
     pub use crate::planner::declare::{Declaration, apply_rules, description};
     pub use crate::planner::param::absent;
     pub use crate::planner::{is_same_view, planned_group, stand_in_address};
+    pub use crate::winners::settings::default_tuning_file;
 }
 
 /// All that the code written by `#[op]` names. It is no part of the public API.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Lowest first.
-const LAYERS: [&str; 8] = ["environment", "trace", "driver", "compile", "device", "plan", "planner", "call"];
+const LAYERS: [&str; 9] = ["environment", "trace", "driver", "winners", "compile", "device", "plan", "planner", "call"];
 
 /// What `lib.rs` itself defines, for all layers.
 const SHARED: [&str; 1] = ["lock"];

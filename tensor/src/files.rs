@@ -17,6 +17,8 @@ pub enum FileKind {
     Tensors,
     /// Compiled kernels.
     Bundle,
+    /// The winners of tuning.
+    Tuning,
 }
 
 impl FileKind {
@@ -28,6 +30,7 @@ impl FileKind {
             Self::Graph => "a hipDNN graph in JSON or FlatBuffers",
             Self::Tensors => "a safetensors file",
             Self::Bundle => "a kernel bundle",
+            Self::Tuning => "a tuning file",
         };
         let mend = match (self, kind) {
             _ if found == LFS_POINTER => "fetch the file itself with `git lfs pull`",
@@ -37,6 +40,7 @@ impl FileKind {
             (Self::Graph, _) => "give a graph that hipDNN or oparg wrote",
             (Self::Tensors, _) => "save the tensors with `save_file` from `safetensors.torch` or `safetensors.numpy`",
             (Self::Bundle, _) => "make one with `oparg bundle` or `Bundle::add`",
+            (Self::Tuning, _) => "give a file that tuning wrote",
         };
         Error::invalid(format!("it is not {wanted}, but {found}: {mend}"))
     }

@@ -77,8 +77,8 @@ fn a_file_of_any_other_length_is_refused() {
 
 #[test]
 fn a_later_version_is_refused_by_its_number() {
-    let later = [&b"OPARGBUN"[..], &2u64.to_le_bytes()].concat();
-    assert_refused(Bundle::from_bytes(&later), &["format version 2", "only version 1"]);
+    let later = [&b"OPARGBUN"[..], &3u64.to_le_bytes()].concat();
+    assert_refused(Bundle::from_bytes(&later), &["format version 3", "only versions 1 and 2"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Making bundles, and running from them where there is no compiler.
 
 use oparg::{
-    Bundle, DataType, Device, Error, ErrorKind, Geometry, Kernel, Platform, Result, Scalar, Stream, op_input, ops,
+    Bundle, DataType, Device, Error, ErrorKind, Geometry, Kernel, Platform, Result, Scalar, Stream, Tuning, op_input,
+    ops,
 };
 
 use crate::bundle_files::{STORED, file_of, stored_entries, stored_file};
@@ -156,6 +157,51 @@ fn a_bundle_has_the_variant_for_every_number_of_multiprocessors() {
     bundle.add("sm_90", |device| probe::plan(&OP, device)).unwrap();
     let variants = [0, 114, 132, 1].map(|size| ("sm_90", format!("sized<{size}> with A=1")));
     assert_eq!(format!("{bundle:?}"), format!("{variants:?}"));
+}
+
+#[test]
+fn a_bundle_has_the_winners_of_its_architectures_and_their_kernels() {
+    const TO_MAKE: &str = "OPARG_TEST_BUNDLE_TO_MAKE";
+    static KERNEL: Kernel = Kernel::hip("sized", "template <int Size> __global__ void sized() {}").without_prelude();
+    static OP: oparg::Op = probe::op(|_, plan| {
+        plan.output(0, &[0], DataType::F32)?;
+        let size = plan.choose("size", &[1, 2, 3])?;
+        // SAFETY: it does nothing.
+        unsafe { plan.launch(KERNEL.instantiate(size), oparg::Grid::new(1, 1), ()) }
+    });
+    if hiprtc().is_none() {
+        return;
+    }
+    // Winners belong to a process, so one child makes the bundle and another uses it.
+    if let Some(path) = std::env::var_os(TO_MAKE) {
+        let winner = |architecture, label| {
+            serde_json::json!({
+                "architecture": architecture, "model": "Stand-in 0", "multiprocessors": 304,
+                "op": "probe", "choice": "size", "class": "c: scalar => out: f32[0]", "winner": label,
+            })
+        };
+        let winners = [winner("gfx942", "3"), winner("gfx90a", "2")];
+        let file = serde_json::json!({"format": "oparg-tuning", "version": 1, "winners": winners});
+        std::fs::write(&path, file.to_string()).unwrap();
+        Tuning::load(&path).unwrap();
+        let mut bundle = Bundle::new();
+        bundle.add("gfx942", |device| probe::plan(&OP, device)).unwrap();
+        return std::fs::write(path, bundle.to_bytes()).unwrap();
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    if !child::is_child() {
+        child::assert_passes(child::command().env(TO_MAKE, file.path()).spawn());
+        let bundle = Bundle::from_file(&file).unwrap();
+        assert_eq!(format!("{bundle:?}"), r#"[("gfx942", "sized<1>"), ("gfx942", "sized<3>")]"#);
+        let listing = bundle.to_string();
+        assert!(listing.contains("`size` of probe(c: scalar => out: f32[0]) is 3") && !listing.contains("gfx90a"));
+    }
+    with(vec![NO_COMPILER, ("OPARG_BUNDLE", &*file.path().display().to_string().leak())].leak()).run(|hip| {
+        OP.run(&Device::new("hip:0")?.stream()?, op_input!(Scalar::from(0.5)))?;
+        let launches = hip.take_calls(&["hipModuleLaunchKernel"]);
+        assert!(launches.len() == 1 && launches[0].contains("sizedILi3E"), "{launches:?}");
+        Ok(())
+    });
 }
 
 #[test]

@@ -36,6 +36,7 @@ mod signatures;
 mod teams;
 mod tensor_files;
 mod tensor_maps;
+mod tuning;
 mod tutorial;
 mod updating;
 mod variables;

@@ -11,6 +11,7 @@ use super::describe::summary;
 use super::key::Probe;
 use super::{Local, with_local};
 use crate::plan::bindings::Bindings;
+use crate::winners::shared::Expires;
 
 /// The calling thread's plan cache.
 #[derive(Debug)]
@@ -91,6 +92,13 @@ fn drop_orphans() {
     drop(with_local(|local| local.cache.take_orphans()));
 }
 
+/// Has this thread plan anew each call that offers a choice.
+pub(super) fn expire_plans_with_choices() {
+    with_local(|Local { cache, .. }| {
+        cache.entries.iter().filter(|entry| entry.plan.choices.is_some()).for_each(|entry| entry.plan.expire());
+    });
+}
+
 struct Entry {
     hash: u64,
     plan: Arc<KeyedPlan>,
@@ -104,9 +112,13 @@ struct Entry {
 }
 
 impl Entry {
+    fn is_expired_for(&self, hash: u64) -> bool {
+        self.hash == hash && !self.plan.serves(self.plan.key.identity)
+    }
+
     #[inline(always)]
     fn hit(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<KeyedPlan>> {
-        if !probe.matches(&self.plan.key, bindings, &mut self.order) {
+        if !self.plan.serves(probe.identity) || !probe.matches(&self.plan.key, bindings, &mut self.order) {
             return None;
         }
         self.used = true;
@@ -159,10 +171,14 @@ impl Cache {
         others.find_map(|&index| self.entries[index].hit(probe, bindings))
     }
 
-    pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>) -> Evicted {
+    pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>, may_keep: bool) -> Evicted {
         let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + size_of::<(Entry, usize)>());
-        let fits = self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
+        let fits = may_keep && self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
         let mut evicted = self.take_orphans();
+        // An expired plan of this call would come before the new one on every hit.
+        while let Some(&index) = self.table.find(hash, |&index| self.entries[index].is_expired_for(hash)) {
+            evicted.push(self.remove(index));
+        }
         if fits {
             evicted.extend(self.make_room(1, bytes));
         }

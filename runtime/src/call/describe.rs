@@ -15,7 +15,7 @@ pub(crate) struct Argument<'k> {
     pub group: Group,
     pub index: usize,
     pub header: Header,
-    payload: &'k [u64],
+    pub payload: &'k [u64],
     /// The slots of its tensors.
     pub slots: Range<usize>,
     /// Its place among the scalar inputs, if it is one.

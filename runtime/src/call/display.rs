@@ -12,14 +12,17 @@ use crate::plan::annotations::Operand;
 use crate::plan::bindings::Bindings;
 use crate::plan::{Action, Derived, Source, Step};
 
-/// Shows each step with the ops that made it, its kernel, grid and arguments, and then the workspace's map.
-/// The text is for people, and may change.
+/// Shows any winners of tuning, each step with the ops that made it, its kernel, grid and arguments, and then the
+/// workspace's map. The text is for people, and may change.
 impl Display for Executor {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let plan = &*self.plan;
         let (op, device, steps) = (plan.key.op.name, plan.key.device, plan.steps.len());
         let plural = if steps == 1 { "" } else { "s" };
         write!(f, "{op} on {device}: {steps} step{plural}, {} bytes of workspace", plan.workspace_size)?;
+        for choice in plan.made_choices().iter().filter(|choice| choice.winner.is_some()) {
+            write!(f, "\ntuned: `{}` of {} is {}", choice.subject.choice, choice.subject.op, choice.taken())?;
+        }
         (0..steps).try_for_each(|index| write!(f, "\n{}", plan.step_in_full(index, &self.bindings)))?;
         plan.write_workspace_map(f)
     }

@@ -11,7 +11,8 @@ use crate::planner::COPY;
 use crate::{Device, Executor, Op, Stream};
 
 impl Op {
-    /// Phase one: checks the arguments and finds or makes their plan. It touches no device memory.
+    /// Phase one: checks the arguments and finds or makes their plan. It touches no device memory, unless
+    /// it is [tuning](crate::Tuning).
     #[inline]
     pub fn get_workspace_size<'a>(&'static self, device: &Device, arguments: impl Arguments<'a>) -> Result<Executor> {
         arguments.with_context(|context| prepare(self, *device, context))

@@ -111,7 +111,7 @@ pub(crate) struct Scratch {
 /// The key of a call, read from its arguments in place.
 pub(crate) struct Probe<'c> {
     pub hash: u64,
-    identity: usize,
+    pub identity: usize,
     device: Device,
     starts: &'c [u32; 8],
     scratch: &'c mut Scratch,
@@ -179,10 +179,11 @@ impl<'c> Probe<'c> {
         unsafe { std::slice::from_raw_parts(pointers.as_ptr().cast::<&Tensor>(), pointers.len()) }.iter().copied()
     }
 
-    /// Whether this is `key`. `order` is the caller's to keep between calls: see [`overlap::relate`].
+    /// Whether this is `key`, which is of the same op. `order` is the caller's to keep between calls: see
+    /// [`overlap::relate`].
     #[inline(always)]
     pub(crate) fn matches(&mut self, key: &Key, bindings: &Bindings, order: &mut Vec<u32>) -> bool {
-        let same_call = self.identity == key.identity && self.device == key.device && *self.starts == key.starts;
+        let same_call = self.device == key.device && *self.starts == key.starts;
         let encoded = &self.scratch.encoded;
         if !same_call || encoded.len() != key.encoded.len() || !encoded.is_empty() && *encoded != key.encoded {
             return false;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Weak;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use oparg_core::{Group, OpArgContext};
 use oparg_tensor::{Geometry, Result};
@@ -15,6 +16,8 @@ use crate::plan::annotations::Operand;
 use crate::plan::bindings::Bindings;
 use crate::plan::{Action, Buffer, Place, Plan, Site, Step};
 use crate::planner::OutermostCall;
+use crate::planner::choices::{Choice, Choices};
+use crate::winners::shared::Expires;
 use crate::{OwnedOp, Stream};
 
 pub(crate) struct KeyedPlan {
@@ -24,6 +27,20 @@ pub(crate) struct KeyedPlan {
     pub(super) owner: Option<Weak<Definition>>,
     /// See [`debug::Settings::watch_level`].
     watch_level: LevelFilter,
+    /// What a cache compares in the place of the key's identity: that, or [`EXPIRED`]. So another thread can withdraw
+    /// the plan, and a hit has nothing more to ask.
+    findable_as: AtomicUsize,
+    /// `None` if no choice was offered.
+    pub(super) choices: Option<Box<Choices>>,
+}
+
+/// No op has this address.
+const EXPIRED: usize = 0;
+
+impl Expires for KeyedPlan {
+    fn expire(&self) {
+        self.findable_as.store(EXPIRED, Ordering::Relaxed);
+    }
 }
 
 impl Deref for KeyedPlan {
@@ -43,7 +60,12 @@ impl fmt::Debug for KeyedPlan {
 
 impl KeyedPlan {
     /// Plans the call whose arguments are `context`, and whose key is `key`.
-    pub(super) fn new(key: Key, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<Self> {
+    pub(super) fn new(
+        key: Key,
+        owned: Option<&OwnedOp>,
+        context: &OpArgContext<'_>,
+        choices: &mut Choices,
+    ) -> Result<Self> {
         let op = key.op;
         let settings = debug::settings().map_err(|error| error.context(op.name))?;
         let _span = debug::planning(op, key.device);
@@ -59,10 +81,28 @@ impl KeyedPlan {
                 call.add_scalar(argument.header.dtype(), label(None).0);
             }
         }
-        let plan = call.plan(owned.map(OwnedOp::planner), context, &key.relations, settings.guard_bytes());
+        let plan = call.plan(owned.map(OwnedOp::planner), context, &key.relations, settings.guard_bytes(), choices);
         let plan = plan.map_err(|error| error.context(op.name))?;
         let watch_level = settings.watch_level(key.device);
-        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level })
+        choices.finish();
+        let choices = choices.was_offered.then(|| Box::new(std::mem::take(choices)));
+        let findable_as = key.identity.into();
+        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level, findable_as, choices })
+    }
+
+    /// Whether a cache may give it to a call of the op with this identity.
+    #[inline(always)]
+    pub(super) fn serves(&self, identity: usize) -> bool {
+        self.findable_as.load(Ordering::Relaxed) == identity
+    }
+
+    pub(super) fn made_choices(&self) -> &[Choice] {
+        self.choices.as_ref().map_or(&[], |choices| &choices.made)
+    }
+
+    /// Only a plan that has choices knows.
+    pub(super) fn has_side_effects(&self) -> bool {
+        self.choices.as_ref().is_some_and(|choices| choices.has_side_effects)
     }
 
     /// Whether its op has been dropped, so that no call can ask for it again.
@@ -97,7 +137,8 @@ impl KeyedPlan {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.key.heap_bytes() + self.plan.heap_bytes()
+        let choices = self.choices.as_ref().map_or(0, |choices| choices.heap_bytes());
+        size_of::<Self>() + self.key.heap_bytes() + self.plan.heap_bytes() + choices
     }
 
     /// The whole of an argument or a temporary.

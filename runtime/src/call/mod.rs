@@ -13,6 +13,7 @@ pub(crate) mod one_call;
 pub(crate) mod owned_op;
 mod pooled;
 pub(crate) mod replay;
+pub(crate) mod tuning;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -26,6 +27,7 @@ pub(crate) use self::describe::Argument;
 use self::key::{Probe, Scratch};
 use self::keyed_plan::KeyedPlan;
 use self::pooled::Pooled;
+use self::tuning::Purpose;
 use crate::plan::bindings::Bindings;
 use crate::{Device, Executor, Op, OwnedOp};
 
@@ -90,7 +92,7 @@ pub(crate) fn prepare(op: &'static Op, device: Device, context: &OpArgContext<'_
 
 /// Phase one for a call whose scalar values are not known yet. The result must not be executed.
 pub fn outline(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> Result<Executor> {
-    prepare_with(op.into(), device, context, |_, _| Ok(()))
+    tuning::planning_for(Purpose::Shapes, || prepare_with(op.into(), device, context, |_, _| Ok(())))
 }
 
 #[inline(always)]
@@ -123,12 +125,12 @@ fn plan_anew(
     owned: Option<&OwnedOp>,
     context: &OpArgContext<'_>,
 ) -> Result<Arc<KeyedPlan>> {
-    let plan = Arc::new(KeyedPlan::new(*key?, owned, context)?);
+    let (plan, may_keep) = tuning::plan(*key?, owned, context)?;
     if plan.key.device.0.compiler.is_collecting() {
         offline::plan_alternatives(&plan, owned, context)?;
     }
     // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
-    let evicted = with_local(|local| local.cache.insert(plan.clone()));
+    let evicted = with_local(|local| local.cache.insert(plan.clone(), may_keep));
     drop(evicted);
     Ok(plan)
 }

@@ -6,12 +6,15 @@ use oparg_core::{OpArgContext, op_input};
 use oparg_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::KeyedPlan;
+use super::tuning::Request;
 use crate::Instance;
 use crate::call::key::Key;
 use crate::compile::Compiler;
 use crate::compile::report::Report;
 use crate::driver::{Opened, base_architecture, null};
 use crate::planner::COPY;
+use crate::planner::choices::Choices;
+use crate::winners::{settings, shared};
 use crate::{Bundle, Device, DeviceInfo, OwnedOp, Platform};
 
 /// Names, the most multiprocessors of any product, and the KiB of shared memory in a block.
@@ -38,9 +41,13 @@ impl Bundle {
     /// Adds every kernel that the calls made by `calls` may need on any GPU of an architecture, such
     /// as `gfx942` or `sm_90`. The device that it is lent plans and compiles but runs nothing: its
     /// tensors take no memory, and read as zeros. After an error the bundle is unchanged.
+    ///
+    /// The winners of [tuning](crate::Tuning) that this process has for the architecture go in too, with their kernels.
     pub fn add(&mut self, architecture: &str, calls: impl FnOnce(&Device) -> Result<()>) -> Result<()> {
         let device = open(architecture)?;
+        settings::get()?.load(false)?;
         calls(&device)?;
+        self.winners.replace_with(&shared::all().of_architecture(&device.info().architecture));
         self.entries.extend(device.0.compiler.take_collected());
         Ok(())
     }
@@ -85,11 +92,17 @@ fn open(architecture: &str) -> Result<Device> {
 pub(crate) fn plan_alternatives(plan: &KeyedPlan, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<()> {
     let device = plan.key.device;
     for &smaller in &device.0.smaller {
-        match KeyedPlan::new(Key { device: smaller, ..plan.key.clone() }, owned, context) {
+        match KeyedPlan::new(Key { device: smaller, ..plan.key.clone() }, owned, context, &mut Choices::default()) {
             Err(error) if error.kind() == ErrorKind::Compile => return Err(error),
             // A call that is refused there needs no kernels there.
             _ => {}
         }
+    }
+    for (tuned, labels) in shared::all().of_architecture(&device.info().architecture).devices() {
+        let alike = device.0.smaller.iter().find(|own| own.info().multiprocessors == tuned.multiprocessors);
+        let key = &Key { device: *alike.unwrap_or(&device), ..plan.key.clone() };
+        // What does not plan with winners is planned without them, which the loop above has done.
+        drop(Request { key, owned, context }.plan_by(Some(labels.clone()), false));
     }
     // The one-call form copies the filled part of such an output. These lengths give each kind of copy.
     for output in &plan.dynamic_outputs {

@@ -62,14 +62,16 @@ impl LentStream {
 }
 
 impl Device {
+    /// The lent stream that this thread's current call is on.
+    pub(super) fn lent_stream(&self) -> Option<Handle> {
+        IN_USE.get().filter(|(device, _)| device == self).map(|(_, stream)| stream)
+    }
+
     /// Whether any stream that oparg made or wraps on this device is being captured, or any that synchronizes with the
     /// default stream. A planner must then not call a vendor library that allocates or waits.
     pub fn is_capturing(&self) -> bool {
         // For a capture of the last kind, the question about the default stream fails.
         let is_captured = |stream| self.driver().is_capturing(stream).unwrap_or(true);
-        let lent = IN_USE.get().filter(|(device, _)| device == self);
-        is_captured(Handle(0))
-            || lent.is_some_and(|(_, stream)| is_captured(stream))
-            || self.0.progress.any(is_captured)
+        is_captured(Handle(0)) || self.lent_stream().is_some_and(is_captured) || self.0.progress.any(is_captured)
     }
 }

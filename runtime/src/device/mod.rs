@@ -5,6 +5,7 @@ pub(crate) mod event;
 pub mod inventory;
 pub(crate) mod lent;
 mod libraries;
+mod measuring;
 pub(crate) mod memory;
 pub(crate) mod stream;
 pub(crate) mod tensor_file;
@@ -39,6 +40,8 @@ pub(crate) struct State {
     pub allocator: Allocator,
     /// For work that the caller waits on: uploads, reads and clears.
     pub transfers: OnceLock<Stream>,
+    /// For the runs of tuning.
+    pub tuning: OnceLock<Stream>,
     /// The storage of every tensor from [`Device::wrap_untracked`].
     pub address_space: OnceLock<Storage>,
 }
@@ -103,6 +106,7 @@ impl Device {
             smaller,
             progress: Progress::default(),
             transfers: OnceLock::new(),
+            tuning: OnceLock::new(),
             address_space: OnceLock::new(),
         })))
     }

@@ -144,15 +144,15 @@ impl Gpu {
         Ok(value)
     }
 
-    /// Makes a call that has no bearing on a caller's stream capture, but that would by default ruin it.
-    fn despite_captures(&self, call: impl FnOnce() -> Status) -> Status {
+    /// Makes calls that have no bearing on a caller's stream capture, but that would by default ruin it.
+    pub(crate) fn despite_captures<T>(&self, call: impl FnOnce() -> T) -> T {
         let mut mode = table::CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` is a local.
         let mut exchange = || unsafe { (self.calls.exchange_capture_mode)(&mut mode) };
         exchange();
-        let status = call();
+        let result = call();
         exchange();
-        status
+        result
     }
 
     /// Lends the `extra` list that passes `parameters` as one packed buffer.

@@ -6,6 +6,7 @@ use oparg_tensor::internal::{Label, Origin, Waived, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
+use super::choices::Choices;
 use super::outputs::Frame;
 use super::{Closure, PlanArgs, Planner};
 use crate::plan::bindings::BoundTensor;
@@ -60,6 +61,7 @@ impl OutermostCall {
     }
 
     /// Runs `closure`, or else the op's planner. Each temporary gets `guard_bytes` to spare on both sides.
+    /// `choices` is filled in even if that fails.
     #[inline]
     pub(crate) fn plan(
         mut self,
@@ -67,13 +69,17 @@ impl OutermostCall {
         context: &OpArgContext<'_>,
         relations: &[Relation],
         guard_bytes: usize,
+        choices: &mut Choices,
     ) -> Result<Plan> {
         for (slot, relation) in relations.iter().enumerate() {
             if let Some((output, true)) = relation.decode() {
                 self.planner.bases[slot].address = self.planner.bases[output].address;
             }
         }
-        self.planner.invoke(closure, context, &mut self.args, relations)?;
+        std::mem::swap(choices, &mut self.planner.choices);
+        let planned = self.planner.invoke(closure, context, &mut self.args, relations);
+        std::mem::swap(choices, &mut self.planner.choices);
+        planned?;
         self.planner.finish(guard_bytes)
     }
 }
@@ -207,11 +213,15 @@ impl Planner {
         }
         let args = PlanArgs { op, args: &args, starts: *entries(context).1 };
         self.frame.open(&args)?;
+        self.frame.input_class = self.choices.class_of(&args);
+        let (first_choice, first_step) = (self.choices.made.len(), self.steps.len());
         match closure.or(op.closure.as_deref().copied()) {
             Some(closure) => closure(&args, self),
             None => (op.planner)(&args, self),
         }?;
-        self.close_frame()
+        self.close_frame()?;
+        self.choices.close(first_choice, first_step..self.steps.len());
+        Ok(())
     }
 
     /// Refuses outputs that overlap, and copies each input that an output would overwrite.

@@ -1,7 +1,7 @@
 //! What makes plans: ops, their parameters, and the state of one planning run.
 
 mod args;
-mod choices;
+pub(crate) mod choices;
 mod copy;
 pub(crate) mod declare;
 mod invoke;
@@ -11,6 +11,7 @@ mod op;
 pub(crate) mod op_text;
 mod outputs;
 pub(crate) mod param;
+mod shape_class;
 mod workspace;
 
 use std::fmt;
@@ -21,6 +22,7 @@ use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorR
 use smallvec::SmallVec;
 
 pub use self::args::{PlanArgs, planned_group};
+use self::choices::Choices;
 pub(crate) use self::copy::COPY;
 pub(crate) use self::invoke::OutermostCall;
 pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables};
@@ -59,6 +61,7 @@ pub struct Planner {
     annotations: Annotations,
     /// The innermost called op or label, among the annotations.
     scope: Option<u32>,
+    choices: Choices,
 }
 
 /// A stand-in's made-up address. With equal geometries, two that have one are the very same view on every call.
@@ -90,6 +93,7 @@ impl Planner {
             dynamic_outputs: Vec::new(),
             annotations: Annotations::with_capacity(tensors, total_rank),
             scope: None,
+            choices: Choices::default(),
         }
     }
 
@@ -183,7 +187,9 @@ impl Planner {
     /// Runs `add`, and takes back its steps if it fails, so that a planner can try another way.
     fn atomically<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (steps, derived, scalars) = (self.steps.len(), self.derived.len(), self.scalar_names.len());
+        let choices = self.choices.made.len();
         add(self).inspect_err(|_| {
+            self.choices.made.truncate(choices);
             self.steps.truncate(steps);
             self.derived.truncate(derived);
             self.scalar_names.truncate(scalars);

@@ -42,12 +42,14 @@ pub(super) struct Frame {
     pub made: Vec<(usize, TensorRef)>,
     /// What those take their strides from, unless they are contiguous.
     pub order: Option<Order>,
+    /// See [`Choices::class_of`](super::choices::Choices::class_of).
+    pub input_class: Option<String>,
 }
 
 impl Frame {
     pub(super) fn new(op: &'static Op, outermost: bool) -> Self {
         let (outputs, shapes, copy_backs, made) = Default::default();
-        Self { op, outermost, outputs, shapes, copy_backs, made, order: None }
+        Self { op, outermost, outputs, shapes, copy_backs, made, order: None, input_class: None }
     }
 
     pub(super) fn open(&mut self, args: &PlanArgs<'_>) -> Result<()> {
@@ -62,6 +64,15 @@ impl Frame {
         self.shapes = shape_pairs(args.group(Group::OutShape)).collect::<Result<_>>()?;
         self.order = Order::of(args);
         Ok(())
+    }
+
+    /// The outputs that a choice's class has. It is the same whether a call gives a plain output or leaves it out.
+    pub(super) fn telling_outputs(&self) -> impl Iterator<Item = &TensorRef> {
+        self.outputs.iter().filter_map(|output| match output {
+            Output::Stated(stated) => stated.as_ref(),
+            Output::Tensor(given) if !given.is_contiguous() => Some(given),
+            _ => None,
+        })
     }
 
     pub(super) fn into_made(mut self) -> Vec<TensorRef> {

@@ -120,6 +120,22 @@ pub(crate) unsafe fn launch(plan: &KeyedPlan, bindings: &Bindings, site: Site, s
     Ok(())
 }
 
+/// Queues some steps of a plan, which nothing watches but a device that checks bounds.
+///
+/// # Safety
+/// As for [`KeyedPlan::launch`].
+pub(super) unsafe fn launch_steps(
+    plan: &KeyedPlan,
+    bindings: &Bindings,
+    site: Site,
+    stream: &Stream,
+    mut steps: Range<usize>,
+) -> Result<()> {
+    let execution = Execution { plan, bindings, site, stream };
+    // SAFETY: the caller's promise.
+    steps.try_for_each(|index| unsafe { execution.launch_step(index, None) })
+}
+
 impl Execution<'_> {
     /// # Safety
     /// As for [`KeyedPlan::launch`].

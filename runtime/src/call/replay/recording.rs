@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::{Call, RecordedCall, Replay, launch_each, mark_rebound, recorded};
 use crate::call::executor::check_workspace;
 use crate::call::key::TensorKey;
+use crate::call::tuning::{Purpose, planning_for};
 use crate::device::stream::Role;
 use crate::plan::Site;
 use crate::plan::bindings::{Bindings, BoundTensor};
@@ -37,7 +38,7 @@ impl Stream {
             track: self.track.clone(),
             role: Role::Recorder(Box::<Mutex<Vec<RecordedCall>>>::default()),
         };
-        calls(&recorder)?;
+        planning_for(Purpose::Recording, || calls(&recorder))?;
         let Role::Recorder(calls) = &recorder.role else { unreachable!("it was made as a recorder") };
         let (calls, faults) = (std::mem::take(&mut *recorded(calls.as_ref())), self.track.faults.address());
         // SAFETY: `execute` admitted each call before it recorded it.

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt};
 
 use oparg_tensor::Result;
 
 use super::{Bundle, Compiled, Identity, shortened};
 use crate::lock;
+use crate::winners::shared;
 
 const VARIABLE: &str = "OPARG_BUNDLE";
 
@@ -17,13 +19,7 @@ pub fn named_bundles() -> Vec<PathBuf> {
     env::split_paths(&env::var_os(VARIABLE).unwrap_or_default()).filter(|path| !path.as_os_str().is_empty()).collect()
 }
 
-struct Installed {
-    all: Bundle,
-    has_read_variable: bool,
-}
-
-static INSTALLED: Mutex<Installed> =
-    Mutex::new(Installed { all: Bundle { entries: BTreeMap::new() }, has_read_variable: false });
+static INSTALLED: Mutex<BTreeMap<Identity, Compiled>> = Mutex::new(BTreeMap::new());
 
 /// Why no bundle serves a kernel.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,21 +51,41 @@ impl Miss {
 }
 
 pub(super) fn add(bundle: Bundle) {
-    lock(&INSTALLED).all.entries.extend(bundle.entries);
+    lock(&INSTALLED).extend(bundle.entries);
+    // A tuning file may have been made on this very machine, so its winners come first.
+    shared::change(|all| all.fill_from(&bundle.winners));
+}
+
+/// Adds the bundles that the environment names, unless that is done.
+#[inline]
+fn add_named() -> Result<()> {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    static READING: Mutex<()> = Mutex::new(());
+    if IS_DONE.load(Ordering::Acquire) {
+        return Ok(());
+    }
+    let _reading = lock(&READING);
+    if !IS_DONE.load(Ordering::Acquire) {
+        for path in named_bundles() {
+            add(Bundle::from_file(path).map_err(|error| error.context(VARIABLE))?);
+        }
+        IS_DONE.store(true, Ordering::Release);
+    }
+    Ok(())
+}
+
+/// Shares the winners of the bundles that the environment names. [`find`] reports a file that does not read.
+#[inline]
+pub(crate) fn read_winners() {
+    drop(add_named());
 }
 
 /// It fails for as long as a file that the environment names does not read.
 ///
 /// A toolkit kernel's file may be absent. It then takes the entry of its name, if there is only one.
 pub(crate) fn find(wanted: &Identity, has_source: bool) -> Result<Result<Compiled, Miss>> {
-    let mut installed = lock(&INSTALLED);
-    if !installed.has_read_variable {
-        for path in named_bundles() {
-            installed.all.entries.extend(Bundle::from_file(path).map_err(|error| error.context(VARIABLE))?.entries);
-        }
-        installed.has_read_variable = true;
-    }
-    let entries = &installed.all.entries;
+    add_named()?;
+    let entries = lock(&INSTALLED);
     let is_namesake =
         |other: &Identity| (&other.architecture, &other.variant) == (&wanted.architecture, &wanted.variant);
     if !has_source && let [(_, only)] = entries.iter().filter(|(other, _)| is_namesake(other)).collect::<Vec<_>>()[..] {

@@ -11,13 +11,15 @@ use std::path::Path;
 use oparg_tensor::Result;
 
 use crate::driver::Binary;
+use crate::winners::Winners;
 
 /// Compiled kernels for some GPU architectures, made without a GPU and used without a compiler.
 ///
-/// It displays as a list of its kernels.
+/// It displays as a list of its kernels, and of any winners of tuning.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
     pub(crate) entries: BTreeMap<Identity, Compiled>,
+    pub(crate) winners: Winners,
 }
 
 /// All that decides whether a binary may serve a launch. The compiler is no part of it.
@@ -61,7 +63,7 @@ impl Bundle {
         format::read_file(path).map_err(|error| error.context(path.display()))
     }
 
-    /// Makes every GPU of this process look here before it compiles, as `OPARG_BUNDLE` does.
+    /// Makes every GPU of this process look here before it compiles, and plan by its winners, as `OPARG_BUNDLE` does.
     ///
     /// # Safety
     /// Its machine code will run unchecked, so it must be what [`Bundle::add`] made. The checksum
@@ -90,6 +92,23 @@ impl fmt::Display for Bundle {
                 writeln!(f, "{architecture}, by {compiler}:")?;
             }
             writeln!(f, "{:>9} bytes  {}", binary.image.len(), shortened(variant, LISTED_CHARS))?;
+        }
+        let mut heading = None;
+        for (device, subject, label) in self.winners.iter() {
+            if heading.replace(device) != Some(device) {
+                writeln!(
+                    f,
+                    "{}, tuned on {} with {} multiprocessors:",
+                    device.architecture, device.model, device.multiprocessors
+                )?;
+            }
+            writeln!(
+                f,
+                "  `{}` of {}({}) is {label}",
+                subject.choice,
+                subject.op,
+                shortened(&subject.class, LISTED_CHARS)
+            )?;
         }
         let count = self.entries.len();
         write!(f, "{count} kernel{}", if count == 1 { "" } else { "s" })

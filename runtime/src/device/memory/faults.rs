@@ -77,12 +77,17 @@ impl FaultPage {
 
     /// Reports the first fault that was raised, and clears them all.
     pub(crate) fn take(self) -> Result<()> {
+        self.take_own().and_then(|()| lock(&OTHER_RUNTIMES).iter().try_for_each(|check| check()))
+    }
+
+    /// As [`FaultPage::take`], but it leaves those of other runtimes.
+    pub(crate) fn take_own(self) -> Result<()> {
         let mut result = Ok(());
         for ((op, message), [raised, value]) in lock(&MESSAGES).iter().zip(self.0) {
             if raised.load(Ordering::Relaxed) != 0 && raised.swap(0, Ordering::Acquire) != 0 && result.is_ok() {
                 result = Err(Error::invalid(format!("{op}: {message}, found {}", value.load(Ordering::Relaxed))));
             }
         }
-        result.and_then(|()| lock(&OTHER_RUNTIMES).iter().try_for_each(|check| check()))
+        result
     }
 }

@@ -78,10 +78,16 @@ impl Planner {
             return Ok(());
         }
         let copies = packer.pack_variables(&function, &variables, &mut variable_rows).map_err(in_kernel)?;
+        // A variable that is read back but not set carries a value from one launch to the next.
+        let is_set = |variable| copies.iter().any(|copy| copy.variable == variable && !copy.is_read_back);
+        let keeps_state = copies.iter().any(|copy| !is_set(copy.variable));
         let offsets = function.parameters.iter().map(|parameter| parameter.offset).collect();
         // An early start could read a variable before it is set.
         let launch = Launch { early: false, ..launch };
         packer.finish(Action::Coordinated(Box::new(Coordinated { launch, function, team, offsets, copies })));
+        if keeps_state {
+            self.note_side_effects();
+        }
         Ok(())
     }
 
