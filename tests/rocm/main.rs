@@ -11,6 +11,7 @@ mod devices;
 mod machine_code;
 mod matrix_library;
 mod streams;
+mod tuning;
 
 use oparg::{Device, Grid, OwnedKernel, OwnedOp, TensorRef, op_input, op_output};
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <unistd.h>
 
 using Handle = uintptr_t;
 
@@ -13,6 +14,7 @@ namespace {
 std::string calls;
 Handle handles;
 uint64_t max_workspace;
+bool is_tuned;
 
 template <class... Numbers> int log(const char* name, Numbers... numbers) {
     calls += name + ((" " + std::to_string(numbers)) + ... + "\n");
@@ -68,19 +70,27 @@ int hipblasLtMatmulPreferenceSetAttribute(Handle, int attribute, const void* val
 }
 int hipblasLtMatmulPreferenceDestroy() { return 0; }
 
-// The algorithm's first word says whether it splits k. A test checks the offsets against the real header.
-int hipblasLtMatmulAlgoGetHeuristic(Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, uint64_t* result,
-                                    int* count) {
-    result[0] = max_workspace > 0;
-    result[3] = max_workspace > 0 ? 4096 : 0;
-    result[4] = 0;
-    *count = 1;
-    return 0;
+// An algorithm's first word says whether it splits k, and the second is its number. Of four, 0 is slow, 1 fails, 2 is
+// unusable, and 3 is fast and takes more workspace. A test checks the offsets against the real header.
+int hipblasLtMatmulAlgoGetHeuristic(Handle, Handle, Handle, Handle, Handle, Handle, Handle, int wanted,
+                                    uint64_t (*results)[7], int* count) {
+    *count = wanted < 4 ? wanted : 4;
+    for (int number = 0; number < *count; ++number) {
+        results[number][0] = max_workspace > 0;
+        results[number][1] = number;
+        results[number][3] = max_workspace > 0 ? 4096 << number : 0;
+        results[number][4] = number == 2;
+    }
+    is_tuned |= wanted > 1;
+    return wanted > 1 ? log("Several", wanted) : 0;
 }
 
 int hipblasLtMatmul(Handle handle, Handle, void*, void*, Handle, void*, Handle, void*, void*, Handle, void*, Handle,
                     const uint64_t* algorithm, void*, size_t workspace_bytes) {
-    if (algorithm[0] && workspace_bytes < 4096) abort();
+    if (algorithm[0] && workspace_bytes < 4096u << algorithm[1]) abort();
+    if (algorithm[1] == 0 && is_tuned) usleep(30000);
+    if (algorithm[1] == 1) return 7;
+    if (algorithm[1] > 1) log("Number", algorithm[1]);
     return log("Matmul", handle, algorithm[0]);
 }
 }

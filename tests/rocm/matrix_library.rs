@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use oparg::DataType::{BF16, F16, F32, F64, U8};
-use oparg::{Device, Geometry, ImplMode, Result, Stream, Tensor, op_attr, op_input, op_option, op_output, ops};
+use oparg::{Device, Geometry, ImplMode, Result, Stream, Tensor, Tuning, op_attr, op_input, op_option, op_output, ops};
 
 use crate::capture::capture;
 use crate::common::{execute, skip};
@@ -94,6 +94,32 @@ fn only_a_stream_with_a_handle_of_its_own_splits_k() {
 }
 
 #[test]
+fn tuning_finds_its_fastest_algorithm_and_nothing_else_asks_for_several() {
+    with_library(|device| {
+        let (stream, matrices, other_class) = (device.stream()?, square(device, 16)?, square(device, 32)?);
+        multiply(&stream, &matrices)?;
+        assert_eq!(take_calls("Several"), [""; 0]);
+
+        let tuning = Tuning::start(None)?;
+        multiply(&stream, &matrices)?;
+        let [choice] = &tuning.finish()[..] else { panic!("there is one choice") };
+        let labels: Vec<_> = choice.candidates.iter().map(|candidate| &*candidate.label).collect();
+        assert_eq!(labels, ["Algorithm(1)", "Algorithm(1.1)", "Algorithm(1.3)"]);
+        assert!(choice.outcome == Ok(2) && choice.to_string().contains("Matmul failed with status 7"), "{choice}");
+
+        take_calls("");
+        multiply(&stream, &matrices)?;
+        assert_eq!(take_calls("Number"), ["Number 3"]);
+        // Under a capture the winner has no handle of its own, so one that needs no workspace stands in.
+        let _replay = capture(&stream, || multiply(&stream, &matrices));
+        assert_eq!(take_calls(""), ["Matmul 1 0"]);
+        multiply(&stream, &other_class)?;
+        assert_eq!(take_calls("Several"), [""; 0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn on_rdna_it_gets_halves_but_not_f32() {
     with_library(|_| {
         let device = Device::new("hip:1")?;
@@ -156,9 +182,9 @@ fn its_constants_are_those_of_its_header() {
             "LayoutSet HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT 4 3",
             "LayoutSet HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET 8 64",
             "PreferenceSet HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES 8 32<<20",
-            "Result offsetof(Result,workspaceSize) offsetof(Result,state) sizeof(Result)<=96",
+            "Result offsetof(Result,workspaceSize) offsetof(Result,state) sizeof(Result)",
         ];
-        let calls = [take_calls(""), vec!["Result 24 32 1".into()]].concat();
+        let calls = [take_calls(""), vec!["Result 24 32 56".into()]].concat();
         for (line, numbers) in expected.iter().zip(evaluated(&expected, &root)) {
             assert!(calls.contains(&numbers), "`{line}` is `{numbers}`, but the calls were {calls:#?}");
         }

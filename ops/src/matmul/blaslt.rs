@@ -4,6 +4,7 @@
 //! Other major versions are left alone.
 
 use std::ffi::{c_int, c_void};
+use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
@@ -107,16 +108,41 @@ pub(super) fn type_code(dtype: DataType) -> c_int {
     }
 }
 
-/// Room for either vendor's heuristic result: an algorithm, the workspace that it needs, a status, and more.
-#[derive(Default)]
-#[repr(C)]
-pub(super) struct Choice([u64; 12]);
+/// The most algorithms that a heuristic is asked for.
+pub(super) const MAX_ALGORITHMS: usize = 8;
+const MAX_ALGORITHM_WORDS: usize = 8;
+/// In a heuristic's result, an algorithm is followed by the workspace that it needs, a status, and two more words.
+const RESULT_TAIL_WORDS: usize = 4;
 
-impl Choice {
-    /// The bytes of workspace that the algorithm needs, unless its status says that it is unusable.
-    pub(super) fn workspace(&self, vendor: &Vendor) -> Option<usize> {
-        let (bytes, status) = (self.0[vendor.algorithm_words], self.0[vendor.algorithm_words + 1] as u32);
-        (status == 0).then_some(bytes as usize)
+/// Room for either vendor's results.
+pub(super) type Results = [u64; MAX_ALGORITHMS * (MAX_ALGORITHM_WORDS + RESULT_TAIL_WORDS)];
+
+#[derive(Clone, Copy)]
+pub(super) struct Algorithm {
+    /// The library's own description, padded with zeros.
+    pub words: [u64; MAX_ALGORITHM_WORDS],
+    /// In bytes.
+    pub workspace: usize,
+}
+
+impl Vendor {
+    /// The algorithms among the first `count` results whose status says that they are usable.
+    pub(super) fn usable(&self, results: &Results, count: usize) -> impl Iterator<Item = Algorithm> {
+        results.chunks_exact(self.algorithm_words + RESULT_TAIL_WORDS).take(count).filter_map(|result| {
+            let (own, tail) = result.split_at(self.algorithm_words);
+            let mut words = [0; MAX_ALGORITHM_WORDS];
+            words[..own.len()].copy_from_slice(own);
+            (tail[1] as u32 == 0).then_some(Algorithm { words, workspace: tail[0] as usize })
+        })
+    }
+}
+
+/// What tuning knows it by. Its rank would not do, since that changes with the dims and the library's release.
+impl fmt::Debug for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let used = self.words.iter().rposition(|&word| word != 0).unwrap_or(0) + 1;
+        let words: Vec<_> = self.words[..used].iter().map(|word| format!("{word:x}")).collect();
+        write!(f, "Algorithm({})", words.join("."))
     }
 }
 
@@ -152,13 +178,13 @@ functions! {
     choose "MatmulAlgoGetHeuristic": unsafe extern "C" fn(
         Handle, Handle, // The library and the operation.
         Handle, Handle, Handle, Handle, Handle, // The layouts of A to D, and the preference.
-        c_int, &mut Choice, &mut c_int, // How many choices are wanted, room for them, and how many there are.
+        c_int, &mut Results, &mut c_int, // How many results are wanted, room for them, and how many there are.
     ) -> Status;
     multiply "Matmul": unsafe extern "C" fn(
         Handle, Handle, // The library and the operation.
         *const c_void, *const c_void, Handle, *const c_void, Handle, // Alpha, A and B.
         *const c_void, *const c_void, Handle, *mut c_void, Handle, // Beta, C and D.
-        &Choice, *mut c_void, usize, *mut c_void, // The algorithm, the workspace and the stream.
+        &[u64; MAX_ALGORITHM_WORDS], *mut c_void, usize, *mut c_void, // The algorithm, the workspace and the stream.
     ) -> Status;
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The libraries are column-major, so their D is our `out` transposed, their A is `right` and their B is `left`.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, PoisonError};
 
 use oparg_core::{ImplMode, op_input, op_output, op_workspace};
@@ -10,7 +10,7 @@ use oparg_runtime::{LibraryCall, Planner};
 use oparg_tensor::{DataType, Error, ErrorKind, Result, TensorRef};
 use smallvec::SmallVec;
 
-use super::blaslt::{self, Choice, Descriptor, Library, type_code};
+use super::blaslt::{self, Algorithm, Descriptor, Library, type_code};
 use super::product::{Activation, Product, runs_along};
 use crate::support::dtypes::compute_type;
 
@@ -55,8 +55,12 @@ fn inner_axis(matrices: &TensorRef) -> Option<usize> {
 pub(super) fn multiply(plan: &mut Planner, library: &'static Library, product: &Product) -> Result<bool> {
     for tf32 in [true, false].into_iter().filter(|&tf32| may_use_tf32(product) || !tf32) {
         for (fused, rest) in divisions(plan, product)? {
-            let Some(call) = plan.device().enter(|| Ok(Call::new(library, &fused, tf32)))? else { continue };
-            let padded = (call.workspace > 0).then(|| call.workspace + WORKSPACE_ALIGNMENT - KNOWN_ALIGNMENT);
+            let device = *plan.device();
+            let Some(mut call) = device.enter(|| Ok(Call::new(library, &fused, tf32)))? else { continue };
+            let others = || device.enter(|| Ok(call.candidates(&fused)));
+            call.set_algorithm(plan.choose_lazily("algorithm", call.algorithm, others)?);
+            let needed = call.algorithm.workspace;
+            let padded = (needed > 0).then(|| needed + WORKSPACE_ALIGNMENT - KNOWN_ALIGNMENT);
             let workspace = padded.map(|bytes| plan.temporary(DataType::U8, &[bytes])).transpose()?;
             let Product { left, right, bias, out: sums, .. } = fused;
             let arguments = (op_input!(right, left, bias), op_output!(sums), op_workspace!(workspace));
@@ -125,10 +129,9 @@ struct Call {
     operation: Mutex<Descriptor>,
     /// A, B, and both C and D.
     layouts: [Descriptor; 3],
-    choice: Choice,
-    workspace: usize,
-    /// For a stream that has no handle of its own, if the first choice needs one.
-    without_workspace: Option<Choice>,
+    algorithm: Algorithm,
+    /// For a stream that has no handle of its own, if `algorithm` needs one.
+    without_workspace: Option<Algorithm>,
     is_f64: bool,
 }
 
@@ -138,21 +141,24 @@ impl Call {
         let (a_axis, b_axis) = (inner_axis(right)?, inner_axis(left)?);
         let operation = operation(library, product, [a_axis == 2, b_axis == 1], tf32)?;
         let layouts = [layout(library, right, a_axis)?, layout(library, left, b_axis)?, layout(library, out, 2)?];
-        let [a, b, d] = layouts.each_ref().map(|layout| layout.handle);
-        let choose = |max_workspace| {
-            let (preference, mut choice, mut count) =
-                (preference(library, product, max_workspace)?, Choice::default(), 0);
-            let choose = library.functions.choose;
-            // SAFETY: the descriptors are alive, and there is room for one result.
-            let status = unsafe {
-                choose(library.handle, operation.handle, a, b, d, d, preference.handle, 1, &mut choice, &mut count)
-            };
-            choice.workspace(library.vendor).filter(|_| status == 0 && count > 0).map(|bytes| (choice, bytes))
-        };
-        let (choice, workspace) = choose(blaslt::MAX_WORKSPACE)?;
-        let without_workspace = if workspace > 0 && library.for_streams.is_some() { Some(choose(0)?.0) } else { None };
+        let best = |max_workspace| suggestions(library, product, &operation, &layouts, max_workspace, 1).pop();
+        let algorithm = best(blaslt::MAX_WORKSPACE)?;
+        let needs_handle = algorithm.workspace > 0 && library.for_streams.is_some();
+        let without_workspace = if needs_handle { Some(best(0)?) } else { None };
         let is_f64 = out.dtype() == DataType::F64;
-        Some(Self { library, operation: Mutex::new(operation), layouts, choice, workspace, without_workspace, is_f64 })
+        Some(Self { library, operation: Mutex::new(operation), layouts, algorithm, without_workspace, is_f64 })
+    }
+
+    fn candidates(&self, product: &Product) -> Vec<Algorithm> {
+        let operation = self.operation.lock().unwrap_or_else(PoisonError::into_inner);
+        suggestions(self.library, product, &operation, &self.layouts, blaslt::MAX_WORKSPACE, blaslt::MAX_ALGORITHMS)
+    }
+
+    fn set_algorithm(&mut self, algorithm: Algorithm) {
+        // Where there was no need for one without a workspace, the first algorithm is such a one.
+        let plain = self.without_workspace.unwrap_or(self.algorithm);
+        self.without_workspace = (algorithm.workspace > 0 && self.library.for_streams.is_some()).then_some(plain);
+        self.algorithm = algorithm;
     }
 
     /// # Safety
@@ -166,11 +172,11 @@ impl Call {
         let (one_f32, one_f64, zero) = (1f32, 1f64, 0u64);
         let alpha: *const c_void = if self.is_f64 { (&raw const one_f64).cast() } else { (&raw const one_f32).cast() };
 
-        let (handle, choice) = match (&self.library.for_streams, &self.without_workspace) {
+        let (handle, algorithm) = match (&self.library.for_streams, &self.without_workspace) {
             (Some(handles), Some(plain)) => {
-                handles.own(arguments.stream()).map_or((self.library.handle, plain), |own| (own, &self.choice))
+                handles.own(arguments.stream()).map_or((self.library.handle, plain), |own| (own, &self.algorithm))
             }
-            _ => (self.library.handle, &self.choice),
+            _ => (self.library.handle, &self.algorithm),
         };
         let mut operation = self.operation.lock().unwrap_or_else(PoisonError::into_inner);
         if !bias.is_null() {
@@ -184,11 +190,31 @@ impl Call {
                 handle, operation.handle,
                 alpha, a, a_layout, b, b_layout,
                 (&raw const zero).cast(), d, d_layout, d, d_layout,
-                choice, workspace, self.workspace, arguments.stream(),
+                &algorithm.words, workspace, self.algorithm.workspace, arguments.stream(),
             )
         };
         self.library.check("Matmul", status)
     }
+}
+
+/// Up to `wanted` algorithms by the library's heuristic, the likeliest first.
+fn suggestions(
+    library: &Library,
+    product: &Product,
+    operation: &Descriptor,
+    layouts: &[Descriptor; 3],
+    max_workspace: u64,
+    wanted: usize,
+) -> Vec<Algorithm> {
+    let Some(preference) = preference(library, product, max_workspace) else { return Vec::new() };
+    let [a, b, d] = layouts.each_ref().map(|layout| layout.handle);
+    let (wanted, mut results, mut count) = (wanted.min(blaslt::MAX_ALGORITHMS) as c_int, [0; _], 0);
+    let choose = library.functions.choose;
+    // SAFETY: the descriptors are alive, and there is room for so many results.
+    let status = unsafe {
+        choose(library.handle, operation.handle, a, b, d, d, preference.handle, wanted, &mut results, &mut count)
+    };
+    library.vendor.usable(&results, if status == 0 { count.clamp(0, wanted) as usize } else { 0 }).collect()
 }
 
 fn operation(library: &Library, product: &Product, transposed: [bool; 2], tf32: bool) -> Option<Descriptor> {

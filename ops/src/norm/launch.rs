@@ -5,8 +5,9 @@ use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Result, Scalar, TensorRef};
 use smallvec::SmallVec;
 
+use super::share;
 use crate::support::coefficient::Coefficient;
-use crate::support::rows::{self, RowShare, input_rows, output_rows};
+use crate::support::rows::{self, input_rows, output_rows};
 
 static KERNEL: Kernel = Kernel::hip("normalize", include_str!("norm.hip")).headers(rows::HEADERS).launch_early();
 
@@ -50,7 +51,7 @@ impl Norm {
         let sum = self.sum.map(|sum| output_rows(plan, sum, columns)).transpose()?;
         let views: SmallVec<[_; 6]> =
             [Some(input), residual, weight, bias, Some(out), sum].into_iter().flatten().collect();
-        let share = RowShare::new(plan, &views);
+        let share = share::choose(plan, &views)?;
 
         let dtype_of = |tensor: Option<TensorRef>| tensor.unwrap_or(input).dtype();
         let parameter_types = (dtype_of(weight.or(bias)), dtype_of(bias.or(weight)));

@@ -2,6 +2,7 @@
 
 mod channels;
 mod launch;
+mod share;
 
 use oparg_runtime::{Dim, TensorType};
 use oparg_tensor::{Error, Result};

@@ -13,10 +13,20 @@ static COLUMNS_KERNEL: Kernel = Kernel::hip("reduce_columns", SOURCE).headers(HE
 const MAX_THREADS: usize = 256;
 /// So many blocks on each multiprocessor all run at once, and keep memory busy.
 const BLOCKS_EACH: usize = 4;
+/// The sums that a CPU keeps side by side along a row.
+const HOST_LANES: usize = 16;
 /// A thread with no more loads than this is done sooner than another stage would be.
 const FEW_LOADS: usize = 32;
 /// The most values that are added one after another, which bounds the rounding error.
 const MAX_STEPS: usize = 256;
+
+/// Tuning's candidates in the place of [`BLOCKS_EACH`], for cutting a long dim into parts.
+#[derive(Clone, Copy, Debug)]
+struct BlocksEach(usize);
+
+/// Likewise for [`HOST_LANES`].
+#[derive(Clone, Copy, Debug)]
+struct Lanes(usize);
 
 /// What to reduce with.
 pub(crate) struct Reducer {
@@ -35,7 +45,7 @@ pub(crate) struct Reducer {
 /// Reduces `input`, which is not empty, along the dims where `out` has size 1. There is at least one.
 pub(crate) fn reduce(plan: &mut Planner, reducer: &Reducer, input: TensorRef, out: TensorRef) -> Result<()> {
     let (mut views, mut origins) = ([input, out.broadcast_to(input.dims())?], None::<TensorRef>);
-    let mut name = reducer.names[0];
+    let (mut name, mut is_first) = (reducer.names[0], true);
     loop {
         TensorRef::coalesce(&mut views)?;
         if !views[1].strides().contains(&0) {
@@ -51,8 +61,13 @@ pub(crate) fn reduce(plan: &mut Planner, reducer: &Reducer, input: TensorRef, ou
 
         let source = move_to_end(input, axis)?;
         let info = plan.device().info();
-        let share = if axis + 1 == input.rank() { Share::rows(info, source) } else { Share::columns(info, source) };
-        let (span, parts) = share.split(info, input.dims()[axis]);
+        let (length, has_rows) = (input.dims()[axis], axis + 1 == input.rank());
+        // The first stage has nearly all the work, so only that is tuned.
+        let has_lanes = is_first && has_rows && info.warp_size == 1 && input.strides()[axis] == 1 && length >= 64;
+        let lanes = if has_lanes { plan.choose("lanes", &[HOST_LANES, 8, 32].map(Lanes))?.0 } else { HOST_LANES };
+        let share = if has_rows { Share::rows(info, source, lanes) } else { Share::columns(info, source) };
+        let blocks_each = if is_first { share.choose_blocks_each(plan, length)? } else { BLOCKS_EACH };
+        let (span, parts) = share.split(info, length, blocks_each);
         let rest = out.narrow(axis, 0, parts)?;
         let (results, partials) = if reduced().all(|axis| rest.dims()[axis] == 1) {
             (Some(rest), None)
@@ -72,7 +87,7 @@ pub(crate) fn reduce(plan: &mut Planner, reducer: &Reducer, input: TensorRef, ou
         // input is, and `Share` checked the width.
         unsafe { plan.launch(kernel, grid, (op_input!(source, origins), op_output!(to_results, to_partials), attrs))? };
         let Some(partials) = partials else { return Ok(()) };
-        (views, origins, name) = ([partials, rest], results, reducer.names[1]);
+        (views, origins, name, is_first) = ([partials, rest], results, reducer.names[1], false);
     }
 }
 
@@ -92,10 +107,10 @@ struct Share {
 }
 
 impl Share {
-    fn rows(info: &DeviceInfo, input: TensorRef) -> Self {
+    fn rows(info: &DeviceInfo, input: TensorRef, host_lanes: usize) -> Self {
         let (length, stride) = (input.dims()[input.rank() - 1], input.strides()[input.rank() - 1]);
         let (kernel, count, batch) = (&ROWS_KERNEL, input.len() / length, 4);
-        let width = if info.warp_size == 1 { 16 } else { 16 / input.dtype().bytes(1) };
+        let width = if info.warp_size == 1 { host_lanes } else { 16 / input.dtype().bytes(1) };
         let each = if stride == 1 { width } else { 1 };
         if info.warp_size == 1 {
             let blocks = host_blocks(count, length.min(MAX_STEPS * each));
@@ -125,12 +140,28 @@ impl Share {
         Self { kernel, width, batch, count, blocks, threads: [across, down, 1], step: down }
     }
 
+    /// Offers those that cut the reduced dim in other ways than the default does.
+    fn choose_blocks_each(&self, plan: &mut Planner, length: usize) -> Result<usize> {
+        let info = plan.device().info();
+        if !self.may_fill_device(info, length) {
+            return Ok(BLOCKS_EACH);
+        }
+        let split = |blocks_each| self.split(info, length, blocks_each);
+        let others = [1, 2, 8, 16].into_iter().filter(|&other| split(other) != split(BLOCKS_EACH)).map(BlocksEach);
+        Ok(plan.choose_lazily("parts", BlocksEach(BLOCKS_EACH), || Ok(others.collect()))?.0)
+    }
+
+    /// Whether the reduced dim is long enough to be cut for the sake of more blocks.
+    fn may_fill_device(&self, info: &DeviceInfo, length: usize) -> bool {
+        info.warp_size > 1 && length.div_ceil(self.step) > FEW_LOADS
+    }
+
     /// The length and the number of the parts to cut the reduced dim into.
-    fn split(&self, info: &DeviceInfo, length: usize) -> (usize, usize) {
+    fn split(&self, info: &DeviceInfo, length: usize, blocks_each: usize) -> (usize, usize) {
         let steps = length.div_ceil(self.step);
-        let fills = info.warp_size > 1 && steps > FEW_LOADS;
+        let fills = self.may_fill_device(info, length);
         let for_speed =
-            if fills { (info.multiprocessors * BLOCKS_EACH / self.blocks).min(steps / self.batch) } else { 1 };
+            if fills { (info.multiprocessors * blocks_each / self.blocks).min(steps / self.batch) } else { 1 };
         let parts = for_speed.max(steps.div_ceil(MAX_STEPS)).min(info.max_grid[1]);
         let span = steps.div_ceil(parts) * self.step;
         (span, length.div_ceil(span))

@@ -100,6 +100,11 @@ impl RowShare {
             _ if vectors >= 8 * warp => 4,
             _ => 2,
         };
+        Self::holding(warp, [rows, parts, vectors], width, items)
+    }
+
+    /// For a GPU whose threads each hold `items` vectors, or none if a row would then take too many threads.
+    pub(crate) fn holding(warp: usize, [rows, parts, vectors]: [usize; 3], width: usize, items: usize) -> Self {
         let (items, across) = match vectors.div_ceil(items) {
             threads if threads <= warp => (items, threads.next_power_of_two()),
             threads if threads <= MAX_HOLDING_THREADS => (items, threads.next_multiple_of(warp)),
