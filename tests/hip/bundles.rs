@@ -162,12 +162,12 @@ fn a_bundle_has_the_variant_for_every_number_of_multiprocessors() {
 #[test]
 fn a_bundle_has_the_winners_of_its_architectures_and_their_kernels() {
     const TO_MAKE: &str = "OPARG_TEST_BUNDLE_TO_MAKE";
-    static KERNEL: Kernel = Kernel::hip("sized", "template <int Size> __global__ void sized() {}").without_prelude();
+    static KERNEL: Kernel = Kernel::hip("sized", "template <int Size> __global__ void sized(int) {}");
     static OP: oparg::Op = probe::op(|_, plan| {
         plan.output(0, &[0], DataType::F32)?;
         let size = plan.choose("size", &[1, 2, 3])?;
         // SAFETY: it does nothing.
-        unsafe { plan.launch(KERNEL.instantiate(size), oparg::Grid::new(1, 1), ()) }
+        unsafe { plan.launch(KERNEL.instantiate(size), oparg::Grid::new(1, 1), oparg::op_attr!(0)) }
     });
     if hiprtc().is_none() {
         return;

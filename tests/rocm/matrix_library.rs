@@ -108,10 +108,12 @@ fn tuning_finds_its_fastest_algorithm_and_nothing_else_asks_for_several() {
         assert!(choice.outcome == Ok(2) && choice.to_string().contains("Matmul failed with status 7"), "{choice}");
 
         take_calls("");
-        multiply(&stream, &matrices)?;
+        let executor = ops::matmul_get_workspace_size(device, &matrices[0], &matrices[0], &matrices[1])?;
+        let workspace = device.alloc(executor.workspace_size())?;
+        executor.execute(&workspace, &stream)?;
         assert_eq!(take_calls("Number"), ["Number 3"]);
         // Under a capture the winner has no handle of its own, so one that needs no workspace stands in.
-        let _replay = capture(&stream, || multiply(&stream, &matrices));
+        let _replay = capture(&stream, || executor.execute(&workspace, &stream));
         assert_eq!(take_calls(""), ["Matmul 1 0"]);
         multiply(&stream, &other_class)?;
         assert_eq!(take_calls("Several"), [""; 0]);

@@ -20,7 +20,7 @@ pub(crate) struct Choices {
     /// Whether other winners might give another plan.
     pub was_offered: bool,
     pub has_side_effects: bool,
-    /// The latest for which a default was passed over. It is kept when its op fails.
+    /// The latest whose winner is not its default. It is kept when its op fails.
     pub last_departure: Option<Subject>,
 }
 
@@ -111,6 +111,9 @@ impl Planner {
         let mut labels = vec![format!("{default:?}")];
         let mut candidates = vec![default];
         if stored != labels.first() {
+            if stored.is_some() {
+                self.choices.last_departure = Some(subject.clone());
+            }
             for candidate in others()? {
                 let label = format!("{candidate:?}");
                 if !labels.contains(&label) {
@@ -120,9 +123,6 @@ impl Planner {
             }
         }
         let winner = labels.iter().position(|label| Some(label) == stored);
-        if winner.is_some_and(|index| index > 0) {
-            self.choices.last_departure = Some(subject.clone());
-        }
         if (winner.is_some() || labels.len() > 1) && self.choices.find(&subject).is_none() {
             self.choices.made.push(Choice { subject, labels, winner, steps: None });
         }

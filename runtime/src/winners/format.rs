@@ -33,7 +33,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Winners> {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let file: Value = serde_json::from_slice(text).map_err(|error| match text.trim_ascii_start() {
         [b'{', ..] if !text.contains(&0) => damaged(error),
-        _ => FileKind::Tuning.explain(bytes, Error::invalid("it is not a tuning file, which is JSON in UTF-8")),
+        [] => Error::invalid("it is not a tuning file: it is empty"),
+        _ => FileKind::Tuning
+            .explain(bytes, Error::invalid(format!("it is not a tuning file, which is JSON in UTF-8: {error}"))),
     })?;
     if file["format"] != FORMAT {
         return Err(Error::invalid(format!("it is not a tuning file: it lacks \"format\": \"{FORMAT}\"")));

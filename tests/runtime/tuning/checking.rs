@@ -142,6 +142,43 @@ fn a_call_that_is_too_large_to_copy_is_reported_and_planned_untuned() -> Result<
 }
 
 #[test]
+fn only_the_filled_part_of_a_data_dependent_output_counts() -> Result<()> {
+    let op = OwnedOp::new("filled", "x: Tensor => out: Tensor dynamic", |_, plan| {
+        let (out, shape) = (plan.output(0, &[4], DataType::F32)?, plan.output_shape(0)?);
+        let (filled, written) = plan.choose("way", &[(2, 2), (2, 4), (2, 1), (3, 3)])?;
+        let fill = move |call: &oparg::LibraryCall| {
+            // SAFETY: the device's memory is the host's, and the two have so many elements.
+            unsafe {
+                std::slice::from_raw_parts_mut(call.address(0)?.cast::<f32>(), written).fill(7.0);
+                call.address(1)?.cast::<i64>().write(filled);
+            }
+            Ok(())
+        };
+        // SAFETY: it stays within the two.
+        unsafe { plan.library_call("fill", op_output!(out, shape), fill) }
+    })?;
+    let (device, stream) = host();
+    let choices =
+        tuned(|| op.run(&stream, op_input!(floats(&device, &[1.0]))).map(|made| assert_eq!(read(&made[0]), [7.0; 2])))?;
+    assert_rejected(&choices[0], &["", "", "element 1 of `out`", "is 3, but the default gives 2"]);
+    Ok(())
+}
+
+#[test]
+fn a_launch_whose_variable_outlives_it_counts_as_a_side_effect() -> Result<()> {
+    static KERNEL: Kernel = Kernel::hip("count", "__device__ float runs; __global__ void count() { runs += 1; }");
+    let op = vector_op("counter", |plan, _, out| {
+        plan.choose("way", &[1, 2])?;
+        launch_alone(plan, &KERNEL, op_attr!(oparg::Variables(oparg::Fields::new().output("runs", out))))
+    });
+    let (device, stream) = host();
+    let choices =
+        tuned(|| op.run(&stream, op_input!(floats(&device, &[0.0]))).map(|made| assert_eq!(read(&made[0]), [1.0])))?;
+    assert!(choices[0].to_string().contains("side effects"), "{}", choices[0]);
+    Ok(())
+}
+
+#[test]
 fn a_default_that_fails_is_reported_and_fails_the_call_as_it_would_untuned() -> Result<()> {
     let (op, (device, stream)) = (doubling("unwell", &[Failing, Fast]).0, host());
     let choices = tuned(|| {

@@ -216,6 +216,7 @@ fn an_emulated_device_checks_the_candidates_and_keeps_the_default() -> Result<()
     assert!(choice.outcome.as_ref().is_err_and(|reason| reason.contains("no meaningful clock")), "{choice}");
     let verdicts: Vec<_> = choice.candidates.iter().map(|own| (own.time, own.rejection.is_some())).collect();
     assert_eq!(verdicts, [(None, false), (None, false), (None, true)]);
+    assert!(choice.to_string().contains("Fast   agrees"), "{choice}");
     log.take();
     op.run(&device.stream()?, op_input!(x))?;
     assert_eq!(log.take_ways(), [Slow]);

@@ -23,6 +23,8 @@ pub struct TunedChoice {
     pub outcome: Result<usize, String>,
     /// The candidates of earlier choices that led to it.
     pub(super) given: Vec<String>,
+    /// Whether the candidates' results were compared.
+    pub(super) was_checked: bool,
 }
 
 /// One candidate of a [`TunedChoice`].
@@ -47,6 +49,7 @@ impl TunedChoice {
             candidates: choice.labels.iter().map(candidate).collect(),
             outcome: Err(reason),
             given: Vec::new(),
+            was_checked: false,
         }
     }
 }
@@ -70,6 +73,8 @@ impl fmt::Display for TunedChoice {
                 write!(f, "\n  {label:width$}  {:>10.1} µs  {speed:>6.2}×", time.as_secs_f64() * 1e6)?;
                 f.write_str(if index == 0 { "  default" } else { "" })?;
                 f.write_str(if self.outcome == Ok(index) { "  winner" } else { "" })?;
+            } else if self.was_checked {
+                write!(f, "\n  {label:width$}  {}", if index == 0 { "default" } else { "agrees" })?;
             }
         }
         Ok(())

@@ -112,7 +112,8 @@ impl<'s, 'a> Search<'s, 'a> {
             }
         }
 
-        let mut report = TunedChoice { given: given.into(), ..TunedChoice::untuned(choice, NO_CLOCK.into()) };
+        let mut report =
+            TunedChoice { given: given.into(), was_checked: true, ..TunedChoice::untuned(choice, NO_CLOCK.into()) };
         if self.has_clock {
             self.session.show_progress(format_args!("`{name}` of {op}: timing"));
             self.scratch.load(self.samples.for_timing())?;
