@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use oparg::graph::{Bindings, Graph, GraphOp, Port, RunOptions};
-use oparg::{Bundle, Device, Error, Geometry, Result, Stream, Tensor};
+use oparg::{Bundle, Device, Error, Geometry, Result, Stream, Tensor, Tuning};
 
 use crate::output::{check_target, print, write_file};
 
@@ -21,14 +21,18 @@ pub(crate) struct Arguments {
     /// Plans each node alone, for callers who will
     #[arg(long)]
     no_fusion: bool,
+    /// A tuning file, whose winners for these architectures go in with their kernels, as those of OPARG_TUNING_FILE do
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
     /// Checks a bundle and lists its kernels instead
     #[arg(long, value_name = "FILE", exclusive = true)]
     list: Option<PathBuf>,
 }
 
-pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, list }: Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, tuning, list }: Arguments) -> Result<()> {
     let Some(output) = output else { return print(&format!("{}\n", Bundle::from_file(list.unwrap_or_default())?)) };
-    check_output(&output, &graphs).map_err(|error| error.context(output.display()))?;
+    check_output(&output, &graphs, tuning.as_deref()).map_err(|error| error.context(output.display()))?;
+    tuning.map(Tuning::load).transpose()?;
     let open = |path: &PathBuf| {
         let options = RunOptions::default().fusion(!no_fusion);
         let op = Graph::from_file(path)?.validate().and_then(|graph| GraphOp::new(graph, &options));
@@ -47,8 +51,10 @@ pub(crate) fn run(Arguments { architectures, graphs, output, no_fusion, list }: 
     print(&format!("{bundle}\n"))
 }
 
-fn check_output(output: &Path, graphs: &[PathBuf]) -> Result<()> {
-    check_target(output, graphs.iter().map(|graph| ("graph", graph.as_path())))?;
+fn check_output(output: &Path, graphs: &[PathBuf], tuning: Option<&Path>) -> Result<()> {
+    let named = std::env::var_os("OPARG_TUNING_FILE").map(PathBuf::from);
+    let tuning = tuning.into_iter().chain(named.as_deref()).map(|file| ("tuning file", file));
+    check_target(output, graphs.iter().map(|graph| ("graph", graph.as_path())).chain(tuning))?;
     // In `-o a.json b.json`, the bundle's name was forgotten.
     if output.is_file() && Graph::from_file(output).is_ok() {
         return Err(Error::invalid("it holds a graph, which the bundle would replace: give another path"));

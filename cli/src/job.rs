@@ -1,4 +1,4 @@
-//! What `run`, `explain` and `bench` share: a graph, a device, and the graph's tensors there.
+//! What `run`, `explain`, `bench` and `tune` share: a graph, a device, and the graph's tensors there.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -10,6 +10,7 @@ mod job;
 mod memory;
 mod output;
 mod run;
+mod tune;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -63,6 +64,16 @@ enum Command {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
         runs: Option<u32>,
     },
+    /// Times the candidates of each choice in a graph's plan, and keeps the winners in a file
+    Tune {
+        #[command(flatten)]
+        job: JobOptions,
+        #[command(flatten)]
+        inputs: InputOptions,
+        /// The tuning file to add to [default: OPARG_TUNING_FILE, or else tuning.json in the kernel cache]
+        #[arg(long, value_name = "FILE")]
+        tuning: Option<PathBuf>,
+    },
     /// Compiles the kernels of graphs into a file, for machines that have no compiler
     Bundle(bundle::Arguments),
     /// Compiles one kernel with no GPU, and prints its warnings, parameters, registers, spills and shared memory
@@ -86,6 +97,7 @@ fn main() -> ExitCode {
         Command::Run { job, inputs, outputs } => run::run(&job, &inputs, outputs.as_deref()),
         Command::Explain { job } => run::explain(&job),
         Command::Bench { job, inputs, runs } => bench::bench(&job, &inputs, runs),
+        Command::Tune { job, inputs, tuning } => tune::tune(&job, &inputs, tuning),
         Command::Bundle(arguments) => bundle::run(arguments),
         Command::Compile(arguments) => compile::run(&arguments),
         Command::Doctor(arguments) => doctor::run(arguments),

@@ -4,6 +4,8 @@
 mod compile;
 #[path = "commands/running.rs"]
 mod running;
+#[path = "commands/tuning.rs"]
+mod tuning;
 #[path = "commands/wrong_files.rs"]
 mod wrong_files;
 
