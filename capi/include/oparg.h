@@ -17,7 +17,7 @@
 #define OPARG_H
 
 /* It rises with each release that adds to this header. Nothing is ever changed or removed. */
-#define OPARG_ABI_VERSION 2
+#define OPARG_ABI_VERSION 3
 
 /* What liboparg and every library of oparg ops have in common.
  *
@@ -414,6 +414,20 @@ opargStatus opargGraphGetWorkspaceSize(const opargGraph *graph, const opargBindi
 /* Gives a repeatable executor of this graph all its bindings anew, by the rules of opargRebind. */
 opargStatus opargRebindGraph(opargExecutor *executor, const opargGraph *graph, const opargBinding *bindings,
     size_t count);
+
+/* ---- Tuning ---- */
+
+/* Has phase one on this thread time the candidates of each choice that has no winner, on copies of its tensors, whose
+ * memory must then be valid. All threads use the winners. Those in the file at `path` are loaded, and new ones are
+ * added to it. NULL means the file in OPARG_TUNING_FILE, if any. See docs/tuning.md. */
+opargStatus opargStartTuning(const char *path);
+
+/* Ends this thread's tuning. Unless `report` is NULL it gets a table of each choice, which lasts until the next call.
+ */
+opargStatus opargFinishTuning(const char **report);
+
+/* Has every thread plan by the winners in a tuning file. It measures nothing, and never writes the file. */
+opargStatus opargLoadTuning(const char *path);
 
 /* ---- Built-in ops ----
  *

@@ -10,6 +10,7 @@ mod device;
 mod executor;
 mod generated;
 mod graph;
+mod tuning;
 mod typed;
 
 use std::ffi::c_char;
@@ -21,7 +22,7 @@ use oparg_abi::internal::{Handle, Held, Status, guard, last_error, out};
 /// The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
 #[unsafe(no_mangle)]
 extern "C" fn opargGetAbiVersion() -> u32 {
-    2
+    3
 }
 
 /// The message of this thread's last failure, or "". It lasts until the next failure.

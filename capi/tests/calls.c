@@ -1,4 +1,5 @@
 /* liboparg's calls, and what it refuses. */
+#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 
 #include "support.h"
@@ -247,6 +248,37 @@ static void each_thread_has_its_message_and_executors_can_move(void) {
     OK(opargDestroyTensor(a));
 }
 
+static void a_sum_is_tuned_into_a_file(void) {
+    char path[] = "/tmp/oparg-tuning-XXXXXX", lock[40], text[512] = "";
+    _Alignas(16) float x[64], total[1] = {-1};
+    const int64_t dims[] = {1};
+    const char *report;
+    opargTensor *input = vector(x, OPARG_F32, 64), *out;
+    OK(opargCreateTensor(host, total, OPARG_F32, 1, dims, NULL, &out));
+    for (int at = 0; at < 64; ++at) x[at] = at;
+    FILE *file = fdopen(mkstemp(path), "r");
+    REFUSED(opargFinishTuning(&report), INVALID_ARGUMENT, "not tuning");
+    REFUSED(opargLoadTuning(NULL), INVALID_ARGUMENT, "`path` must not be null");
+    REFUSED(opargLoadTuning(path), INVALID_ARGUMENT, "not a tuning file");
+    OK(opargStartTuning(path));
+    REFUSED(opargStartTuning(NULL), INVALID_ARGUMENT, "tuning already");
+    OK(opargSumGetWorkspaceSize(input, NULL, true, out, &size, &executor));
+    OK(opargFinishTuning(&report));
+    EXPECT(strstr(report, "`lanes` of sum(input: f32[64]") && strstr(report, "winner") && total[0] == -1);
+    run_once(executor, size);
+    EXPECT(total[0] == 63 * 64 / 2);
+
+    file = freopen(path, "r", file);
+    EXPECT(fread(text, 1, sizeof text - 1, file) && strstr(text, "\"winner\": \"Lanes("));
+    OK(opargLoadTuning(path));
+    OK(opargStartTuning(NULL));
+    OK(opargFinishTuning(NULL));
+    snprintf(lock, sizeof lock, "%s.lock", path);
+    EXPECT(!fclose(file) && !remove(path) && !remove(lock));
+    OK(opargDestroyTensor(input));
+    OK(opargDestroyTensor(out));
+}
+
 static void a_failure_at_exit_has_its_message(void) {
     REFUSED(opargDestroyIntArray(NULL), INVALID_ARGUMENT, "`array` must not be null");
 }
@@ -269,6 +301,7 @@ int main(void) {
     ops_are_listed_and_called_by_name();
     only_a_call_by_name_leaves_a_bool_to_its_default();
     each_thread_has_its_message_and_executors_can_move();
+    a_sum_is_tuned_into_a_file();
     EXPECT(!atexit(a_failure_at_exit_has_its_message));
     OK(opargDestroyDevice(host));
     return 0;

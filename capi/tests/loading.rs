@@ -38,7 +38,7 @@ fn message<T>(result: Result<T>) -> String {
 
 #[test]
 fn parameters_cross_whole_and_loading_again_gives_the_same_ops() {
-    assert_eq!((library().name(), library().ops().len()), ("test_ops", 12));
+    assert_eq!((library().name(), library().ops().len()), ("test_ops", 13));
     for name in ["add", "add_layer_norm", "foreach_add", "index_select", "nonzero"] {
         assert_eq!(library().find(name).unwrap().parameters(), ops::find(name).unwrap().parameters());
     }
@@ -206,6 +206,26 @@ fn documentation_defaults_and_rules_cross_too() -> Result<()> {
     assert_eq!(traced["outputs"], json!([tensor(json!([{ "symbol": 0 }, 3]))]));
     assert!(message(apply_rules(add, &json!([tensor(json!([2])), tensor(json!([3]))]))).contains("to broadcast"));
     assert!(plain.documentation().is_empty() && apply_rules(plain, &json!([column]))?.is_null());
+    Ok(())
+}
+
+#[test]
+fn a_library_tunes_before_it_tells_its_workspace_size() -> Result<()> {
+    const NAME: &str = "a_library_tunes_before_it_tells_its_workspace_size";
+    let (roomy, device) = (library().find("roomy").unwrap(), Device::new("host")?);
+    let x = floats(device, [1.0, 2.0, 3.0, 4.0])?;
+    let size = roomy.get_workspace_size(&device, op_input!(x))?.workspace_size();
+    assert_eq!(read(&roomy.run(&device.stream()?, op_input!(x))?[0]), read(&x));
+    if std::env::var_os("OPARG_TUNE").is_some() {
+        assert!(size >= 16);
+        return Ok(());
+    }
+    assert_eq!(size, 0);
+    let (file, mut child) = (tempfile::tempdir().unwrap(), Command::new(std::env::current_exe().unwrap()));
+    let file = file.path().join("winners.json");
+    let output = child.args(["--exact", NAME]).env("OPARG_TUNE", "1").env("OPARG_TUNING_FILE", &file).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(std::fs::read_to_string(file).unwrap().contains(r#""winner": "true""#));
     Ok(())
 }
 
