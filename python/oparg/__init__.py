@@ -1,13 +1,27 @@
 """GPU operators on PyTorch tensors, NumPy arrays and anything else with DLPack, with no copies."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from . import _objects, ops
-from ._native import Executor, Graph, Op, Port, __version__, synchronize
+from . import _native, _objects, ops
+from ._native import Executor, Graph, Op, Port, __version__, load_tuning, synchronize
 
-__all__ = ["Executor", "Graph", "Op", "Port", "__version__", "load", "ops", "register_torch", "synchronize"]
+__all__ = [
+    "Executor",
+    "Graph",
+    "Op",
+    "Port",
+    "__version__",
+    "load",
+    "load_tuning",
+    "ops",
+    "register_torch",
+    "synchronize",
+    "tuning",
+]
 
 
 def load(path: str | os.PathLike[str]) -> ModuleType:
@@ -19,6 +33,21 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
     module = ModuleType(name)
     vars(module).update(loaded, __all__=list(loaded), __file__=os.fspath(path))
     return module
+
+
+@contextlib.contextmanager
+def tuning(path: str | os.PathLike[str] | None = None) -> Iterator[list[str]]:
+    """Has this thread's calls time the candidates of each choice that has no winner. All threads then use the winners.
+
+    Those in the file at `path` are loaded and new ones are added to it. By default that is `OPARG_TUNING_FILE`, if set.
+    When the block ends, the list that it was given gets a table for each choice.
+    """
+    tables: list[str] = []
+    _native.start_tuning(path)
+    try:
+        yield tables
+    finally:
+        tables.extend(_native.finish_tuning())
 
 
 def register_torch(

@@ -189,8 +189,9 @@ impl<'py> Call<'py> {
         let py = self.py;
         // A call can leave out only its last outputs.
         let count = self.result_params().nth(missing[0]).map_or(0, |(at, _)| at);
-        let (arguments, tensors, device) = (&self.arguments, self.arrays.tensors(), self.arrays.site(py)?.device);
-        let omitted = py.detach(|| arguments.plan(&device, tensors, count)).map_err(raise)?.omitted_outputs();
+        let (arguments, tensors, site) = (&self.arguments, self.arrays.tensors(), self.arrays.site(py)?);
+        let planned = py.detach(|| site.plan(|device| arguments.plan(device, tensors, count)));
+        let omitted = planned.map_err(raise)?.omitted_outputs();
         for (number, (at, param)) in self.result_params().enumerate().filter(|(number, _)| missing.contains(number)) {
             let label = &self.signature.label(param);
             let own = omitted.iter().filter(|(index, _)| *index == param.index());

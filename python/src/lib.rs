@@ -10,6 +10,7 @@ mod job;
 mod operator;
 mod options;
 mod signature;
+mod tuning;
 mod values;
 mod vectorcall;
 
@@ -40,6 +41,8 @@ mod _native {
     use super::operator::{Op, built_in_ops, load_ops};
     #[pymodule_export]
     use super::synchronize;
+    #[pymodule_export]
+    use super::tuning::{finish_tuning, load_tuning, start_tuning};
     #[pymodule_export]
     use super::values::StandIn;
 
