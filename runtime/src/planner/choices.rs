@@ -81,8 +81,8 @@ impl Choices {
 }
 
 impl Planner {
-    /// One of `candidates`: the first, unless [tuning](crate::Tuning) has found another to be faster for calls like this
-    /// one. Each must give a correct plan, or else make the planner fail.
+    /// One of `candidates`: the first, unless [tuning](crate::Tuning) has found another to be faster for calls like
+    /// this one. Each must give a correct plan, or else make the planner fail.
     ///
     /// A winner is kept by its `Debug` text, which should be the same in every run. Within one op's planner, choices of
     /// one `name` share their winner.

@@ -66,9 +66,9 @@ pub(super) fn current(settings: &Settings, loaded: Option<&Winners>) -> Option<R
 }
 
 impl Tuning {
-    /// Starts tuning on this thread. The winners in `file` are loaded, and each new one is added to it; it is made if it
-    /// is not there. With `None` that is the file in `OPARG_TUNING_FILE`, and without one winners last as long as the
-    /// process.
+    /// Starts tuning on this thread. The winners in `file` are loaded, and each new one is added to it; it is made if
+    /// it is not there. With `None` that is the file in `OPARG_TUNING_FILE`, and without one winners last as long as
+    /// the process.
     pub fn start(file: Option<&Path>) -> Result<Self> {
         if STARTED.with_borrow(|started| started.strong_count() > 0) {
             return Err(Error::invalid("this thread is tuning already"));

@@ -89,7 +89,8 @@ fn version_and_length(bytes: &[u8]) -> Result<(u64, u64)> {
     match number(&mut header).ok_or_else(cut)? {
         version @ (KERNELS_ONLY | WITH_WINNERS) => Ok((version, number(&mut header).ok_or_else(cut)?)),
         version => Err(Error::invalid(format!(
-            "the bundle has format version {version}, but this oparg reads only versions {KERNELS_ONLY} and {WITH_WINNERS}"
+            "the bundle has format version {version}, but this oparg reads only versions \
+             {KERNELS_ONLY} and {WITH_WINNERS}"
         ))),
     }
 }
