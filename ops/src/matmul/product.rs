@@ -1,7 +1,7 @@
 //! The one form that every product is brought to, and the choice of what computes it.
 
 use oparg_core::{ImplMode, op_input, op_output};
-use oparg_runtime::{Capability, Planner};
+use oparg_runtime::{Capability, Planner, Platform};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
@@ -98,6 +98,14 @@ impl Product {
         Ok(self.widens() || !kernels::beat_libraries(plan, &self.widest()?))
     }
 
+    /// Tuning may choose the other way wherever a kernel of ours is made for the product.
+    fn takes_library(&self, plan: &mut Planner) -> Result<bool> {
+        let prefers = self.prefers_library(plan)?;
+        let has_rival = self.left.dtype().bits() == 16 || kernels::suits_few_rows(&self.widest()?);
+        let is_open = has_rival && plan.device().info().platform != Platform::Host && self.sizes()[3] <= GPU_SPAN;
+        if is_open { plan.choose("library", &[prefers, !prefers]) } else { Ok(prefers) }
+    }
+
     /// Multiplies one span of k at a time, and adds the results in f64.
     fn plan_in_spans(&self, plan: &mut Planner, span: usize) -> Result<()> {
         let (k, dims) = (self.sizes()[3], self.out.dims());
@@ -114,7 +122,7 @@ impl Product {
 
     fn plan_whole(self, plan: &mut Planner) -> Result<()> {
         let mut product = self;
-        if product.prefers_library(plan)? {
+        if product.takes_library(plan)? {
             if let Some(library) = Library::of(plan.device())? {
                 product = vendor::describable(plan, &product)?;
                 if vendor::multiply(plan, library, &product)? {

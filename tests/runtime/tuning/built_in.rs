@@ -1,10 +1,13 @@
 //! The candidates of the built-in ops.
 
-use oparg::{Device, Result, ops};
+use std::collections::BTreeSet;
+
+use oparg::{Device, Platform, Result, bf16, ops};
+use oparg_testing::internal::tries_everything;
 
 use super::tuned;
 use crate::child;
-use crate::common::{assert_close, is_gpu, on_first_device_and_gpu};
+use crate::common::{Random, assert_close, is_gpu, on_first_device_and_gpu, with_amd_gpus};
 use crate::support::read;
 
 /// Tunes a sum and an RMS norm of two rows, and gives each choice's name and candidates.
@@ -45,4 +48,40 @@ fn every_candidate_of_a_sum_and_a_norm_agrees_with_its_default() {
         Ok(())
     });
     assert_eq!(tune_rows(&Device::new("host-warp32").unwrap(), [8, 12]).unwrap(), [("share".into(), 2)]);
+}
+
+/// Tunes a product, a convolution and attention in halves, and gives the names of their choices.
+fn tune_halves(device: &Device) -> Result<BTreeSet<String>> {
+    let (stream, mut random) = (device.stream()?, Random::new(5));
+    let mut halves = |dims: &[usize]| {
+        let values: Vec<_> = (0..dims.iter().product()).map(|_| bf16::from_f64(random.between(-1.0, 1.0))).collect();
+        device.tensor(dims, &values)
+    };
+    let (matrix, heads) = (halves(&[136, 136])?, halves(&[1, 1, 70, 32])?);
+    let (images, filter) = (halves(&[1, 8, 12, 12])?, halves(&[16, 8, 3, 3])?);
+    let choices = tuned(|| {
+        ops::matmul(&stream, &matrix, &matrix)?;
+        ops::scaled_dot_product_attention(&stream, &heads, &heads, &heads, None, true, None)?;
+        if tries_everything() || device.info().platform == Platform::Nvidia {
+            ops::convolution(&stream, &images, &filter, None, &[], &[1], &[], 1, false)?;
+        }
+        Ok(())
+    })?;
+    for choice in &choices {
+        assert!(choice.candidates.iter().all(|own| own.rejection.is_none()), "{choice}");
+    }
+    Ok(choices.into_iter().map(|choice| choice.name).collect())
+}
+
+#[test]
+fn every_candidate_on_matrix_cores_agrees_with_its_default() -> Result<()> {
+    if !child::is_child() {
+        child::assert_passes(child::command().spawn());
+        return Ok(());
+    }
+    for device in with_amd_gpus().into_iter().filter(is_gpu).take(if tries_everything() { usize::MAX } else { 1 }) {
+        let names = tune_halves(&device)?;
+        assert!(["library", "tiles", "tile", "schedule"].iter().all(|&name| names.contains(name)), "{names:?}");
+    }
+    Ok(())
 }
