@@ -22,6 +22,8 @@ static APPEND: Kernel = Kernel::hip("append_and_count", SOURCE).headers(HEADERS)
 static SERIALLY: Kernel = Kernel::hip("decode_serially", SOURCE).headers(HEADERS).launch_early();
 
 const MAX_THREADS: usize = 512;
+/// One for each vector of the largest head that tiles take.
+const APPEND_THREADS: usize = 32;
 /// Up to this capacity, a second launch would cost more than splitting saves.
 const MAX_UNSPLIT: usize = 2048;
 /// The fewest positions of a full cache that are worth a block.
@@ -81,23 +83,18 @@ pub fn decode_attention(
     if is_shared && matches!(Cores::choose(plan, ImplMode::Default, &sizes, &views[1..])?, Some(Cores::Tiled)) {
         let counts = plan.temporary(DataType::I64, &[sizes.batch])?;
         let blocks = key.map_or(sizes.batch, |key| key.len() / sizes.head_size);
-        let (kernel, grid) =
-            (with_defines(APPEND.instantiate((dtype, lengths.dtype(), index, 8))), flat_grid(blocks, 32));
-        let outputs = op_output!(key_cache_out, value_cache_out, counts);
+        let kernel = with_defines(APPEND.instantiate((dtype, lengths.dtype(), index, 8)));
+        let (inputs, outputs) = (op_input!(lengths, key, value), op_output!(key_cache_out, value_cache_out, counts));
+        let arguments = (inputs, outputs, op_workspace!(fault), op_attr!(sizes.keys));
         // SAFETY: the dims fit together, every view allows vectors, and the kernel checks each length.
-        unsafe {
-            plan.launch(
-                kernel,
-                grid,
-                (op_input!(lengths, key, value), outputs, op_workspace!(fault), op_attr!(sizes.keys)),
-            )
-        }?;
+        unsafe { plan.launch(kernel, flat_grid(blocks, APPEND_THREADS), arguments) }?;
+
         let band = Band { right: Some(0), is_bottom_right: true, ..Band::default() };
-        let scoring =
-            Scoring::new(&sizes, dtype, None, Scale::constant(scale), band)?.with_lengths(plan, None, Some(counts))?;
+        let scoring = Scoring::new(&sizes, dtype, None, Scale::constant(scale), band)?;
+        let scoring = scoring.with_lengths(plan, None, Some(counts))?;
         let (key, value) = (key_cache_out.unwrap_or(key_cache), value_cache_out.unwrap_or(value_cache));
-        return Cores::Tiled
-            .forward(plan, &Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None });
+        let call = Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None };
+        return Cores::Tiled.forward(plan, &call);
     }
     let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
     let outputs = op_output!(key_cache_out, value_cache_out, out);

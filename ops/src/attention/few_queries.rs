@@ -7,7 +7,7 @@ use oparg_tensor::{DataType, Result};
 use super::forward::Forward;
 use super::tiled::{self, Variant};
 use super::{HEADERS, Sizes};
-use crate::support::block_product::Blocks;
+use crate::support::block_product::MAX_SPAN;
 
 static MERGE: Kernel = Kernel::hip("merge_with_statistics", include_str!("merge.hip")).headers(HEADERS).launch_early();
 
@@ -25,7 +25,7 @@ pub(super) fn forward(plan: &mut Planner, call: &Forward, variant: Variant) -> R
     let Forward { ref sizes, ref scoring, query, key, value, out, logsumexp, max_score } = *call;
     let seen = scoring.most_keys_seen();
     let to_fill = (2 * plan.device().info().multiprocessors / (sizes.batch * sizes.key_heads)).min(MAX_SPLITS);
-    let splits = to_fill.min(seen / MIN_SPLIT).max(seen.div_ceil(Blocks::MAX_SPAN)).max(1);
+    let splits = to_fill.min(seen / MIN_SPLIT).max(seen.div_ceil(MAX_SPAN)).max(1);
     let dims = [sizes.rows() * splits, 2 + sizes.value_size];
     let partials = (splits > 1).then(|| plan.temporary(DataType::F32, &dims)).transpose()?;
 

@@ -16,6 +16,8 @@ const DEPTH: usize = 32;
 const TILES: [[usize; 2]; 4] = [[128, 128], [128, 64], [64, 128], [64, 64]];
 /// The shortest span of the inner dim that repays a result of its own.
 const MIN_SPAN: usize = 512;
+/// The longest that is summed in f32 at once, where it can be split.
+pub(crate) const MAX_SPAN: usize = MAX_F32_TERMS * DEPTH;
 
 /// Whether to compute products of this dtype with the tile header. On NVIDIA GPUs only tuning chooses that.
 pub(crate) fn takes_tiles(plan: &mut Planner, dtype: DataType) -> Result<bool> {
@@ -32,7 +34,7 @@ pub(crate) fn takes_tiles(plan: &mut Planner, dtype: DataType) -> Result<bool> {
 pub(crate) struct Blocks {
     tile: [usize; 2],
     warps: usize,
-    /// Into how many spans the inner dim is cut. Each gives a result of its own, for [`add_splits`].
+    /// Into how many spans the inner dim is cut. Each gives a result of its own, for [`Blocks::add_splits`].
     pub splits: usize,
     pub grid: Grid,
     /// The kernel's `Products`.
@@ -55,7 +57,7 @@ impl Blocks {
         tiles.swap(0, TILES.iter().position(suits).unwrap_or(TILES.len() - 1));
         let tile = plan.choose("tile", &tiles)?;
 
-        let wanted = (2 * units / count(tile)).max(inner.div_ceil(Self::MAX_SPAN));
+        let wanted = (2 * units / count(tile)).max(inner.div_ceil(MAX_SPAN));
         let span = inner.div_ceil(wanted.min(most_splits)).next_multiple_of(DEPTH);
         let splits = inner.div_ceil(span);
         // That makes at most 64 sums for each thread.
@@ -63,9 +65,6 @@ impl Blocks {
         let products = ByValue([batch, rows, columns, inner, splits, span].map(|size| size as u64));
         Ok(Self { tile, warps, splits, grid: flat_grid(splits * count(tile), warps * warp), products })
     }
-
-    /// The longest inner dim that is summed in f32 at once.
-    pub(crate) const MAX_SPAN: usize = MAX_F32_TERMS * DEPTH;
 
     pub(crate) fn with_defines(&self, kernel: Instance) -> Instance {
         let kernel = kernel.define("BLOCK_ROWS", self.tile[0]).define("BLOCK_COLUMNS", self.tile[1]);

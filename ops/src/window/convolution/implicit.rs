@@ -12,7 +12,7 @@ use super::slices::workspace_budget;
 use crate::support::block_product::{self, Blocks, takes_tiles};
 use crate::support::views::vector_width;
 use crate::window::sliding::{self, Dims, USUAL_RANK, channels};
-use crate::{COPY, elementwise};
+use crate::{ADD, COPY};
 
 const SOURCE: &str = include_str!("implicit.hip");
 const HEADERS: &[(&str, &str)] = &[sliding::HEADERS[0], block_product::HEADER];
@@ -95,14 +95,9 @@ pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: 
     let width = Some(vector_width(&[output])).filter(|&width| writes.is_multiple_of(width)).unwrap_or(1);
     let kernel = CORRELATE.instantiate((input.dtype(), output.dtype(), index, sliding_axes(correlation), width));
     let attrs = op_attr!(window.argument(), blocks.products, reads);
-    // SAFETY: the output has the window's dims, vectors are aligned and stay in a group, and the kernel checks each place.
-    unsafe {
-        plan.launch(
-            blocks.with_defines(kernel),
-            blocks.grid,
-            (op_input!(input, filter, bias), op_output!(output), attrs),
-        )
-    }
+    let arguments = (op_input!(input, filter, bias), op_output!(output), attrs);
+    // SAFETY: the output has the window's dims, vectors are aligned and stay in a group, and each place is checked.
+    unsafe { plan.launch(blocks.with_defines(kernel), blocks.grid, arguments) }
 }
 
 /// The filter as `[groups, output channels, taps and input channels]`, in vectors.
@@ -124,26 +119,20 @@ fn by_group(filter: TensorRef, groups: usize) -> Result<TensorRef> {
 }
 
 pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()> {
-    let groups = whole.groups;
-    let needs_copy = [
-        !is_packed(&whole.input, groups),
-        !is_packed(&whole.output, groups)
-            || whole.output.reshape(&[whole.window.places(), channels(&whole.output)]).is_err(),
-    ];
+    let (groups, gradient_rows) = (whole.groups, [whole.window.places(), channels(&whole.output)]);
+    let packs_input = !is_packed(&whole.input, groups);
+    let packs_output = !is_packed(&whole.output, groups) || whole.output.reshape(&gradient_rows).is_err();
     let copied: Vec<_> =
-        [whole.input, whole.output].into_iter().zip(needs_copy).filter_map(|(view, is)| is.then_some(view)).collect();
+        packs_input.then_some(whole.input).into_iter().chain(packs_output.then_some(whole.output)).collect();
     let mut total = None;
     for part in batches(plan, whole, &copied)? {
-        let mut packed = |view, needs_copy| if needs_copy { packed_copy(plan, view, groups) } else { Ok(view) };
-        let (input, output) = (packed(part.input, needs_copy[0])?, packed(part.output, needs_copy[1])?);
+        let input = if packs_input { packed_copy(plan, part.input, groups)? } else { part.input };
+        let output = if packs_output { packed_copy(plan, part.output, groups)? } else { part.output };
         let sums = filter_sums(plan, &Correlation { input, output, ..part })?;
-        if let Some(total) = total {
-            // SAFETY: the code is plain arithmetic.
-            unsafe {
-                elementwise(plan, "y[0] = x[0] + x[1];", DataType::F32, (op_input!(total, sums), op_output!(total)))
-            }?;
+        match total {
+            Some(total) => drop(plan.call(&ADD, (op_input!(total, sums), op_output!(total)))?),
+            None => total = Some(sums),
         }
-        total = total.or(Some(sums));
     }
     let total =
         total.expect("a batch is not empty").narrow(1, 0, whole.writes())?.narrow(LAST + 1, 0, whole.reads())?;
@@ -160,7 +149,7 @@ fn filter_sums(plan: &mut Planner, part: &Correlation) -> Result<TensorRef> {
     let index = window.index_type(plan, &[input, gradients, sums]);
     let kernel = blocks.with_defines(SUM_FILTER.instantiate((input.dtype(), index, sliding_axes(part))));
     let attrs = op_attr!(window.argument(), blocks.products, reads);
-    // SAFETY: vectors are aligned and stay in a group, `sums` has a result for each split, and the kernel checks each place.
+    // SAFETY: vectors are aligned and stay in a group, `sums` has a result for each split, and each place is checked.
     unsafe { plan.launch(kernel, blocks.grid, (op_input!(input, gradients), op_output!(sums), attrs)) }?;
     blocks.add_splits(plan, sums, &[&[groups, writes], &part.filter.dims()[1..LAST], &[reads]].concat())
 }

@@ -13,7 +13,7 @@ template <class T> constexpr bool has_instruction = false;
 template <class Sums, class Left, class Right> OPARG_INLINE void multiply_on_cores(Sums&, const Left&, const Right&);
 
 #if __has_builtin(__builtin_amdgcn_mfma_f32_16x16x16f16) || \
-    (OPARG_WARP_SIZE == 32 && (defined(__GFX11__) || defined(__GFX12__)))
+    (OPARG_WARP_SIZE == 32 && (defined(__GFX11__) || __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12)))
 
 template <class T, int Width> using Native = T __attribute__((ext_vector_type(Width)));
 
