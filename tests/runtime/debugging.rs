@@ -9,7 +9,7 @@ use oparg::{
 use safetensors::SafeTensors;
 
 use crate::child;
-use crate::common::{assert_refused, devices, execute, is_gpu, on_first_device_and_gpu};
+use crate::common::{assert_refused, devices, execute, is_emulated, is_gpu, on_first_device_and_gpu};
 use crate::support::{AXPY, AXPY_FOUR_TIMES, axpy, counting, floats, read};
 
 /// Fills the first `filled` of 4 elements of a temporary, stores to element `stray`, and copies it out.
@@ -82,6 +82,11 @@ workspace map:
     Ok(())
 }
 
+/// What the report of a stray write says. An emulated device stops the write before any guard can show it.
+fn stray_write<'w>(device: &Device, step: &'w str, by_guards: &[&'w str]) -> Vec<&'w str> {
+    if is_emulated(device) { vec![step, "out of bounds: it writes 4 bytes"] } else { [&[step], by_guards].concat() }
+}
+
 #[test]
 fn debug_mode_names_the_step_at_fault() {
     if !in_child_with("OPARG_DEBUG", "1") {
@@ -89,8 +94,14 @@ fn debug_mode_names_the_step_at_fault() {
     }
     on_first_device_and_gpu(|device, _| {
         let step = "../faulty > first half: step 0: kernel `probe`";
-        assert_refused(faulty(device, 4, 4), &[step, "past the end of temporary 0", "bytes 16 to 19"]);
-        assert_refused(faulty(device, 4, -300), &[step, "before the start of temporary 0", "bytes -1200 to -1197"]);
+        assert_refused(
+            faulty(device, 4, 4),
+            &stray_write(device, step, &["past the end of temporary 0", "bytes 16 to 19"]),
+        );
+        assert_refused(
+            faulty(device, 4, -300),
+            &stray_write(device, step, &["before the start of temporary 0", "bytes -1200 to -1197"]),
+        );
         assert_refused(faulty(device, REPORTS, 0), &[step, "it was told to, found 42"]);
         assert_eq!(faulty(device, 4, 0)?, [1.0, 2.0, 3.0, 4.0]);
         // Without poison, the workspace would still hold the right answer.
@@ -110,8 +121,9 @@ fn debug_mode_checks_repeatables_and_replays() {
         let executor = FAULTY.get_workspace_size(device, (op_input!(x), op_attr!(4, 5), op_output!(out)))?;
         let workspace = device.alloc(executor.workspace_size())?;
         let mut recording = stream.record(|recorder| executor.execute(&workspace, recorder))?;
-        assert_refused(recording.replay(stream), &["step 0", "past the end"]);
-        assert_refused(executor.into_repeatable()?.execute(&workspace, stream), &["step 0", "past the end"]);
+        let words = stray_write(device, "step 0", &["past the end"]);
+        assert_refused(recording.replay(stream), &words);
+        assert_refused(executor.into_repeatable()?.execute(&workspace, stream), &words);
 
         // Its temporaries take turns with the same bytes, guards included.
         AXPY_FOUR_TIMES.run(stream, (op_input!(x, y, Scalar::from(0.5)), op_output!(out)))?;

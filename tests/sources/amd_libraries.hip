@@ -19,8 +19,14 @@ __global__ void all(const float* x, float* out) {
     for (int step = 8; step > 0; step /= 2) part += tile.shfl_down(part, step);
     if (threadIdx.x == 16) out[1] = part;
 
+#ifdef __GFX11__
+    using Eight = float __attribute__((ext_vector_type(8)));
+    using Sixteen = _Float16 __attribute__((ext_vector_type(16)));
+    const Eight product = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(Sixteen(1), Sixteen(0.5), Eight(0));
+#else
     using Four = float __attribute__((ext_vector_type(4)));
     const Four product = __builtin_amdgcn_mfma_f32_16x16x4f32(1.0f, 2.0f, Four(0), 0, 0, 0);
+#endif
 
     hiprandStatePhilox4_32_10_t state;
     hiprand_init(1234, threadIdx.x, 0, &state);

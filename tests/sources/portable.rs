@@ -1,8 +1,8 @@
 //! What real kernels do that the dialect must take, or refuse clearly.
 
-use oparg::{Device, ErrorKind, Grid, OwnedKernel, OwnedOp, Platform};
+use oparg::{Capability, Device, ErrorKind, Grid, OwnedKernel, OwnedOp, Platform, Result};
 
-use crate::common::{assert_refused, devices, is_gpu, skip_for_missing_tool};
+use crate::common::{assert_refused, devices, emulated_gpus, is_gpu, skip_for_missing_tool, with_amd_gpus};
 use crate::support::{assert_compiles_for_gpus, compile, counting, first_device_and_gpus, op_of, run};
 
 fn op(source: &str) -> OwnedOp {
@@ -168,7 +168,7 @@ fn a_vendors_own_instructions_work_on_its_gpus() {
             out[threadIdx.x] = tile[63 - threadIdx.x];
         }"#);
     let reversed: Vec<_> = counting().into_iter().rev().collect();
-    for gpu in devices().iter().filter(|device| is_gpu(device)) {
+    for gpu in devices().iter().filter(|device| is_gpu(device) && !device.info().supports(Capability::Wmma)) {
         assert_eq!(run(&reverses, gpu, &counting()).unwrap(), reversed);
     }
     for architecture in ["gfx942", "sm_90"] {
@@ -208,4 +208,41 @@ fn a_template_argument_may_be_a_macro() {
         template <class U, int Gain> __global__ void k(const U* x, U* out) { out[threadIdx.x] = Gain * x[threadIdx.x]; }";
     let kernel = OwnedKernel::hip("k", source).instantiate(("T", "N")).define("T", "float");
     assert_doubles_everywhere(&op_of(kernel, Grid::new(1, 64), 64));
+}
+
+#[test]
+fn min_and_max_of_two_kinds_of_integer_are_integers() -> Result<()> {
+    let source = "__global__ void mixed(const long long* x, long long* out) {
+        const int seven = x[0];
+        out[0] = min(seven, blockDim.x + 7) / 2 * 2;
+        out[1] = min(-seven, blockDim.x);
+        out[2] = max(size_t(x[1]), seven);
+        out[3] = x[min(short(seven), threadIdx.x)] + max(seven, 2ll) % 4;
+    }";
+    let (op, odd) = (op_of(&OwnedKernel::hip("mixed", source), Grid::new(1, 1), 4), (1i64 << 53) + 1);
+    for device in with_amd_gpus().iter().filter(|device| is_gpu(device) || device.info().warp_size == 1) {
+        assert_eq!(run(&op, device, &[7, odd])?, [6, 1, odd, 10], "on {device}");
+    }
+    assert_compiles_for_gpus(&op, &[7, odd]);
+    Ok(())
+}
+
+/// Nothing else in this kernel asks for the rare built-ins.
+#[test]
+fn a_built_in_that_hiprtc_gets_wrong_is_replaced() -> Result<()> {
+    let source = "__global__ void average(const int* x, int* out) { *out = __hadd(x[0], x[1]); }";
+    let op = op_of(&OwnedKernel::hip("average", source), Grid::new(1, 1), 1);
+    emulated_gpus().iter().take(1).try_for_each(|device| run(&op, device, &[0, 48]).map(|out| assert_eq!(out, [24])))
+}
+
+#[test]
+fn a_host_function_with_a_device_twin_does_not_hide_the_fault() {
+    let source = "__host__ inline int twin() { return 1; }
+        __device__ inline int twin() { return 2; }
+        int unmarked() { return 3; }
+        __global__ void calls(const int*, int* out) { *out = twin() + unmarked(); }";
+    let op = op_of(&OwnedKernel::hip("calls", source), Grid::new(1, 1), 1);
+    if let Some(planned) = compile(&op, "gfx942", &[0]) {
+        assert_refused(planned, &["unmarked", "__host__ function"]);
+    }
 }

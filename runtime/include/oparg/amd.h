@@ -42,6 +42,22 @@ OPARG_INLINE unsigned long long __ballot_sync(unsigned long long mask, int vote)
 OPARG_INLINE int __any_sync(unsigned long long mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 OPARG_INLINE int __all_sync(unsigned long long mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
+// hiprtc would compare two kinds of integer as doubles, and give one. Naming a type makes these the better match.
+#define OPARG_MIXED(Left, name, comparison)                                                                     \
+    template <class Right,                                                                                      \
+              oparg::traits::when<oparg::traits::integer<Right> && !oparg::traits::same<Left, Right>> = 0>      \
+    OPARG_INLINE auto name(Left a, Right b) {                                                                   \
+        const decltype(a + b) left = a, right = b;                                                              \
+        return left comparison right ? left : right;                                                            \
+    }
+#define OPARG_SIGNS(Left)                                                 \
+    OPARG_MIXED(signed Left, min, <) OPARG_MIXED(unsigned Left, min, <)   \
+    OPARG_MIXED(signed Left, max, >) OPARG_MIXED(unsigned Left, max, >)
+OPARG_SIGNS(char) OPARG_SIGNS(short) OPARG_SIGNS(int) OPARG_SIGNS(long) OPARG_SIGNS(long long)
+OPARG_MIXED(char, min, <) OPARG_MIXED(char, max, >) OPARG_MIXED(bool, min, <) OPARG_MIXED(bool, max, >)
+#undef OPARG_SIGNS
+#undef OPARG_MIXED
+
 OPARG_FALLBACK void __syncwarp(unsigned long long = ~0ull) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
     __builtin_amdgcn_wave_barrier();

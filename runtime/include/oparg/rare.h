@@ -5,6 +5,10 @@
 #ifndef OPARG_RARE_H
 #define OPARG_RARE_H
 
+#ifdef OPARG_AMD
+#include <oparg/rare/amd_corrections.h>
+#endif
+
 #include <oparg/rare/atomics.h>
 #include <oparg/rare/cache_hints.h>
 #include <oparg/rare/integers.h>

@@ -3,6 +3,9 @@
 //! Most kernels need only its common part, which is quick to compile. One that does not compile with that is tried with
 //! more. So an addition to the dialect costs the others no time, and cannot clash with a name of theirs.
 
+use std::sync::LazyLock;
+
+use hashbrown::HashSet;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::toolchain::{Output, Toolchain};
@@ -13,6 +16,8 @@ use crate::Platform;
 /// What `oparg/dialect.h` defines so that a device passes for a vendor's GPU.
 const PLATFORM_MACROS: [&str; 5] =
     ["__HIP_PLATFORM_AMD__", "__HIP_PLATFORM_NVIDIA__", "__HIPCC__", "__CUDACC__", "__AMDGCN_WAVEFRONT_SIZE"];
+
+const CORRECTIONS: [&str; 2] = ["oparg/rare/amd_corrections.h", "oparg/rare/amd_half_corrections.h"];
 
 const VECTOR_ELEMENTS: [&str; 12] =
     ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "longlong", "ulonglong", "float", "double"];
@@ -80,6 +85,15 @@ fn vector_types(unit: &Unit) -> Vec<String> {
     names
 }
 
+/// Whether the kernel has the name of a built-in that hiprtc takes, but gets wrong.
+fn needs_corrections(unit: &Unit) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        let texts = CORRECTIONS.into_iter().filter_map(headers::contents);
+        texts.flat_map(scan::defined_macros).collect()
+    });
+    unit.platform == Platform::Amd && unit.texts().flat_map(scan::words).any(|word| NAMES.contains(word))
+}
+
 fn ignored_attribute(log: &str) -> Option<Error> {
     let is_ignored = |name: &&&str| {
         let says_so = |line: &str| line.contains("attribute directive ignored") || line.contains("unknown attribute");
@@ -115,7 +129,14 @@ fn point_to_toolkit(unit: &Unit, error: Error) -> Error {
 
 /// Compiles a portable kernel with the least of the dialect that it takes.
 pub(super) fn compile(toolchain: &dyn Toolchain, unit: &Unit) -> Result<(Output, Dialect)> {
-    let mut dialect = Dialect::default();
+    if needs_corrections(unit) {
+        // They are among the rare built-ins. A kernel that does not compile with those goes the usual way.
+        let dialect = Dialect { has_rare_built_ins: true, ..Dialect::default() };
+        if let Some(output) = toolchain.compile(unit, &dialect).ok().filter(|it| ignored_attribute(&it.log).is_none()) {
+            return Ok((output, dialect));
+        }
+    }
+    let (mut dialect, mut earlier) = (Dialect::default(), None);
     loop {
         let outcome = toolchain.compile(unit, &dialect);
         let log = outcome.as_ref().map_or_else(ToString::to_string, |output| output.log.clone());
@@ -126,8 +147,11 @@ pub(super) fn compile(toolchain: &dyn Toolchain, unit: &Unit) -> Result<(Output,
         // More of the dialect cannot mend a failure of the compiler itself, which leaves no message on the source.
         let blames_source =
             error.to_string().lines().skip(1).any(|line| line.contains("error") || line.contains("warning"));
+        // Making every function device code joins a `__host__` one to its `__device__` twin, which hides the real fault.
+        let is_our_doing = dialect.is_device_by_default && log.contains("redefinition of");
+        let error = earlier.take().filter(|_| is_our_doing).unwrap_or(error);
         match dialect.next(unit, &log).filter(|_| blames_source) {
-            Some(next) => dialect = next,
+            Some(next) => (dialect, earlier) = (next, Some(error)),
             None => return Err(point_to_toolkit(unit, error)),
         }
     }

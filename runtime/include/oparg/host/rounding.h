@@ -16,23 +16,15 @@ template <class Real> OPARG_INLINE Real round_towards(long double exact, int dir
 
 }  // namespace oparg::host
 
-#define OPARG_TO_INTEGER(Real, to, Integer)                                                      \
-    OPARG_FALLBACK Integer __##Real##2##to##_rn(Real x) { return oparg::cast<Integer>(rint(x)); }  \
-    OPARG_FALLBACK Integer __##Real##2##to##_rz(Real x) { return oparg::cast<Integer>(x); }        \
-    OPARG_FALLBACK Integer __##Real##2##to##_ru(Real x) { return oparg::cast<Integer>(ceil(x)); }  \
-    OPARG_FALLBACK Integer __##Real##2##to##_rd(Real x) { return oparg::cast<Integer>(floor(x)); }
 #define OPARG_TO_REAL(from, From, Real)                                                                 \
     OPARG_FALLBACK Real __##from##2##Real##_rn(From x) { return Real(x); }                              \
     OPARG_FALLBACK Real __##from##2##Real##_rz(From x) { return oparg::host::round_towards<Real>(x, 0); } \
     OPARG_FALLBACK Real __##from##2##Real##_ru(From x) { return oparg::host::round_towards<Real>(x, 1); } \
     OPARG_FALLBACK Real __##from##2##Real##_rd(From x) { return oparg::host::round_towards<Real>(x, -1); }
-#define OPARG_INTEGER(name, Integer) \
-    OPARG_TO_INTEGER(float, name, Integer) OPARG_TO_INTEGER(double, name, Integer) OPARG_TO_REAL(name, Integer, float)
-OPARG_INTEGER(int, int) OPARG_INTEGER(uint, unsigned) OPARG_INTEGER(ll, int64_t) OPARG_INTEGER(ull, uint64_t)
+OPARG_TO_REAL(int, int, float) OPARG_TO_REAL(uint, unsigned, float)
+OPARG_TO_REAL(ll, int64_t, float) OPARG_TO_REAL(ull, uint64_t, float)
 OPARG_TO_REAL(ll, int64_t, double) OPARG_TO_REAL(ull, uint64_t, double) OPARG_TO_REAL(double, double, float)
-#undef OPARG_INTEGER
 #undef OPARG_TO_REAL
-#undef OPARG_TO_INTEGER
 
 OPARG_FALLBACK double __int2double_rn(int x) { return x; }
 OPARG_FALLBACK double __uint2double_rn(unsigned x) { return x; }

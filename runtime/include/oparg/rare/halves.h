@@ -4,6 +4,9 @@
 
 #include <oparg/half_arithmetic.h>
 #include <oparg/numbers.h>
+#ifdef OPARG_AMD
+#include <oparg/rare/amd_half_corrections.h>
+#endif
 
 namespace oparg::halves {
 

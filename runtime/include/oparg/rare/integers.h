@@ -5,9 +5,6 @@
 #include <oparg/dialect.h>
 
 #ifdef OPARG_HOST
-OPARG_FALLBACK int __rhadd(int a, int b) { return int((int64_t(a) + b + 1) >> 1); }
-OPARG_FALLBACK unsigned __uhadd(unsigned a, unsigned b) { return unsigned((uint64_t(a) + b) >> 1); }
-OPARG_FALLBACK unsigned __urhadd(unsigned a, unsigned b) { return unsigned((uint64_t(a) + b + 1) >> 1); }
 OPARG_FALLBACK unsigned __sad(int a, int b, unsigned sum) { return sum + unsigned(max(a, b)) - unsigned(min(a, b)); }
 OPARG_FALLBACK unsigned __usad(unsigned a, unsigned b, unsigned sum) { return sum + max(a, b) - min(a, b); }
 OPARG_FALLBACK unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
@@ -19,6 +16,10 @@ OPARG_FALLBACK unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned s
 #endif
 
 #ifndef OPARG_NVIDIA
+OPARG_FALLBACK int __rhadd(int a, int b) { return int((int64_t(a) + b + 1) >> 1); }
+OPARG_FALLBACK unsigned __uhadd(unsigned a, unsigned b) { return unsigned((uint64_t(a) + b) >> 1); }
+OPARG_FALLBACK unsigned __urhadd(unsigned a, unsigned b) { return unsigned((uint64_t(a) + b + 1) >> 1); }
+
 #define OPARG_DOT(Word, Byte, Bytes)                                                                   \
     OPARG_FALLBACK Word __dp4a(Word a, Word b, Word sum) {                                             \
         unsigned total = sum;                                                                          \

@@ -4,12 +4,27 @@
 
 #include <oparg/dialect.h>
 #include <oparg/math_names.h>
+#ifndef OPARG_NVIDIA
+#include <oparg/numbers.h>
+#endif
 
 OPARG_FALLBACK float __tanhf(float x) { return tanhf(x); }
 
 #ifdef OPARG_HOST
 #include <oparg/host/rounding.h>
 #include <oparg/host/special.h>
+#endif
+
+#ifndef OPARG_NVIDIA
+#define OPARG_TO_INTEGER(Real, to, Integer)                                                      \
+    OPARG_FALLBACK Integer __##Real##2##to##_rn(Real x) { return oparg::cast<Integer>(rint(x)); }  \
+    OPARG_FALLBACK Integer __##Real##2##to##_rz(Real x) { return oparg::cast<Integer>(x); }        \
+    OPARG_FALLBACK Integer __##Real##2##to##_ru(Real x) { return oparg::cast<Integer>(ceil(x)); }  \
+    OPARG_FALLBACK Integer __##Real##2##to##_rd(Real x) { return oparg::cast<Integer>(floor(x)); }
+#define OPARG_INTEGER(name, Integer) OPARG_TO_INTEGER(float, name, Integer) OPARG_TO_INTEGER(double, name, Integer)
+OPARG_INTEGER(int, int) OPARG_INTEGER(uint, unsigned) OPARG_INTEGER(ll, int64_t) OPARG_INTEGER(ull, uint64_t)
+#undef OPARG_INTEGER
+#undef OPARG_TO_INTEGER
 #endif
 
 #ifdef OPARG_NVIDIA
