@@ -153,7 +153,7 @@ def attention(
     `H / Hk` neighbouring heads share a key head, and `H / Hv` a value head.
 
     The optional `logsumexp` and `max_score` are `[B, H, Sq]`, in f32, or in f64 for f64 inputs. A query that sees no
-    key gives zeros, and -inf in both. Tensor cores round softmax weights to the inputs' dtype; the impl mode for high
+    key gives zeros, and -inf in both. Matrix cores round softmax weights to the inputs' dtype; the impl mode for high
     precision keeps them in f32.
 
     - `attn_mask`: It broadcasts to `[B, H, Sq, Skv]`. Bools say which keys take part. Floats are added to the scores,
