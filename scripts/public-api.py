@@ -241,7 +241,9 @@ def prelude() -> Iterator[str]:
 
 def documented_names(page: str, title: str) -> Iterator[str]:
     """The first column of each table in a section."""
-    for names in re.findall(r"^\| (`.*?) \|", manual_section(page, title), re.MULTILINE):
+    for names in re.findall(
+        r"^\| (`.*?) \|", manual_section(page, title), re.MULTILINE
+    ):
         yield names.replace("`", "")
 
 
@@ -258,7 +260,9 @@ def snapshot(pages: Path, program: Path | None) -> str:
         "the command": commands(program),
         "environment variables": environment(),
         "the kernel prelude, in the namespace oparg": prelude(),
-        "the tile header, in the namespace oparg::tile": documented_names("tiles.md", "Reference"),
+        "the tile header, in the namespace oparg::tile": documented_names(
+            "tiles.md", "Reference"
+        ),
     }.items():
         lines += [f"\n== {title}\n", *section]
     return "\n".join(lines) + "\n"
