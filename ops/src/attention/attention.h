@@ -40,6 +40,19 @@ struct Greater {
     OPARG_INLINE double operator()(double a, double b) const { return fmax(a, b); }
 };
 
+constexpr float log2_e = 1.44269504f;
+
+OPARG_INLINE float power_of_two(float exponent) {
+#if defined(OPARG_NVIDIA)
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+    return exponent;
+#elif defined(OPARG_AMD)
+    return __builtin_amdgcn_exp2f(exponent);
+#else
+    return exp2f(exponent);
+#endif
+}
+
 // The softmax weight of a score, before dividing by the total. A masked score has none, even if all are masked.
 OPARG_INLINE float weight_of(float score, float highest) {
     return __expf(score - (highest == -INFINITY ? 0 : highest));

@@ -4,8 +4,6 @@
 
 extern __shared__ uint4 tile_memory[];
 
-constexpr float log2_e = 1.44269504f;
-
 // An edge tile scores each product on its own, and keeps the weights' precision. Rounding a weight matters only in a
 // sum of few, or where padding leaves few results that are not zero, so the other tiles of a long span do neither.
 template <bool Masked, class Index> OPARG_INLINE bool is_all_edges(Span<Index> span, bool is_padded) {

@@ -57,11 +57,6 @@ template <class T> OPARG_INLINE void add_product(float (&sums)[4], const unsigne
 #undef MULTIPLY
 }
 
-OPARG_INLINE float power_of_two(float exponent) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
-    return exponent;
-}
-
 #else
 
 template <class T> OPARG_INLINE void start_copy(T* to, const T* from, bool exists) {
@@ -94,7 +89,5 @@ __device__ __noinline__ void add_product(float (&sums)[4], const unsigned (&left
         }
     }
 }
-
-OPARG_INLINE float power_of_two(float exponent) { return exp2f(exponent); }
 
 #endif

@@ -22,19 +22,6 @@ using Scores = Registers<float, strip_rows, side>;
 
 extern __shared__ uint4 tile_memory[];
 
-constexpr float log2_e = 1.44269504f;
-
-OPARG_INLINE float power_of_two(float exponent) {
-#if defined(OPARG_NVIDIA)
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
-    return exponent;
-#elif defined(OPARG_AMD)
-    return __builtin_amdgcn_exp2f(exponent);
-#else
-    return exp2f(exponent);
-#endif
-}
-
 OPARG_INLINE unsigned own_strip() { return tile::warp_index() / parts; }
 OPARG_INLINE unsigned own_part() { return tile::warp_index() % parts; }
 

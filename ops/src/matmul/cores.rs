@@ -2,9 +2,9 @@
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Kernel, Planner};
-use oparg_tensor::{DataType, Result, TensorRef};
+use oparg_tensor::{DataType, Result};
 
-use super::product::{Activation, Product};
+use super::product::{Activation, Product, as_stored, is_by_rows};
 use crate::support::block_product::{self, Blocks};
 use crate::support::views::vector_width;
 
@@ -35,12 +35,7 @@ pub(super) fn multiply(plan: &mut Planner, product: &Product) -> Result<()> {
     }
 }
 
-fn is_by_rows(matrices: &TensorRef) -> bool {
-    matrices.strides()[2] <= matrices.strides()[1]
-}
-
 fn launch(plan: &mut Planner, blocks: &Blocks, product: &Product) -> Result<()> {
-    let as_stored = |matrices: TensorRef| if is_by_rows(&matrices) { Ok(matrices) } else { matrices.transpose(1, 2) };
     let (left, right, out) = (as_stored(product.left)?, as_stored(product.right)?, product.out);
     let bias = product.bias.map(|bias| bias.select(0, 0)?.select(0, 0)).transpose()?;
     let types = (left.dtype(), out.dtype(), plan.index_type(&[left, right, out, bias.unwrap_or(out)]));

@@ -2,9 +2,9 @@
 
 use oparg_core::{op_input, op_output};
 use oparg_runtime::{Grid, Instance, Kernel, Planner};
-use oparg_tensor::{Result, TensorRef};
+use oparg_tensor::Result;
 
-use super::product::{Product, runs_along};
+use super::product::{Product, as_stored, runs_along};
 use crate::support::dtypes::compute_type;
 use crate::support::sums::sum_type;
 use crate::support::views::{is_like_amd, vector_width};
@@ -110,10 +110,8 @@ pub(super) fn tiled(plan: &mut Planner, product: &Product) -> Result<()> {
     let blocks = (batch * m.div_ceil(TILE) * n.div_ceil(TILE)).min(MAX_BLOCKS);
     let grid = Grid::xyz([blocks, 1, 1], [TILE_THREADS, TILE_THREADS, 1]);
     let kernel = TILES.instantiate((dtype, compute_type(dtype), sum_type(dtype, k / TILE_THREADS)));
-    let along = |matrices: TensorRef| {
-        if matrices.strides()[2] <= matrices.strides()[1] { Ok(matrices) } else { matrices.transpose(1, 2) }
-    };
-    let width = if is_like_amd(plan) { vector_width(&[along(product.left)?, along(product.right)?]) } else { 1 };
+    let width =
+        if is_like_amd(plan) { vector_width(&[as_stored(product.left)?, as_stored(product.right)?]) } else { 1 };
     let kernel = kernel.define("TILE", TILE).define("TILE_THREADS", TILE_THREADS).define("WIDTH", width);
     // SAFETY: the kernel checks every index against the views' dims, and vectors are whole and aligned.
     unsafe { launch(plan, kernel, grid, product) }

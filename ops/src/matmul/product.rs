@@ -207,3 +207,13 @@ impl Product {
 pub(super) fn runs_along(matrices: &TensorRef, axis: usize) -> bool {
     matrices.strides()[axis] == 1 || matrices.dims()[axis] == 1
 }
+
+/// Whether the elements of a row are at least as close as those of a column.
+pub(super) fn is_by_rows(matrices: &TensorRef) -> bool {
+    matrices.strides()[2] <= matrices.strides()[1]
+}
+
+/// The matrices or their transposes, whichever [`is_by_rows`].
+pub(super) fn as_stored(matrices: TensorRef) -> Result<TensorRef> {
+    if is_by_rows(&matrices) { Ok(matrices) } else { matrices.transpose(1, 2) }
+}
