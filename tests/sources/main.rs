@@ -9,6 +9,7 @@ mod child;
 
 mod built_ins;
 mod includes;
+mod pipelines;
 mod portable;
 mod races;
 mod support;

@@ -37,7 +37,7 @@ products(View<const T, 2> a, View<const T, 2> a_turned, View<const T, 2> b, View
 }
 
 // For `x` of up to 64 by 96, of which each warp takes 32 rows: the rows' sums, each warp's maxima of the columns, and a
-// transposed formula of them all.
+// transposed formula of them all within a band.
 template <class T>
 __global__ void __launch_bounds__(warps * oparg::warp_size)
 summaries(View<const T, 2> x, View<float, 2> row_sums, View<float, 2> column_maxima, View<float, 2> turned) {
@@ -52,7 +52,11 @@ summaries(View<const T, 2> x, View<float, 2> row_sums, View<float, 2> column_max
     const auto formula = [](unsigned row, unsigned column, float value, float sum, float maximum) {
         return value + 2 * sum + 3 * maximum + row + 0.5f * column;
     };
-    tile::store(tile::rows<32>(tile::transposed(results), warp), tile::map_at(formula, own, sums, maxima));
+    const auto line = [](int start, int slope) {
+        return tile::map_at([&](int row, unsigned, int) { return start + slope * row; }, tile::Registers<int, 32, 1>());
+    };
+    const auto band = tile::keep_columns(tile::map_at(formula, own, sums, maxima), line(-9, 3), line(110, -1), -7);
+    tile::store(tile::rows<32>(tile::transposed(results), warp), band);
     __syncthreads();
     tile::store(tile::matrix(turned).from(48 * warp, 0), tile::load<float, 48, 64>(tile::rows<48>(results, warp)));
 }

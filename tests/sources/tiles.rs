@@ -7,7 +7,7 @@ use oparg::{op, op_input, op_output};
 use oparg_testing::internal::{Choice, tries_everything};
 
 use crate::child;
-use crate::common::{assert_refused, is_emulated, is_gpu, skip_for_missing_tool, with_amd_gpus};
+use crate::common::{assert_refused, devices, is_emulated, is_gpu, skip_for_missing_tool, with_amd_gpus};
 
 const SOURCE: &str = include_str!("tiles.hip");
 static PRODUCTS_KERNEL: Kernel = Kernel::hip("products", SOURCE);
@@ -86,6 +86,9 @@ fn check_summaries(trial: &mut Trial) -> Result<()> {
     trial.expect(&outputs[0], &Array::from_fn(&[m, 1], |at| sum(at[0])));
     trial.expect(&outputs[1], &Array::from_fn(&[2, n], |at| maximum(at[0], at[1])));
     let formula = |row, column| {
+        if column + 9 < row % 32 * 3 || column + row % 32 >= 110 {
+            return -7.0;
+        }
         value(row, column) + 2.0 * sum(row) + 3.0 * maximum(row / 32, column) + (row % 32) as f64 + 0.5 * column as f64
     };
     trial.expect(&outputs[2], &Array::from_fn(&[n, m], |at| formula(at[1], at[0])));
@@ -211,6 +214,37 @@ fn a_tile_that_is_read_before_its_copy_is_finished_holds_nan() -> Result<()> {
     let start = "finish(start_copy<1>(shared, matrix<4>(x))); const auto copy = start_copy<1>(shared, matrix<4>(x));";
     assert_eq!(run_statements(&format!("{start} finish(copy); {read}"))?, [1.0; 512]);
     assert!(run_statements(&format!("{start} __syncthreads(); {read}"))?.iter().all(|value| value.is_nan()));
+    Ok(())
+}
+
+#[test]
+fn a_ring_of_tiles_keeps_copies_in_flight() -> Result<()> {
+    const SOURCE: &str = "#include <oparg/tile.h>
+        using namespace oparg::tile;
+        __global__ void add_tiles(oparg::View<const float, 2> x, oparg::View<float, 2> out) {
+            __shared__ Shared<float, 16, 32> ring[3];
+            Registers<float, 16, 32> sums;
+            for (int step = 0; step < x.dims[0] / 16 + 2; ++step) {
+                finish<2>(start_copy<1>(ring[step % 3], matrix<4>(x).from(16 * step, 0)));
+                if (step >= 2) sums = map(oparg::Sum(), sums, load<float, 16, 32>(ring[(step - 2) % 3]));
+                __syncthreads();
+            }
+            finish();
+            store(matrix(out), sums);
+        }";
+    static KERNEL: Kernel = Kernel::hip("add_tiles", SOURCE);
+    let op = OwnedOp::new("add_tiles", "x: Tensor => out: Tensor", |args, plan| {
+        let (x, out): (TensorRef, _) = (args.input(0)?, plan.output(0, &[16, 32], F32)?);
+        let grid = Grid::new(1, plan.device().info().warp_size);
+        // SAFETY: tiles stay within the views, and `x` has aligned rows.
+        unsafe { plan.launch(&KERNEL, grid, (op_input!(x), op_output!(out))) }
+    })?;
+    let values: Vec<_> = (0..7 * 512).map(|at| at as f32).collect();
+    let expected: Vec<f32> = (0..512).map(|at| values.iter().skip(at).step_by(512).sum()).collect();
+    for device in devices() {
+        let sums = op.run(&device.stream()?, op_input!(device.tensor(&[7 * 16, 32], &values)?))?;
+        assert_eq!(sums[0].to_vec::<f32>()?, expected, "on {device}");
+    }
     Ok(())
 }
 

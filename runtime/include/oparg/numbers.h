@@ -67,8 +67,8 @@ template <class To> OPARG_INLINE void cast2(float first, float second, To* out) 
     if constexpr (traits::one_of<To, f16, bf16>) {
         const unsigned pair = traits::same<To, f16> ? encoding::Half::encode_pair(first, second)
                                                     : encoding::Bfloat::encode_pair(first, second);
-        out[0].bits = uint16_t(pair);
-        out[1].bits = uint16_t(pair >> 16);
+        // The assembler cancels this against a later packing, which it does not do with a shift.
+        asm("mov.b32 {%0, %1}, %2;" : "=h"(out[0].bits), "=h"(out[1].bits) : "r"(pair));
     } else
 #endif
     {

@@ -32,6 +32,9 @@ struct f8e8m0;
 template <class, int, class> struct View;
 template <class, int> struct TensorList;
 template <class, int> struct Array;
+namespace tile {
+template <class, int> struct TensorMap;
+}
 }  // namespace oparg
 
 namespace oparg_signature_of {
@@ -188,6 +191,7 @@ template <class Type, int Rank, class Index>
 struct Parameter<oparg::View<Type, Rank, Index>> : Is<3, Pointee<Type>, Rank, Code<Index>::value> {};
 template <class Type, int Length> struct Parameter<oparg::TensorList<Type, Length>> : Is<4, Pointee<Type>, Length> {};
 template <class Type, int Length> struct Parameter<oparg::Array<Type, Length>> : Is<5, Plain<Type>, Length> {};
+template <class Type, int Rank> struct Parameter<oparg::tile::TensorMap<Type, Rank>> : Is<7, Pointee<Type>, Rank> {};
 
 // Stored bundles hold these rows, so their columns and the numbers of the forms stay as they are.
 struct Row { unsigned form, size, alignment, code, constant, pointee_alignment, count, index; };

@@ -4,6 +4,8 @@
 
 #include <oparg/prelude.h>
 #include <oparg/tile/copy.h>
+#include <oparg/tile/group_product.h>
 #include <oparg/tile/product.h>
+#include <oparg/tile/queue.h>
 
 #endif

@@ -89,11 +89,12 @@ template <int Warps, class T, int Rows, int Columns, class Source>
     return detail::Copy<Warps * warp_size, width, Shared<T, Rows, Columns>>(tile, source);
 }
 
-// Completes these copies, and is a barrier for the block.
-template <class... Copies> OPARG_INLINE void finish(const Copies&... copies) {
+// Completes these copies and all earlier ones, and is a barrier for the block. But those that were given to the last
+// `Pending` calls, of which this is one, may still be under way.
+template <int Pending = 0, class... Copies> OPARG_INLINE void finish(const Copies&... copies) {
     (copies.finish_(), ...);
 #if OPARG_TILE_COPIES_DIRECTLY
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
     __syncthreads();
 }

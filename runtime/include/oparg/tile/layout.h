@@ -17,10 +17,13 @@
 #include <cassert>
 #endif
 
-// A GPU keeps an array in registers only if its loops are unrolled. On the host that would only slow the compiler.
+// A GPU keeps an array in registers only if its loops are unrolled. On the host that would only slow the compiler,
+// as would a copy of a long routine for each call.
 #ifdef OPARG_HOST
 #define OPARG_UNROLL
+#define OPARG_ROUTINE __noinline__ inline
 #else
+#define OPARG_ROUTINE OPARG_INLINE
 #define OPARG_UNROLL _Pragma("unroll")
 #endif
 
@@ -28,6 +31,13 @@
 #define OPARG_TILE_LIKE_NVIDIA 1
 #else
 #define OPARG_TILE_LIKE_NVIDIA 0
+#endif
+
+// Only this architecture has `wgmma`. Those after it have the copy engine, but are not told apart from those before.
+#if defined(OPARG_NVIDIA) && defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define OPARG_TILE_HOPPER 1
+#else
+#define OPARG_TILE_HOPPER 0
 #endif
 
 namespace oparg::tile {

@@ -75,18 +75,23 @@ OPARG_INLINE void multiply_plainly(Sums& sums, const Left& left, const Right& ri
     }
 }
 
-template <class Sums, class Left, class Right>
-OPARG_INLINE void multiply(Sums& sums, const Left& left, const Right& right) {
+// `LeftRows` is how many rows the left factor should have.
+template <int LeftRows, class Sums, class Left, class Right> OPARG_INLINE void check_factors() {
     using T = typename Left::Element;
     using Sum = typename Sums::Element;
     static_assert(traits::same<T, typename Right::Element>, "both factors must have one type");
     constexpr bool is_float = traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>;
     static_assert((is_float && traits::same<Sum, float>) || (traits::same<T, int8_t> && traits::same<Sum, int>),
                   "factors of f16, bf16, fp8 or float add up in float, and those of int8_t in int");
-    static_assert(Left::rows == Sums::rows && Right::rows == Sums::columns && Left::columns == Right::columns,
+    static_assert(Left::rows == LeftRows && Right::rows == Sums::columns && Left::columns == Right::columns,
                   "the sums must be m by n, the left factor m by k, and the right one k by n");
     static_assert(Sums::rows > 1 && Left::columns % 32 == 0, "m must be a multiple of 16, and k of 32");
-    if constexpr (has_instruction<T>) multiply_on_cores(sums, left, right);
+}
+
+template <class Sums, class Left, class Right>
+OPARG_INLINE void multiply(Sums& sums, const Left& left, const Right& right) {
+    check_factors<Sums::rows, Sums, Left, Right>();
+    if constexpr (has_instruction<typename Left::Element>) multiply_on_cores(sums, left, right);
     else multiply_plainly(sums, left, right);
 }
 

@@ -67,9 +67,33 @@ template <class Function, class... Tiles> OPARG_INLINE auto map(Function functio
     return detail::map_for({}, [&](unsigned, unsigned, auto... elements) { return function(elements...); }, tiles...);
 }
 
+// The tile with `other` in each row's columns before its `first`, and from its `end` on. Either may lie outside the tile.
+template <class T, int Rows, int Columns>
+OPARG_INLINE Registers<T, Rows, Columns> keep_columns(Registers<T, Rows, Columns> tile, const Registers<int, Rows, 1>& first,
+                                                      const Registers<int, Rows, 1>& end, traits::like<T> other) {
+    constexpr int width = tile.width_, period = width * detail::lanes_across;
+    const int offset = tile.lane_(detail::Lane::own()).column(0);
+    // A bit for each of 32 of the lane's columns that lies before `column`. Testing bits is cheaper than comparing.
+    const auto before = [&](int column, int skipped) {
+        const unsigned inside = min(max(column, 0), Columns);
+        const int own = inside / period * width + min(max(int(inside % period) - offset, 0), width) - skipped;
+        return own >= 32 ? ~0u : (1u << max(own, 0)) - 1;
+    };
+    OPARG_UNROLL
+    for (int row = 0; row < tile.own_rows_; ++row) {
+        unsigned kept = 0;
+        OPARG_UNROLL
+        for (int column = 0; column < tile.own_columns_; ++column) {
+            if (column % 32 == 0) kept = before(end.repeated_(row, 0), column) & ~before(first.repeated_(row, 0), column);
+            if (!(kept & 1u << column % 32)) tile.own_(row, column) = other;
+        }
+    }
+    return tile;
+}
+
 // `cast` for each element.
 template <class To, class From, int Rows, int Columns>
-OPARG_INLINE Registers<To, Rows, Columns> convert(const Registers<From, Rows, Columns>& tile) {
+OPARG_ROUTINE Registers<To, Rows, Columns> convert(const Registers<From, Rows, Columns>& tile) {
     Registers<To, Rows, Columns> out;
     constexpr int across = out.own_columns_ / out.width_;
     OPARG_UNROLL
@@ -119,9 +143,14 @@ OPARG_INLINE Registers<T, Rows, 1> reduce_rows(const Registers<T, Rows, Columns>
     Registers<T, Rows, 1> out;
     OPARG_UNROLL
     for (int row = 0; row < tile.own_rows_; ++row) {
-        T own = tile.repeated_(row, 0);
+        // Two chains, so that one step need not wait for the one before.
+        T own = tile.repeated_(row, 0), odd = tile.repeated_(row, 1);
         OPARG_UNROLL
-        for (int column = 1; column < tile.own_columns_; ++column) own = combine(own, tile.repeated_(row, column));
+        for (int column = 2; column < tile.own_columns_; column += 2) {
+            own = combine(own, tile.repeated_(row, column));
+            odd = combine(odd, tile.repeated_(row, column + 1));
+        }
+        if (Columns > 1) own = combine(own, odd);
         constexpr int lanes = Columns == 1 ? 1 : detail::lanes_across;
         out.own_(row, 0) = detail::reduce_lanes<lanes, detail::step_across>(own, combine);
     }

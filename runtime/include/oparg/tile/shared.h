@@ -4,13 +4,23 @@
 
 #include <oparg/tile/place.h>
 
+extern __shared__ __align__(OPARG_TILE_LIKE_NVIDIA ? 1024 : 16) unsigned char oparg_tile_memory[];
+
 namespace oparg::tile {
+namespace detail {
+
+template <class T, int Columns> constexpr int panel_columns = lesser<Columns & -Columns, 128 / sizeof(T)>;
+
+// Hopper swizzles by the bits of an address, so a tile starts where its pattern does.
+template <class T, int Columns> constexpr int tile_alignment = like_nvidia ? 8 * panel_columns<T, Columns> * sizeof(T) : 16;
+
+}  // namespace detail
 
 // It takes exactly the bytes of its elements, in an order that spreads a column over the banks.
 //
 // The columns are cut into panels of up to 128 bytes, which are stored one after another. Within a panel, the number of
 // each 16 bytes of a row is combined by exclusive or with the number of its line of 128 bytes.
-template <class T, int Rows, int Columns> struct alignas(16) Shared {
+template <class T, int Rows, int Columns> struct alignas(detail::tile_alignment<T, Columns>) Shared {
     static_assert(Rows > 0 && Rows % 16 == 0, "a tile's rows are a multiple of 16");
     static_assert(Columns > 0 && Columns % 32 == 0, "a tile's columns are a multiple of 32");
     using Element = T;
@@ -28,7 +38,7 @@ private:
 
     static OPARG_INLINE unsigned offset(unsigned row, unsigned column) {
         constexpr unsigned vector = 16 / sizeof(T), line = 128 / sizeof(T);
-        constexpr unsigned panel = detail::lesser<Columns & -Columns, line>;
+        constexpr unsigned panel = detail::panel_columns<T, Columns>;
         unsigned swizzle = row / (line / panel) % (panel / vector) * vector;
         // AMD's products read rows that are 8 apart at once.
         if (!detail::like_nvidia) swizzle ^= row / 8 % 2 * (panel / 2);
@@ -77,6 +87,11 @@ OPARG_INLINE auto part_of(Part<Whole, Rows, Columns, Transposed> part) {
 
 }  // namespace detail
 
+// The block's dynamic shared memory, aligned for any tile.
+template <class Contents> OPARG_INLINE Contents& shared_memory() {
+    return *reinterpret_cast<Contents*>(oparg_tile_memory);
+}
+
 // These take a shared tile or a part of one, and give a part. They move no element.
 
 template <class Tile> OPARG_INLINE auto transposed(Tile&& tile) { return detail::part_of(tile).transposed(); }
@@ -84,6 +99,13 @@ template <class Tile> OPARG_INLINE auto transposed(Tile&& tile) { return detail:
 // The rows from `index * Count` on.
 template <int Count, class Tile> OPARG_INLINE auto rows(Tile&& tile, unsigned index) {
     return detail::part_of(tile).template band<Count>(index);
+}
+
+// The rows from `first` on, which may be any row.
+template <int Count, class T, int Rows, int Columns>
+OPARG_INLINE auto rows_from(const Shared<T, Rows, Columns>& tile, unsigned first) {
+    detail::expect(first + Count <= Rows, "a band lies within its tile");
+    return detail::Part<const Shared<T, Rows, Columns>, Count, Columns, false>{&tile, first, 0};
 }
 
 template <int Count, class Tile> OPARG_INLINE auto columns(Tile&& tile, unsigned index) {
