@@ -1,7 +1,9 @@
 use oparg::DataType::{self, BF16, Bool, F16, F32, I32, I64};
 use oparg::testing::{Array, Layout, Trial};
 use oparg::{Result, ops};
+use oparg_testing::internal::tries_everything;
 
+use crate::common::{is_emulated, is_gpu, with_amd_gpus};
 use crate::harness::{Case, FLOATS};
 
 const DTYPES: &[DataType] = &[F32, F16, BF16];
@@ -38,6 +40,29 @@ cases! {
     // Few of the layouts above allow vectors, and models use little else.
     prefill_in_vectors: Case { dtypes: &[BF16], shapes: PREFILL_MODELS, rounds: 1, call: |t| check_prefill(padded(t)) };
     decode_in_vectors: Case { dtypes: &[BF16], shapes: DECODE_MODELS, rounds: 1, call: |t| check_decode(padded(t)) };
+}
+
+/// In the first, new positions fall to different splits, and some splits have no keys. The second has one query for
+/// each cache, the third several strips of queries, and the fourth too many to append for themselves. The last
+/// would leave too few blocks running.
+#[test]
+fn decoding_is_right_on_matrix_cores() -> Result<()> {
+    const SHAPES: &[&[usize]] = &[
+        &[3, 2, 1, 3, 514, 24, 16],
+        &[1, 1, 1, 1, 650, 104, 128],
+        &[2, 7, 1, 5, 300, 256, 136],
+        &[2, 7, 1, 14, 90, 8, 8],
+        &[3, 24, 24, 2, 2100, 16, 16],
+    ];
+    let case = Case { dtypes: &[], shapes: &[], rounds: 1, call: check_decode };
+    for device in with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1) {
+        let is_fast = is_gpu(&device) && !is_emulated(&device);
+        let taken = if is_fast { SHAPES } else { &SHAPES[..if tries_everything() { 4 } else { 1 }] };
+        for (turn, &shape) in taken.iter().enumerate() {
+            case.try_with(device, turn % 3, [BF16, F16][turn % 2], Layout::Padded, shape)?;
+        }
+    }
+    Ok(())
 }
 
 /// With aligned rows, and only options that share a kernel.

@@ -3,7 +3,7 @@
 use oparg::DataType::{self, BF16, Bool, F16, F32, F64, I32, I64};
 use oparg::ops::{self, AttentionOptions};
 use oparg::testing::{Array, Data, Layout, Trial};
-use oparg::{Device, ErrorKind, Result};
+use oparg::{Capability, Device, ErrorKind, Result};
 use oparg_testing::internal::tries_everything;
 
 use crate::attention_reference::Attention;
@@ -19,6 +19,11 @@ const BOOLS: usize = 8;
 const SCALE: usize = 16;
 const NEGATIVE_SCALE_TENSOR: usize = 32;
 const GRAD_MASK: usize = 64;
+/// With `LENGTHS`, the queries have none.
+const ONLY_KEYS: usize = 128;
+/// No option of the op. Under a long causal mask the first positions' results are several times the root mean square by
+/// which errors are judged, and so is what the rounding of their weights adds.
+const UNEVEN: usize = 256;
 
 /// Batch, heads, key heads, value heads, queries, keys, head size, value size; the window's left and right; options.
 const SHAPES: &[&[usize]] = &[
@@ -98,6 +103,36 @@ fn every_head_size_is_right_on_matrix_cores() -> Result<()> {
     Ok(())
 }
 
+/// Hopper's kernels, for which `host-warp32` stands. The last shapes give each block several jobs.
+#[test]
+fn pipelines_are_right_on_matrix_cores() -> Result<()> {
+    const SHAPES: &[&[usize]] = &[
+        &[1, 2, 1, 1, 29, 290, 16, 8, 250, 0, BOTTOM_RIGHT + LENGTHS],
+        &[1, 1, 1, 1, 18, 170, 136, 200, ALL, ALL, BIAS + SCALE],
+        &[4, 4, 2, 2, 300, 333, 128, 128, ALL, 0, BOTTOM_RIGHT + LENGTHS + ONLY_KEYS + UNEVEN],
+        &[1, 3, 3, 3, 270, 150, 80, 96, 40, 100, NEGATIVE_SCALE_TENSOR],
+        &[2, 2, 1, 1, 200, 420, 192, 128, ALL, ALL, BOOLS],
+        &[1, 1, 1, 1, 500, 200, 256, 256, ALL, 0, BOTTOM_RIGHT + UNEVEN],
+        &[1, 6, 2, 3, 200, 400, 64, 64, ALL, ALL, LENGTHS],
+        &[3, 2, 2, 2, 451, 300, 128, 64, 90, 30, LENGTHS + BIAS],
+        &[50, 8, 4, 4, 140, 140, 8, 8, ALL, 0, UNEVEN],
+        &[20, 8, 8, 8, 130, 30, 8, 136, 100, ALL, UNEVEN],
+    ];
+    let is_hopper = |device: &&Device| device.info().supports(Capability::WarpgroupMma);
+    for &device in devices().iter().filter(|device| is_hopper(device) || device.name() == "host-warp32") {
+        let count = if tries_everything() || is_hopper(&&device) { ALL } else { 2 };
+        // Each shape compiles several kernels, so they go side by side.
+        std::thread::scope(|scope| {
+            let start = |(turn, &shape): (usize, &&'static [usize])| {
+                scope.spawn(move || BOTH.try_with(device, turn, [BF16, F16][turn % 2], Layout::Padded, shape))
+            };
+            let threads: Vec<_> = SHAPES.iter().enumerate().take(count).map(start).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })?;
+    }
+    Ok(())
+}
+
 #[test]
 fn few_queries_are_right_on_matrix_cores() -> Result<()> {
     const SHAPES: &[&[usize]] = &[
@@ -162,6 +197,7 @@ impl Inputs {
             2 => [queries as i64, 1],
             _ => [-1, -7],
         };
+        let given = |entry| if options & ONLY_KEYS != 0 { [queries as i64, given(entry)[1]] } else { given(entry) };
         let clamped = |[rows, columns]: [i64; 2]| {
             [rows.clamp(0, queries as i64) as usize, columns.clamp(0, keys as i64) as usize]
         };
@@ -196,6 +232,7 @@ impl Inputs {
         [options.window_left, options.window_right] = self.window;
         [options.query_lengths, options.key_lengths] =
             [0, 1].map(|side| self.lengths.as_ref().map(|both| &*both[side]));
+        options.query_lengths.take_if(|_| self.options & ONLY_KEYS != 0);
         options.attn_mask = self.mask.as_deref();
         options.scale = self.scale.as_deref().map(Into::into).or((self.options & SCALE != 0).then(|| 0.1.into()));
         options.bottom_right = self.options & BOTTOM_RIGHT != 0;
@@ -228,6 +265,7 @@ fn expect(trial: &mut Trial, output: &Data, values: Vec<f64>) {
     // Padding gives zeros, which would shrink the root mean square by which tensor cores' rounding is judged.
     let live = values.iter().filter(|&&value| value != 0.0).count();
     let dilution = (values.len() as f64 / live.max(1) as f64).sqrt();
+    let dilution = dilution * if trial.shape[10] & UNEVEN != 0 { 2.0 } else { 1.0 };
     let tolerance = match output.dtype() {
         F64 => 1e-12,
         F32 => 2e-5,

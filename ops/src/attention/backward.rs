@@ -5,9 +5,8 @@ use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Out, Planner, Stream};
 use oparg_tensor::{Result, Tensor, TensorRef};
 
-use super::cores::Cores;
 use super::scoring::{Band, Scale, Scoring};
-use super::{AttentionOptions, Sizes, sliced};
+use super::{AttentionOptions, Sizes, cores, sliced};
 use crate::support::dtypes::{FLOATS, INDICES, compute_type};
 
 /// The gradients of [`ATTENTION`](super::ATTENTION), from its arguments, its `out` and `logsumexp`, and the gradient of
@@ -53,12 +52,9 @@ pub fn attention_backward(
 
     let heads = [grad_out, query, key, value, out, grads[0], grads[1], grads[2]];
     let may_fuse = grad_mask.is_none() && sizes.key_heads == sizes.value_heads;
-    let cores = if may_fuse { Cores::choose(plan, mode, &sizes, &heads)? } else { None };
+    let is_on_cores = may_fuse && cores::suit(plan, mode, &sizes, &heads)?;
     let backward = Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask };
-    match cores {
-        Some(cores) => cores.backward(plan, &backward),
-        None => sliced::backward(plan, &backward),
-    }
+    if is_on_cores { cores::backward(plan, &backward) } else { sliced::backward(plan, &backward) }
 }
 
 /// Phase one of [`ATTENTION_BACKWARD`].

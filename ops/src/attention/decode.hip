@@ -1,22 +1,7 @@
+#include "cache.h"
+#include "prefetch.h"
 #include "serial.h"
 #include "splits.h"
-
-// How much of a sequence a query sees.
-template <class Index> struct Extent {
-    bool is_valid;
-    // Positions in the cache before this call.
-    Index cached;
-    // Positions that the query attends to: cached ones, and then new ones.
-    Index visible;
-};
-
-// The queries are the last positions of the sequence. With a length out of range they see nothing.
-template <class Index>
-OPARG_INLINE Extent<Index> extent_of(long long length, Index capacity, Index added, Index queries, Index position) {
-    if (length < 0 || length > (long long)capacity - (long long)added) return {false, 0, 0};
-    const Index total = Index(length) + added, later = queries - 1 - position;
-    return {true, Index(length), total > later ? total - later : 0};
-}
 
 // Copies one new position into a cache. It starts from the last threads, which a short cache leaves idle.
 template <class T, int Width, class Index>
@@ -25,13 +10,6 @@ OPARG_INLINE void append(const Head<const T, Width, Index>& from, Index position
     for (Index column = (blockDim.x - 1 - threadIdx.x) * Width; column < from.columns; column += blockDim.x * Width) {
         oparg::store(cache.at(cached + position, column), oparg::load<Width>(from.at(position, column)));
     }
-}
-
-// Chooses between heads of equally many columns. It goes field by field, so that both can stay in registers.
-template <class Input> OPARG_INLINE Input either(bool is_first, Input first, Input second) {
-    return {is_first ? first.data : second.data, is_first ? first.positions : second.positions, second.columns,
-            is_first ? first.position_stride : second.position_stride,
-            is_first ? first.column_stride : second.column_stride};
 }
 
 // Combines the values of the lanes of a warp that are a multiple of `Lanes` apart.
@@ -159,6 +137,14 @@ decode_in_blocks(Heads<const T, Index> query, Heads<const T, Index> key_cache, H
     const unsigned warp = threadIdx.x / oparg::warp_size, warps = blockDim.x / oparg::warp_size;
     const Index share = splits == 1 ? extent.visible : (extent.visible + splits - 1) / splits;
     const Index end = lesser<Index>((split + 1) * share, extent.visible);
+    // Each pass waits for its loads. With few blocks memory is idle meanwhile, so those of the next passes start now.
+    if (Width > 1 && splits == 1 && gridDim.x <= 32) {
+        const Index pass = warps * per_warp, last = lesser<Index>(4 * pass, extent.cached);
+        for (Index position = pass + threadIdx.x; position < last; position += blockDim.x) {
+            prefetch(old_keys.at(position, 0));
+            prefetch(old_values.at(position, 0));
+        }
+    }
     for (Index first = split * share + warp * per_warp; first < end; first += warps * per_warp) {
         state.attend(first, end, old_keys.columns, scale, [&](auto& keys, auto& values, Index position) {
             const bool is_new = position >= extent.cached;
@@ -171,27 +157,9 @@ decode_in_blocks(Heads<const T, Index> query, Heads<const T, Index> key_cache, H
 
     const auto results = head_of<Width>(out, at.batch, at.head);
     for (unsigned column = threadIdx.x; column < results.columns; column += blockDim.x) {
-        const Merged merged = merge(rows, warps, row_length, column);
-        if (splits == 1) {
-            *results.at(at.position, column) = T(merged.sum * normalizer(merged.total));
-        } else {
-            float* const row = partials + size_t(block) * (sums_at + results.columns);
-            row[sums_at + column] = merged.sum;
-            if (column != 0) continue;
-            row[highest_at] = merged.highest;
-            row[total_at] = merged.total;
-        }
-    }
-}
-
-template <class T, class Index>
-__global__ void merge_splits(const float* partials, Heads<T, Index> out, unsigned splits) {
-    oparg::await_prior_kernels();
-    const unsigned columns = out.dims[3], stride = sums_at + columns;
-    for (Index index : oparg::indices(out.size())) {
-        const float* const rows = partials + size_t(index / columns) * splits * stride;
-        const Merged merged = merge(rows, splits, stride, index % columns);
-        out[index] = T(merged.sum * normalizer(merged.total));
+        const auto merged = merge<1>(rows, warps, row_length, column);
+        if (splits == 1) merged.store_result(results.at(at.position, column));
+        else merged.store_row(partials + size_t(block) * (sums_at + results.columns), column);
     }
 }
 

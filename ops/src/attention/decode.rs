@@ -6,10 +6,10 @@ use oparg_runtime::{DeviceInfo, Instance, Kernel, Out, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 use smallvec::SmallVec;
 
-use super::cores::Cores;
+use super::few_queries::{self, Cache};
 use super::forward::Forward;
 use super::scoring::{Band, Scale, Scoring};
-use super::{HEADERS, MAX_HEAD_SIZE, Sizes};
+use super::{HEADERS, MAX_HEAD_SIZE, Sizes, cores, merge};
 use crate::support::dtypes::INDICES;
 use crate::support::rows::flat_grid;
 use crate::support::sums::MAX_F32_TERMS;
@@ -17,13 +17,14 @@ use crate::support::views::vector_width;
 
 const SOURCE: &str = include_str!("decode.hip");
 static IN_BLOCKS: Kernel = Kernel::hip("decode_in_blocks", SOURCE).headers(HEADERS).launch_early();
-static MERGE_SPLITS: Kernel = Kernel::hip("merge_splits", SOURCE).headers(HEADERS).launch_early();
 static APPEND: Kernel = Kernel::hip("append_and_count", SOURCE).headers(HEADERS).launch_early();
 static SERIALLY: Kernel = Kernel::hip("decode_serially", SOURCE).headers(HEADERS).launch_early();
 
 const MAX_THREADS: usize = 512;
 /// One for each vector of the largest head that tiles take.
 const APPEND_THREADS: usize = 32;
+/// The most elements in a head of a cache that one block reads in a few passes.
+const SHORT_HEAD: usize = 1 << 16;
 /// Up to this capacity, a second launch would cost more than splitting saves.
 const MAX_UNSPLIT: usize = 2048;
 /// The fewest positions of a full cache that are worth a block.
@@ -78,23 +79,16 @@ pub fn decode_attention(
     views.extend([key, value, key_cache_out, value_cache_out].into_iter().flatten());
     let (index, heads_per_key) = (plan.index_type(&views), sizes.heads / sizes.key_heads);
     let fault = plan.fault("`lengths` must be at least 0 and leave room in the caches for the new positions")?;
-    // The kernels below read a cache once for each query that shares it.
+    // The kernels further down read a cache once for each query that shares it, but start sooner.
+    let is_short = sizes.keys * sizes.head_size <= SHORT_HEAD && sizes.rows() <= plan.device().info().multiprocessors;
     let is_shared = heads_per_key * sizes.queries > 1;
-    if is_shared && matches!(Cores::choose(plan, ImplMode::Default, &sizes, &views[1..])?, Some(Cores::Tiled)) {
-        let counts = plan.temporary(DataType::I64, &[sizes.batch])?;
-        let blocks = key.map_or(sizes.batch, |key| key.len() / sizes.head_size);
-        let kernel = with_defines(APPEND.instantiate((dtype, lengths.dtype(), index, 8)));
-        let (inputs, outputs) = (op_input!(lengths, key, value), op_output!(key_cache_out, value_cache_out, counts));
-        let arguments = (inputs, outputs, op_workspace!(fault), op_attr!(sizes.keys));
-        // SAFETY: the dims fit together, every view allows vectors, and the kernel checks each length.
-        unsafe { plan.launch(kernel, flat_grid(blocks, APPEND_THREADS), arguments) }?;
-
+    if (is_shared || !is_short) && cores::suit(plan, ImplMode::Default, &sizes, &views[1..])? {
         let band = Band { right: Some(0), is_bottom_right: true, ..Band::default() };
         let scoring = Scoring::new(&sizes, dtype, None, Scale::constant(scale), band)?;
-        let scoring = scoring.with_lengths(plan, None, Some(counts))?;
+        let cache = Cache { lengths, added: [key, value], targets: [key_cache_out, value_cache_out], fault };
         let (key, value) = (key_cache_out.unwrap_or(key_cache), value_cache_out.unwrap_or(value_cache));
         let call = Forward { sizes, scoring, query, key, value, out, logsumexp: None, max_score: None };
-        return Cores::Tiled.forward(plan, &call);
+        return on_cores(plan, call, cache, index);
     }
     let inputs = op_input!(query, key_cache, value_cache, lengths, key, value);
     let outputs = op_output!(key_cache_out, value_cache_out, out);
@@ -113,19 +107,34 @@ pub fn decode_attention(
 
     let Share { width, lanes, items, splits, threads } = Share::new(plan.device().info(), &sizes, &views[1..]);
     let blocks = sizes.rows() * splits;
-    let partials = (splits > 1).then(|| plan.temporary(DataType::F32, &[blocks, 2 + sizes.value_size])).transpose()?;
+    let partials = merge::partials(plan, &sizes, splits)?;
     let kernel = with_defines(IN_BLOCKS.instantiate((dtype, lengths.dtype(), index, width, lanes, items)));
     let arguments = (inputs, outputs, op_workspace!(fault, partials), op_attr!(splits, heads_per_key, scale));
     // SAFETY: as above. Every view allows vectors of `width`, and `partials` has a row for each block.
     unsafe { plan.launch(kernel, flat_grid(blocks, threads), arguments) }?;
-    let Some(partials) = partials else { return Ok(()) };
-    let (kernel, grid) = (with_defines(MERGE_SPLITS.instantiate((dtype, index))), plan.grid_for(out.len()));
-    // SAFETY: `partials` has `splits` rows for each row of `out`.
-    unsafe { plan.launch(kernel, grid, (op_input!(partials), op_output!(out), op_attr!(splits))) }
+    partials.map_or(Ok(()), |partials| merge::merge_splits(plan, partials, out, [None; 2]))
+}
+
+/// For a call that the kernels on the tile header take.
+fn on_cores(plan: &mut Planner, call: Forward, cache: Cache, index: DataType) -> Result<()> {
+    let (sizes, dtype) = (&call.sizes, call.query.dtype());
+    if few_queries::takes_cache(plan.device().info(), sizes) {
+        return few_queries::decode(plan, &call, (dtype, dtype, index, false), Some(cache));
+    }
+    let Cache { lengths, added: [key, value], targets: [key_cache, value_cache], fault } = cache;
+    let counts = plan.temporary(DataType::I64, &[sizes.batch])?;
+    let blocks = key.map_or(sizes.batch, |key| key.len() / sizes.head_size);
+    let kernel = with_defines(APPEND.instantiate((dtype, lengths.dtype(), index, 8)));
+    let (inputs, outputs) = (op_input!(lengths, key, value), op_output!(key_cache, value_cache, counts));
+    let arguments = (inputs, outputs, op_workspace!(fault), op_attr!(sizes.keys));
+    // SAFETY: the dims fit together, every view allows vectors, and the kernel checks each length.
+    unsafe { plan.launch(kernel, flat_grid(blocks, APPEND_THREADS), arguments) }?;
+    let scoring = call.scoring.with_lengths(plan, None, Some(counts))?;
+    cores::forward(plan, &Forward { scoring, ..call })
 }
 
 fn with_defines(kernel: Instance) -> Instance {
-    kernel.define("MAX_THREADS", MAX_THREADS).define("MAX_HEAD_SIZE", MAX_HEAD_SIZE)
+    kernel.define("MAX_THREADS", MAX_THREADS).define("MAX_HEAD_SIZE", MAX_HEAD_SIZE).define("SUMS_AT", merge::SUMS_AT)
 }
 
 /// How the threads of a GPU share a query's keys.

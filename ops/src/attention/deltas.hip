@@ -4,7 +4,7 @@ constexpr int threads = THREADS;
 
 // For each query, the dot product of its result and that result's gradient. Eight lanes share a query.
 template <class T, class Index>
-__global__ void flash_deltas(Heads<const T, Index> out, Heads<const T, Index> grad_out, float* deltas) {
+__global__ void find_deltas(Heads<const T, Index> out, Heads<const T, Index> grad_out, float* deltas) {
     oparg::await_prior_kernels();
     const Index rows = out.dims[0] * out.dims[1] * out.dims[2];
     const Index row = block_number<Index>() * (threads / 8) + threadIdx.x / 8;

@@ -5,9 +5,8 @@ use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Grid, Instance, Kernel, Out, Planner, Stream};
 use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
-use super::cores::Cores;
 use super::scoring::{Band, Scale, Scoring};
-use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, sliced};
+use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, cores, sliced};
 use crate::several;
 use crate::support::dtypes::{FLOATS, INDICES, compute_type};
 use crate::support::rows::flat_grid;
@@ -124,8 +123,8 @@ impl Forward {
             return sliced::forward(plan, self);
         }
         let heads = [self.query, self.key, self.value, self.out];
-        if let Some(cores) = Cores::choose(plan, mode, sizes, &heads)? {
-            return cores.forward(plan, self);
+        if cores::suit(plan, mode, sizes, &heads)? {
+            return cores::forward(plan, self);
         }
         let (kernel, grid) = if plan.device().info().warp_size == 1 {
             (with_defines(SERIALLY.instantiate(self.types(plan))), sizes.serial_grid())

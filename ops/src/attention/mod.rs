@@ -2,8 +2,9 @@
 
 mod cores;
 mod few_queries;
-mod flash;
+mod merge;
 mod options;
+mod pipelined;
 mod scoring;
 mod sliced;
 mod tiled;
@@ -23,12 +24,12 @@ ops! {
 
 const HEADERS: &[(&str, &str)] = &[
     ("attention.h", include_str!("attention.h")),
-    ("fragments.h", include_str!("fragments.h")),
+    ("cache.h", include_str!("cache.h")),
+    crate::support::PREFETCH_HEADER,
     ("scoring.h", include_str!("scoring.h")),
     ("serial.h", include_str!("serial.h")),
     ("splits.h", include_str!("splits.h")),
     ("tiled.h", include_str!("tiled.h")),
-    ("warp_tiles.h", include_str!("warp_tiles.h")),
 ];
 
 /// The largest head size of the kernels that keep no scores in memory.

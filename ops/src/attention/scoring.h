@@ -108,6 +108,13 @@ OPARG_INLINE Head<T, Width, Index> shared_head(const Heads<T, Index>& view, Inde
 // One number for each query: batch, head, position.
 template <class T, class Index> using Statistic = oparg::View<T, 3, Index>;
 
+// Statistics as heads of one column.
+template <class T, class Index> OPARG_INLINE Heads<T, Index> as_heads(const Statistic<T, Index>& view) {
+    return {view.data,
+            {view.dims[0], view.dims[1], view.dims[2], 1},
+            {view.strides[0], view.strides[1], view.strides[2], 0}};
+}
+
 // Either view may be absent.
 template <class Wide, class Total, class Index>
 OPARG_INLINE void store_statistics(const Statistic<Wide, Index>& logsumexp, const Statistic<Wide, Index>& max_score,

@@ -13,28 +13,22 @@ namespace tile = oparg::tile;
 using oparg::use_here;
 using tile::Registers;
 
-constexpr int strips = STRIPS, strip_rows = STRIP_ROWS, parts = PARTS;
-constexpr int warps = strips * parts, height = strips * strip_rows;
-// The positions in a tile that streams past.
+constexpr int strips = STRIPS, strip_rows = STRIP_ROWS, parts = PARTS, bands = BANDS;
+constexpr int warps = strips * bands * parts, height = strips * strip_rows;
+// A tile that streams past has `bands` bands of so many positions. Each goes to other warps, with sums of their own.
 constexpr int side = SIDE;
 
 using Scores = Registers<float, strip_rows, side>;
 
 extern __shared__ uint4 tile_memory[];
 
-OPARG_INLINE unsigned own_strip() { return tile::warp_index() / parts; }
+OPARG_INLINE unsigned own_strip() { return tile::warp_index() / (bands * parts); }
+OPARG_INLINE unsigned own_band() { return tile::warp_index() / parts % bands; }
 OPARG_INLINE unsigned own_part() { return tile::warp_index() % parts; }
 
 // One head. Halves are in vectors, and statistics are not.
 template <class T, class Index> OPARG_INLINE auto as_matrix(const Heads<T, Index>& view, Index batch, Index head) {
     return tile::matrix<sizeof(T) == 2 ? 8 : 1>(view, batch, head);
-}
-
-// Statistics as heads of one column.
-template <class T, class Index> OPARG_INLINE Heads<T, Index> as_heads(const Statistic<T, Index>& view) {
-    return {view.data,
-            {view.dims[0], view.dims[1], view.dims[2], 1},
-            {view.strides[0], view.strides[1], view.strides[2], 0}};
 }
 
 // Starts to copy the positions of a head from `first` to `end`, so that no padding is ever loaded.
@@ -58,3 +52,23 @@ OPARG_INLINE void add_weighted(Sums& sums, const Scores& weights, const Terms& t
     const auto lost = tile::map([](float weight, T kept) { return weight - kept; }, weights, rounded);
     tile::add_product(sums, tile::convert<T>(lost), terms);
 }
+
+// The softmax of a warp's queries so far, and their weighted sums. Scores count in units of `unit`.
+template <int Columns> struct RunningSoftmax {
+    Registers<float, strip_rows, Columns> sums;
+    Registers<float, strip_rows, 1> highest{-INFINITY}, totals;
+
+    // Takes in a tile's scores, and gives their weights.
+    OPARG_INLINE Scores weigh(const Scores& scores, float unit) {
+        const auto peak = tile::map(Greater(), highest, tile::reduce_rows(scores, Greater()));
+        const auto base = tile::map([](float peak) { return peak == -INFINITY ? 0 : peak; }, peak);
+        const auto weight_of = [&](float score, float base) { return power_of_two((score - base) * (unit * log2_e)); };
+        const auto shrink = tile::map(weight_of, highest, base);
+        const Scores weights = tile::map(weight_of, scores, base);
+        highest = peak;
+        sums = tile::map([](float sum, float shrink) { return sum * shrink; }, sums, shrink);
+        totals = tile::map([](float total, float shrink, float added) { return total * shrink + added; }, totals,
+                           shrink, tile::reduce_rows(weights, oparg::Sum()));
+        return weights;
+    }
+};

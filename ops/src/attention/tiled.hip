@@ -1,26 +1,5 @@
-// The forward pass on the tile header: for many queries of one head, or for few of all that share a key head.
-#include "splits.h"
+// The forward pass on the tile header, for many queries of one head.
 #include "tiled.h"
-
-// The softmax of a warp's queries so far, and their weighted sums. Scores count in units of `unit`.
-template <int Columns> struct RunningSoftmax {
-    Registers<float, strip_rows, Columns> sums;
-    Registers<float, strip_rows, 1> highest{-INFINITY}, totals;
-
-    // Takes in a tile's scores, and gives their weights.
-    OPARG_INLINE Scores weigh(const Scores& scores, float unit) {
-        const auto peak = tile::map(Greater(), highest, tile::reduce_rows(scores, Greater()));
-        const auto base = tile::map([](float peak) { return peak == -INFINITY ? 0 : peak; }, peak);
-        const auto weight_of = [&](float score, float base) { return power_of_two((score - base) * (unit * log2_e)); };
-        const auto shrink = tile::map(weight_of, highest, base);
-        const Scores weights = tile::map(weight_of, scores, base);
-        highest = peak;
-        sums = tile::map([](float sum, float shrink) { return sum * shrink; }, sums, shrink);
-        totals = tile::map([](float total, float shrink, float added) { return total * shrink + added; }, totals,
-                           shrink, tile::reduce_rows(weights, oparg::Sum()));
-        return weights;
-    }
-};
 
 // Takes a warp's queries through the keys in `span`, of a batch entry and a key head and value head.
 // `is_edge(first_key)` says whether a tile's products must go through `score_of(row, key, product)`.
@@ -102,57 +81,4 @@ attend_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
         },
         [&](unsigned row, Index key, float product) { return score_of(product, first_query + row, key); });
     store_results(softmax, unit, out, logsumexp, max_score, rows);
-}
-
-// A block's rows are the queries of all the heads that share a key head, so that it is read once for them all. The keys
-// that they see are cut into `splits` spans. With several, each writes a row for `merge` to `partials`.
-template <class T, class Mask, class Index, bool Masked, int Size>
-__global__ void __launch_bounds__(warps * oparg::warp_size, 1)
-decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
-                Heads<T, Index> out, Statistic<float, Index> logsumexp, Statistic<float, Index> max_score,
-                float* partials, Index splits, SCORING_PARAMETERS(float)) {
-    oparg::await_prior_kernels();
-    const Index queries = query.dims[2], group = query.dims[1] / key.dims[1], all_rows = group * queries;
-    const Index tiles = (all_rows + height - 1) / height;
-    const Index split = block_number<Index>() % splits, job = block_number<Index>() / splits;
-    const Index batch = job / tiles / key.dims[1], key_head = job / tiles % key.dims[1];
-    if (batch >= query.dims[0]) return;
-    const Index first_row = job % tiles * height + own_strip() * strip_rows;
-    // Rows past the last repeat it, and are not stored.
-    const auto query_of = [&](unsigned row) {
-        const Index number = min(first_row + row, all_rows - 1);
-        return QueryAt<Index>{batch, key_head * group + number / queries, number % queries};
-    };
-    const auto rows = [&](const auto& view, Index left) {
-        return [=, &query_of](unsigned row, unsigned column) {
-            const auto at = query_of(row);
-            auto place = as_matrix(view, at.batch, at.head)(at.position, left + column);
-            place.exists &= first_row + row < all_rows;
-            return place;
-        };
-    };
-
-    auto score_of = SCORER(batch, 0);
-    auto span = score_of.window.keys_of(0, queries);
-    const Index seen = span.end > span.first ? span.end - span.first : 0;
-    const Index share = (seen + splits * side - 1) / (splits * side) * side;
-    span = {span.first + split * share, min(span.first + (split + 1) * share, span.end)};
-    const auto softmax = attend<Size>(
-        rows(query, 0), key, value, batch, key_head, key_head, span, 1, [](Index) { return true; },
-        [&](unsigned row, Index key, float product) {
-            const auto at = query_of(row);
-            score_of.mask = head_of<1>(mask, batch, at.head);
-            if (!Masked) score_of.mask.data = nullptr;
-            return score_of(product, at.position, key);
-        });
-    if (splits == 1) return store_results(softmax, 1, out, logsumexp, max_score, rows);
-
-    const auto& results = use_here(out);
-    const Index length = sums_at + results.dims[3];
-    const size_t first = size_t(batch * results.dims[1] + key_head * group) * queries * splits + split;
-    const tile::Matrix<float, 1, size_t> own{partials + first * length, all_rows, length, size_t(splits) * length, 1};
-    tile::store(own.from(first_row, sums_at + own_part() * (Size / parts)), softmax.sums);
-    if (own_part() > 0) return;
-    tile::store(own.from(first_row, highest_at), softmax.highest);
-    tile::store(own.from(first_row, total_at), softmax.totals);
 }

@@ -8,7 +8,6 @@ use crate::support::rows::flat_grid;
 
 const SOURCE: &str = include_str!("tiled.hip");
 static FORWARD: Kernel = Kernel::hip("attend_on_cores", SOURCE).headers(HEADERS).launch_early();
-static FEW_QUERIES: Kernel = Kernel::hip("decode_on_cores", SOURCE).headers(HEADERS).launch_early();
 static BACKWARD: Kernel =
     Kernel::hip("differentiate_on_cores", include_str!("tiled_backward.hip")).headers(HEADERS).launch_early();
 
@@ -48,7 +47,7 @@ impl Schedule {
         sizes: &Sizes,
         [jobs, positions, rows]: [usize; 3],
     ) -> (Instance, Grid) {
-        let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows);
+        let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows).define("BANDS", 1);
         let threads = self.strips * self.parts * plan.device().info().warp_size;
         let grid = flat_grid(jobs * positions.div_ceil(self.height()), threads);
         let bytes = DataType::F16.bytes(rows * self.size(sizes));
@@ -76,19 +75,6 @@ pub(super) fn forward(plan: &mut Planner, sizes: &Sizes, variant: Variant) -> Re
     let schedule = plan.choose("schedule", &if has_registers && has_blocks { [tall, short] } else { [short, tall] })?;
     let kernel = FORWARD.instantiate((variant, schedule.size(sizes)));
     Ok(schedule.launch(plan, kernel, sizes, [sizes.batch * sizes.heads, sizes.queries, 2 * schedule.side]))
-}
-
-pub(super) fn few_queries(plan: &Planner, sizes: &Sizes, variant: Variant, splits: usize) -> (Instance, Grid) {
-    let (info, rows) = (plan.device().info(), sizes.heads / sizes.key_heads * sizes.queries);
-    let strips = rows.div_ceil(USUAL.strip_rows).next_power_of_two().min(USUAL.strips);
-    let parts = match widest(sizes) {
-        129.. if info.warp_size == 32 => 4,
-        size => (4 / strips).min(size.div_ceil(32).next_power_of_two()),
-    };
-    let is_roomy = widest(sizes) <= 128 && !variant.3 && !info.supports(Capability::Wmma);
-    let schedule = Schedule { strips, parts, side: if is_roomy { 64 } else { 32 }, ..USUAL };
-    let kernel = FEW_QUERIES.instantiate((variant, schedule.size(sizes)));
-    schedule.launch(plan, kernel, sizes, [sizes.batch * sizes.key_heads * splits, rows, 2 * schedule.side])
 }
 
 pub(super) fn backward(plan: &Planner, sizes: &Sizes, variant: Variant, for_keys: bool) -> (Instance, Grid) {

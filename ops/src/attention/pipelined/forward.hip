@@ -1,0 +1,172 @@
+// The forward pass on Hopper. While one tile's scores become weights, the tile before it is multiplied by its values.
+#include "jobs.h"
+
+// The groups take turns to start their products, so that one multiplies while the others take exponentials.
+class Turns {
+    tile::Barrier barriers[groups];
+
+public:
+    OPARG_INLINE void open() {
+        for (auto& barrier : barriers) barrier.open(tile::group_warps);
+    }
+
+    template <class Start> OPARG_INLINE void take(unsigned group, unsigned turn, Start start) {
+        barriers[group].await(turn + (group > 0));
+        start();
+        barriers[group + 1 == groups ? 0 : group + 1].arrive();
+    }
+};
+
+template <class T, int Size> struct Memory {
+    tile::Shared<T, 16, STAGING_COLUMNS> staging[warps];
+    tile::Queue<tile::Shared<T, height, Size>, OWN_STAGES> queries;
+    // In the order of their use: the first keys, then each tile of keys and the values before it, and the last values.
+    tile::Queue<tile::Shared<T, side, Size>, stages> others;
+    // Each comes with its queries. Finding one takes long beside a short job, so the consumers leave it to the producer.
+    Job jobs[OWN_STAGES];
+    Turns turns;
+};
+
+// The softmax of a warp's queries so far. Scores count in units of `unit`.
+template <bool Masked> struct RunningSoftmax {
+    float unit;
+    Registers<float, 16, 1> highest{-INFINITY}, totals{0};
+
+    // Turns a tile's scores into weights, and gives the factor for the sums so far.
+    OPARG_INLINE Registers<float, 16, 1> weigh(Scores& scores) {
+        const float factor = unit * log2_e;
+        const auto peak = tile::map(Greater(), highest, tile::reduce_rows(scores, Greater()));
+        const auto base = tile::map([](float peak) { return peak == -INFINITY ? 0 : peak; }, peak);
+        const auto exactly = [&](float score, float base) { return power_of_two((score - base) * factor); };
+        // This saves an instruction, but would overflow with the huge numbers that masks hold.
+        const auto fused = [&](float score, float base) { return power_of_two(fmaf(score, factor, -base * factor)); };
+        const auto shrink = tile::map(exactly, highest, base);
+        scores = Masked ? tile::map(exactly, scores, base) : tile::map(fused, scores, base);
+        highest = peak;
+        totals = tile::map([](float total, float shrink, float added) { return total * shrink + added; }, totals, shrink,
+                           tile::reduce_rows(scores, oparg::Sum()));
+        return shrink;
+    }
+};
+
+// The scores of the tile at `first`. Those outside the live positions are left to the band.
+template <class Mask, class Index>
+OPARG_INLINE Scores with_mask(const Scores& products, float scale, const Head<const Mask, 1, Index>& mask,
+                              const Sight& sight, int first) {
+    const auto add = [&](auto terms) {
+        const auto score = [&](float product, Mask term) { return masked(product * scale, term); };
+        return tile::map(score, products, tile::load<Mask, 16, side>(terms));
+    };
+    const bool is_inside = sight.live >= 16 && first >= 0 && first + side <= sight.length;
+    const bool is_aligned = uintptr_t(mask.at(0, first)) % (2 * sizeof(Mask)) == 0 && mask.position_stride % 2 == 0;
+    if (is_inside && is_aligned && mask.column_stride == 1) {
+        return add([&](unsigned row, unsigned column) {
+            return tile::Place<const Mask, 2>{mask.at(sight.position + row, first) + column, true};
+        });
+    }
+    return add([&](int row, int column) {
+        const unsigned key = first + column;
+        return tile::Place<const Mask>{mask.at(sight.position + row, key), bool((row < sight.live) & (key < sight.length))};
+    });
+}
+
+template <class T, class Mask, class Index, bool Masked, int Size>
+__global__ void BOUNDS
+attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP(T) out,
+                   Statistic<float, Index> logsumexp, Statistic<float, Index> max_score, Jobs jobs,
+                   unsigned heads_per_key, unsigned heads_per_value, SCORING_PARAMETERS(float)) {
+    auto& memory = tile::shared_memory<Memory<T, Size>>();
+    auto& others = memory.others;
+    if (threadIdx.x == 0) {
+        memory.queries.open(warps);
+        others.open(warps);
+        memory.turns.open();
+    }
+    oparg::await_prior_kernels();
+
+    const auto produce = [&] {
+        for (unsigned round = 0, item = 0; jobs.has(round); ++round) {
+            Job job = jobs.locate(round, true);
+            job.see_keys(Window<Index>(band, query_lengths, key_lengths, job.batch));
+            const unsigned key_head = job.head / heads_per_key, value_head = job.head / heads_per_value;
+            const auto push = [&](const auto& map, unsigned head, int step) {
+                others.push(item++, [&](auto& tile, auto& copy) { copy(tile, map, job.batch, head, job.at(step), 0); });
+            };
+            memory.queries.push(round, [&](auto& tile, auto& copy) {
+                copy(tile, query, job.batch, job.head, job.position, 0);
+                memory.jobs[round % OWN_STAGES] = job;
+            });
+            push(key, key_head, 0);
+            for (int step = 1; step < job.steps; ++step) {
+                push(key, key_head, step);
+                push(value, value_head, step - 1);
+            }
+            push(value, value_head, job.steps - 1);
+        }
+    };
+
+    const auto consume = [&] {
+        const unsigned group = tile::group_index(), warp = uniform(tile::warp_index());
+        // A positive scale keeps the order of the products, so it can wait for the exponential.
+        const float scale = SCALE;
+        const bool scales_late = !Masked && uniform(scale > 0);
+        for (unsigned round = 0, item = 0, turn = 0; jobs.has(round); ++round) {
+            Scores scores;
+            const auto queries = tile::rows<64>(memory.queries.await(round), group);
+            const auto& first_keys = others.await(item);
+            memory.turns.take(group, turn++, [&] {
+                tile::start_product(scores, queries, tile::transposed(first_keys), false);
+            });
+            const Job job = memory.jobs[round % OWN_STAGES];
+            const Sight sight(job, warp);
+            const int steps = uniform(job.steps);
+            const auto own_mask = head_of<1, const Mask, Index>(mask, job.batch, job.head);
+            RunningSoftmax<Masked> softmax{scales_late ? scale : 1};
+            const auto weigh = [&](int first) {
+                if constexpr (Masked) scores = with_mask(scores, scale, own_mask, sight, first);
+                if (!Masked && !scales_late) scores = tile::map([&](float product) { return product * scale; }, scores);
+                if (!sight.covers(first)) scores = sight.mask(scores, first, -INFINITY);
+                return softmax.weigh(scores);
+            };
+
+            tile::finish_products(scores);
+            others.release(item++);
+            if (steps == 1) memory.queries.release(round);
+            weigh(job.at(0));
+            auto weights = tile::convert<T>(scores);
+            Registers<float, 16, Size> sums;
+            for (int step = 1; step < steps; ++step, item += 2) {
+                const auto& keys = others.await(item);
+                memory.turns.take(group, turn++, [&] {
+                    tile::start_product(scores, queries, tile::transposed(keys), false);
+                    tile::start_product(sums, weights, others.await(item + 1));
+                });
+                tile::finish_products<1>(scores);
+                others.release(item);
+                if (step + 1 == steps) memory.queries.release(round);
+                const auto shrink = weigh(job.at(step));
+                tile::finish_products(sums);
+                others.release(item + 1);
+                weights = tile::convert<T>(scores);
+                sums = tile::map([](float sum, float shrink) { return sum * shrink; }, sums, shrink);
+            }
+            tile::start_product(sums, weights, others.await(item));
+
+            const auto store_statistic = [&](const Statistic<float, Index>& view, auto function) {
+                if (!view.data) return;
+                tile::store(tile::matrix(as_heads(view), job.batch, job.head).from(sight.position, 0),
+                            sight.only_live(tile::map(function, softmax.highest, softmax.totals), -INFINITY));
+            };
+            store_statistic(logsumexp, [&](float highest, float total) { return highest * softmax.unit + __logf(total); });
+            store_statistic(max_score, [&](float highest, float) { return highest * softmax.unit; });
+            const auto reciprocal = [](float total) { return total == 0 ? 0 : __fdividef(1, total); };
+            const auto factors = tile::map(reciprocal, softmax.totals);
+            tile::finish_products(sums);
+            others.release(item++);
+            sums = tile::map([](float sum, float factor) { return sum * factor; }, sums, factors);
+            if (query_lengths) sums = sight.only_live(sums, 0);
+            tile::start_store(out, memory.staging[warp], sums, job.batch, job.head, sight.position, 0);
+        }
+    };
+    tile::specialize<groups>(produce, consume);
+}

@@ -1,0 +1,53 @@
+//! Hopper's kernels, in which one warp copies tiles while groups of others multiply them.
+
+mod backward;
+mod forward;
+mod schedule;
+
+use oparg_runtime::{Capability, Planner, Platform, TensorMap};
+use oparg_tensor::{Result, TensorRef};
+
+pub(super) use self::backward::backward;
+pub(super) use self::forward::forward;
+use self::schedule::GROUP_ROWS;
+use super::Sizes;
+
+const HEADERS: &[(&str, &str)] = &[
+    ("attention.h", include_str!("../attention.h")),
+    ("jobs.h", include_str!("jobs.h")),
+    ("scoring.h", include_str!("../scoring.h")),
+];
+
+/// Up to this many positions, the other kernels keep more of the weights' precision.
+const SHORT: usize = 128;
+/// The kernels count positions and jobs in an `int`, and add a few.
+const MAX_COUNT: usize = 1 << 29;
+
+/// For a call that suits matrix cores. `host-warp32` stands for Hopper, so that these kernels are tested.
+pub(super) fn suits(plan: &mut Planner, sizes: &Sizes) -> Result<bool> {
+    let info = plan.device().info();
+    let is_hopper = info.supports(Capability::WarpgroupMma) || info.platform == Platform::Host && info.warp_size == 32;
+    let longest = sizes.queries.max(sizes.keys);
+    let fits = longest < MAX_COUNT && sizes.batch * sizes.heads * longest.div_ceil(GROUP_ROWS) < MAX_COUNT;
+    if !is_hopper || !fits || sizes.keys == 0 {
+        return Ok(false);
+    }
+    // Short sequences go by their speed too, once there are enough to fill the device.
+    let is_worth_it = longest > SHORT || sizes.keys >= GROUP_ROWS && sizes.rows() >= SHORT * info.multiprocessors;
+    plan.choose("pipeline", &[is_worth_it, !is_worth_it])
+}
+
+/// The columns of a tile.
+fn tile_size(sizes: &Sizes) -> usize {
+    match sizes.head_size.max(sizes.value_size) {
+        65..=96 => 96,
+        widest => widest.next_multiple_of(64),
+    }
+}
+
+/// For shared tiles of these rows and columns.
+fn map(heads: TensorRef, rows: usize, columns: usize) -> TensorMap {
+    let element = heads.dtype().bytes(1);
+    let panel = (element << columns.trailing_zeros()).min(128);
+    TensorMap::new(heads, &[1, 1, rows, panel / element]).swizzle(panel).l2_promotion(128)
+}
