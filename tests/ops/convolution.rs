@@ -8,7 +8,7 @@ use crate::harness::{Case, try_once};
 use crate::sliding::{Convolution, Role, Sliding};
 
 pub(crate) const DTYPES: &[DataType] = &[F32, F16, BF16, F64, I64];
-const ROLES: [Role; 3] = [Role::Output, Role::Input, Role::Weight];
+pub(crate) const ROLES: [Role; 3] = [Role::Output, Role::Input, Role::Weight];
 
 /// The batch, the groups, the input and output channels of a group, and the space.
 const SHAPES: &[&[usize]] =
@@ -27,7 +27,7 @@ fn case(trial: &mut Trial, role: Role) -> Result<()> {
 
 /// The order in which a tensor's dims get the trial's layout.
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+pub(crate) enum Order {
     ChannelsFirst,
     ChannelsLast,
 }
@@ -63,7 +63,7 @@ fn random(trial: &mut Trial, role: Role, order: Order) -> Result<()> {
 }
 
 /// The result has `dtype`.
-fn check(
+pub(crate) fn check(
     trial: &mut Trial,
     problem: &Convolution,
     role: Role,
@@ -71,11 +71,24 @@ fn check(
     has_bias: bool,
     dtype: DataType,
 ) -> Result<()> {
+    check_with(trial, problem, role, order, has_bias, dtype, |trial, dims| trial.input(dims))
+}
+
+/// `first` makes the first operand, in the order of [`Role`].
+pub(crate) fn check_with(
+    trial: &mut Trial,
+    problem: &Convolution,
+    role: Role,
+    order: Order,
+    has_bias: bool,
+    dtype: DataType,
+    first: fn(&mut Trial, &[usize]) -> Data,
+) -> Result<()> {
     println!("{role:?} of {problem:?}");
     let (dims, Convolution { window, groups, flip, .. }) = (problem.dims(), problem.clone());
     let (size, [stored, logical]) = (&dims[role as usize], order.axes(dims[0].len()));
-    let others = (0..3).filter(|&at| at != role as usize);
-    let given: Vec<Data> = others.map(|at| trial.input(&picked(&dims[at], &stored))).collect();
+    let others: Vec<_> = (0..3).filter(|&at| at != role as usize).map(|at| picked(&dims[at], &stored)).collect();
+    let given = [first(trial, &others[0]), trial.input(&others[1])];
     let bias = (has_bias && role == Role::Output).then(|| trial.input(&dims[1][..1]));
     let result = trial.output(dtype, &picked(size, &stored));
     let (a, b, out) = (&given[0].permute(&logical)?, &given[1].permute(&logical)?, result.permute(&logical)?);
@@ -119,14 +132,14 @@ fn try_in(dtype: DataType, layout: Layout, call: fn(&mut Trial) -> Result<()>) {
     });
 }
 
-fn random_of_each(trial: &mut Trial, order: Order, shapes: &[&'static [usize]]) -> Result<()> {
+pub(crate) fn random_of_each(trial: &mut Trial, order: Order, shapes: &[&'static [usize]]) -> Result<()> {
     shapes.iter().try_for_each(|shape| {
         trial.shape = shape;
         ROLES.into_iter().try_for_each(|role| random(trial, role, order))
     })
 }
 
-fn plain(window: Sliding, [batch, groups, reads, writes]: [usize; 4]) -> Convolution {
+pub(crate) fn plain(window: Sliding, [batch, groups, reads, writes]: [usize; 4]) -> Convolution {
     Convolution { window, batch, groups, reads, writes, flip: false }
 }
 
@@ -189,25 +202,6 @@ fn parts_of_a_batch_add_up_on_matrix_cores() -> Result<()> {
             .into_iter()
             .try_for_each(|role| check(trial, &problem, role, Order::ChannelsFirst, true, F32))
     })
-}
-
-/// Like AMD GPUs, these devices take several outputs of a row at once.
-#[test]
-fn rows_of_small_groups_match_the_reference() -> Result<()> {
-    for device in with_amd_gpus().iter().filter(|device| is_gpu(device) || device.info().warp_size == 64) {
-        try_once(device, BF16, Layout::Contiguous, |trial| {
-            for (taps, stride, padding, flip) in [(3, 1, 1, false), (5, 1, 2, true), (3, 2, 1, false)] {
-                let problem =
-                    Convolution { flip, ..plain(Sliding::even(&[5, 16], taps, stride, padding), [2, 2, 2, 3]) };
-                check(trial, &problem, Role::Output, Order::ChannelsFirst, true, BF16)?;
-                if stride == 1 {
-                    check(trial, &problem, Role::Input, Order::ChannelsFirst, false, BF16)?;
-                }
-            }
-            Ok(())
-        })?;
-    }
-    Ok(())
 }
 
 #[test]

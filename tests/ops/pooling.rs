@@ -1,15 +1,13 @@
 use oparg::DataType::{F32, I32, I64};
-use oparg::testing::{Array, Layout, Trial};
+use oparg::testing::{Array, Trial};
 use oparg::{Result, ops};
 
-use crate::common::{assert_refused, is_gpu, on_first_device_and_gpu, with_amd_gpus};
+use crate::common::{assert_refused, on_first_device_and_gpu};
 use crate::convolution::DTYPES;
 use crate::harness::Case;
 use crate::sliding::Sliding;
 
 const SHAPES: &[&[usize]] = &[&[2, 3, 7, 5], &[1, 5, 11], &[2, 1, 4, 3, 5], &[1, 3, 1, 2], &[0, 3, 4, 4]];
-/// Its windows are those that give rows of whole vectors.
-const LONG_ROWS: &[usize] = &[2, 2, 3, 16];
 
 cases! {
     max_pool: Case { dtypes: DTYPES, shapes: SHAPES, rounds: 1, call: check_max };
@@ -21,9 +19,7 @@ const DRAWS: usize = 8;
 
 fn window(trial: &mut Trial, max_dilation: usize) -> Sliding {
     let ceil_mode = trial.random.below(2) == 0;
-    let draw = || Sliding { ceil_mode, ..Sliding::random(&mut trial.random, &trial.shape[2..], max_dilation) };
-    let has_vectors = |window: &Sliding| window.output_dims(1, 1)[3].is_multiple_of(4) && window.stride[1] <= 2;
-    let window = std::iter::repeat_with(draw).find(|window| trial.shape != LONG_ROWS || has_vectors(window)).unwrap();
+    let window = Sliding { ceil_mode, ..Sliding::random(&mut trial.random, &trial.shape[2..], max_dilation) };
     println!("{window:?}");
     window
 }
@@ -79,19 +75,6 @@ fn check_avg(trial: &mut Trial) -> Result<()> {
         let means =
             Array { dims: out.dims().into(), values: window.avg_pool(&input.array.values, include_padding, divisor) };
         trial.expect(&out, &if dtype.is_float() { means } else { means.map(f64::trunc) });
-    }
-    Ok(())
-}
-
-/// Like AMD GPUs, these devices take several outputs of a row at once.
-#[test]
-fn rows_match_the_reference() -> Result<()> {
-    let devices = with_amd_gpus().into_iter().filter(|device| is_gpu(device) || device.info().warp_size == 64);
-    for (turn, device) in devices.enumerate() {
-        for call in [check_max, check_avg] {
-            let case = Case { dtypes: DTYPES, shapes: &[], rounds: 1, call };
-            case.try_with(device, turn, DTYPES[turn % 3], Layout::Contiguous, LONG_ROWS)?;
-        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Ops whose window slides over space.
 
+mod patches;
 mod settings;
 mod sliding;
 

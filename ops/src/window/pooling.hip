@@ -1,8 +1,7 @@
-// The maximum or the mean of each window. A thread takes one output position and Width channels, or else Width outputs
-// along a row.
+// The maximum or the mean of each window, of any kind. A thread takes one output position and Width channels.
 #include <limits>
 
-#include "along_rows.h"
+#include "window.h"
 
 // A site's taps. Of a window larger than the input it keeps only those inside, and one more at each end.
 template <int Rank, class Index>
@@ -32,7 +31,7 @@ OPARG_INLINE Index place_in_image(const Index (&dims)[Rank], const Position<Rank
     return offset;
 }
 
-template <class T, class Wide, class Id, int Width, int Rank, class Index>
+template <class T, class Wide, class Id, int Width, bool IsVector, int Rank, class Index>
 __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> out, View<Id, Rank, Index> indices,
                          Window window, bool channels_inner, bool pads_with_zeros) {
     oparg::await_prior_kernels();
@@ -48,10 +47,11 @@ __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> 
         }
         bool is_first = true;
         const auto& source = use_here(input);
+        const Index apart = source.strides[Rank - 1];
         nearby_taps(site, window, source.dims).walk(source.dims, site.channel(), [&](auto, auto at, bool inside) {
             if (!inside && !pads_with_zeros) return;
             Vector<Wide, Width> values{};
-            if (inside) values = oparg::convert<Wide>(oparg::load<Width>(&source[at]));
+            if (inside) values = oparg::convert<Wide>(load_channels<Width, IsVector>(&source[at], apart));
             const Index offset = place_in_image(source.dims, at);
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) {
@@ -61,7 +61,8 @@ __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> 
             }
             is_first = false;
         });
-        oparg::store(&use_here(out)[site.at], oparg::convert<T>(best));
+        const auto& results = use_here(out);
+        store_channels<IsVector>(&results[site.at], results.strides[Rank - 1], oparg::convert<T>(best));
         const auto& ids = use_here(indices);
         if (!ids.data) return;
 #pragma unroll
@@ -86,7 +87,7 @@ OPARG_INLINE long long padded_taps(const Site<Rank, Index>& site, const Window& 
 }
 
 // A `divisor` of 0 stands for the number of taps that count.
-template <class T, class Wide, class Out, int Width, int Rank, class Index>
+template <class T, class Wide, class Out, int Width, bool IsVector, int Rank, class Index>
 __global__ void avg_pool(View<const T, Rank, Index> input, View<Out, Rank, Index> out, Window window,
                          bool channels_inner, bool counts_padding, long long divisor) {
     oparg::await_prior_kernels();
@@ -94,9 +95,10 @@ __global__ void avg_pool(View<const T, Rank, Index> input, View<Out, Rank, Index
         Vector<Total<Wide>, Width> sums{};
         Index count = 0;
         const auto& source = use_here(input);
+        const Index apart = source.strides[Rank - 1];
         nearby_taps(site, window, source.dims).walk(source.dims, site.channel(), [&](auto, auto at, bool inside) {
             if (!inside) return;
-            const auto values = oparg::convert<Total<Wide>>(oparg::load<Width>(&source[at]));
+            const auto values = oparg::convert<Total<Wide>>(load_channels<Width, IsVector>(&source[at], apart));
 #pragma unroll
             for (int lane = 0; lane < Width; ++lane) sums[lane] += values[lane];
             ++count;
@@ -105,71 +107,7 @@ __global__ void avg_pool(View<const T, Rank, Index> input, View<Out, Rank, Index
         auto means = oparg::convert<Wide>(sums);
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) means[lane] /= Wide(divisor ? divisor : taps);
-        oparg::store(&use_here(out)[site.at], oparg::convert<Out>(means));
-    });
-}
-
-template <class T, class Wide, class Id, int Width, int Step, int Rank, class Index>
-__global__ void max_pool_rows(View<const T, Rank, Index> input, View<T, Rank, Index> out, View<Id, Rank, Index> indices,
-                              Window window, bool, bool pads_with_zeros) {
-    oparg::await_prior_kernels();
-    using Limits = std::numeric_limits<Wide>;
-    constexpr Index padding = Index(-1), unset = Index(-2);
-    for_each_site<Width, Rank, Step>(window, out.dims[Rank - 1], false, [&](const Site<Rank, Index>& site) {
-        Vector<Wide, Width> best;
-        Index from[Width];
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane) {
-            best[lane] = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-            from[lane] = unset;
-        }
-        const auto& source = use_here(input);
-        site.taps(window).walk(source.dims, site.channel(), [&](auto, auto at, bool) {
-            const auto tap = read_row<Wide, Width, Step>(source, at);
-            const Index offset = place_in_image(source.dims, at);
-#pragma unroll
-            for (int lane = 0; lane < Width; ++lane) {
-                const Wide value = tap.values[lane];
-                const bool beats = (from[lane] == unset) | (value > best[lane]) | (value != value);
-                const bool wins = beats & (tap.is_inside[lane] | pads_with_zeros);
-                best[lane] = wins ? value : best[lane];
-                from[lane] = !wins ? from[lane] : tap.is_inside[lane] ? offset + lane * Step : padding;
-            }
-        });
-        oparg::store(&use_here(out)[site.at], oparg::convert<T>(best));
-        const auto& ids = use_here(indices);
-        if (!ids.data) return;
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane) {
-            (&ids[site.at])[lane * ids.strides[Rank - 2]] = from[lane] >= unset ? Id(-1) : Id(from[lane]);
-        }
-    });
-}
-
-template <class T, class Wide, class Out, int Width, int Step, int Rank, class Index>
-__global__ void avg_pool_rows(View<const T, Rank, Index> input, View<Out, Rank, Index> out, Window window, bool,
-                              bool counts_padding, long long divisor) {
-    oparg::await_prior_kernels();
-    for_each_site<Width, Rank, Step>(window, out.dims[Rank - 1], false, [&](Site<Rank, Index> site) {
-        Vector<Total<Wide>, Width> sums{};
-        Index counts[Width] = {};
-        const auto& source = use_here(input);
-        site.taps(window).walk(source.dims, site.channel(), [&](auto, auto at, bool) {
-            const auto tap = read_row<Total<Wide>, Width, Step>(source, at);
-#pragma unroll
-            for (int lane = 0; lane < Width; ++lane) {
-                sums[lane] += tap.values[lane];
-                counts[lane] += tap.is_inside[lane];
-            }
-        });
-        Out* const target = &use_here(out)[site.at];
-        auto means = oparg::convert<Wide>(sums);
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane, ++site.at[Rank - 2]) {
-            const long long taps =
-                counts_padding ? padded_taps(site, window, source.dims) : max(counts[lane], Index(1));
-            means[lane] /= Wide(divisor ? divisor : taps);
-        }
-        oparg::store(target, oparg::convert<Out>(means));
+        const auto& results = use_here(out);
+        store_channels<IsVector>(&results[site.at], results.strides[Rank - 1], oparg::convert<Out>(means));
     });
 }

@@ -5,20 +5,24 @@ use oparg_macros::op;
 use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
+use super::patches;
 use super::settings::{Settings, for_each_dim, spatial_rank};
 use super::sliding::{
-    DTYPES, Dims, HEADERS, Vectors, Window, channel_width, channels, channels_last, has_inner_channels,
+    DTYPES, Dims, HEADERS, USUAL_RANK, Window, channel_width, channels, channels_last, has_inner_channels,
 };
 use crate::support::dtypes::{compute_type, own_or_wide};
 use crate::support::rows::grid_for;
 use crate::support::sums::sum_type;
 use crate::support::views::suggested_layout;
+use crate::{AMAX, MEAN};
 
 const SOURCE: &str = include_str!("pooling.hip");
 static MAX_KERNEL: Kernel = Kernel::hip("max_pool", SOURCE).headers(HEADERS).launch_early();
 static AVG_KERNEL: Kernel = Kernel::hip("avg_pool", SOURCE).headers(HEADERS).launch_early();
-static MAX_ROWS: Kernel = Kernel::hip("max_pool_rows", SOURCE).headers(HEADERS).launch_early();
-static AVG_ROWS: Kernel = Kernel::hip("avg_pool_rows", SOURCE).headers(HEADERS).launch_early();
+
+const FEWEST_BLOCK_TAPS: usize = 64;
+/// The taps of [`as_blocks`].
+const BLOCK_DIMS: [i64; 3] = [2, 4, 6];
 
 /// The maximum of each window over `input` `[batch, channels, space…]`, or NaN if it holds one.
 ///
@@ -48,15 +52,17 @@ pub fn max_pool(
         return Err(Error::invalid(format!("`indices` must be i64 for dims {:?}, but is i32", input.dims())));
     }
     let (input, out, indices) = (channels_last(input)?, channels_last(out)?, indices.map(channels_last).transpose()?);
+    if let Some(blocks) = as_blocks(&window, input)?.filter(|_| indices.is_none()) {
+        return plan.call(&AMAX, (op_input!(blocks), op_output!(out), op_attr!(BLOCK_DIMS))).map(drop);
+    }
+    if !zero_padding && patches::pooling::try_max(plan, &window, [input, out], indices)? {
+        return Ok(());
+    }
 
     let index = window.index_type(plan, &[input, out, indices.unwrap_or(out)]);
-    let Vectors { window, width, step } =
-        window.vectors(plan, [input, out], channel_width(&[input, out], channels(&out)))?;
+    let (width, is_vector) = channel_width(plan, &[input, out], channels(&out), out.len());
     let types = (dtype, compute_type(dtype), id);
-    let kernel = match step {
-        0 => MAX_KERNEL.instantiate((types, width, out.rank(), index)),
-        _ => MAX_ROWS.instantiate((types, width, step, out.rank(), index)),
-    };
+    let kernel = MAX_KERNEL.instantiate((types, width, is_vector, out.rank(), index));
     let grid = grid_for(plan, out.len() / width, window.taps());
     let attrs = op_attr!(window.argument(), has_inner_channels(&input), zero_padding);
     // SAFETY: the outputs have the window's dims, vectors are aligned, and the kernel checks each place that it reads.
@@ -87,20 +93,42 @@ pub fn avg_pool(
         return Err(Error::invalid(format!("`divisor_override` must be positive, but is {divisor}")));
     }
     let (dtype, input, out) = (input.dtype(), channels_last(input)?, channels_last(out)?);
+    if let Some(blocks) = as_blocks(&window, input)?.filter(|_| divisor_override.is_none() && dtype.is_float()) {
+        return plan.call(&MEAN, (op_input!(blocks), op_output!(out), op_attr!(BLOCK_DIMS))).map(drop);
+    }
+    if patches::pooling::try_avg(plan, &window, [input, out], count_include_pad, divisor_override)? {
+        return Ok(());
+    }
 
     let index = window.index_type(plan, &[input, out]);
-    let Vectors { window, width, step } =
-        window.vectors(plan, [input, out], channel_width(&[input, out], channels(&out)))?;
+    let (width, is_vector) = channel_width(plan, &[input, out], channels(&out), out.len());
     let types = (dtype, sum_type(dtype, window.taps()), out.dtype());
-    let kernel = match step {
-        0 => AVG_KERNEL.instantiate((types, width, out.rank(), index)),
-        _ => AVG_ROWS.instantiate((types, width, step, out.rank(), index)),
-    };
+    let kernel = AVG_KERNEL.instantiate((types, width, is_vector, out.rank(), index));
     let grid = grid_for(plan, out.len() / width, window.taps());
     let attrs =
         op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor_override.unwrap_or(0));
     // SAFETY: `out` has the window's dims, vectors are aligned, and the kernel checks each place that it reads.
     unsafe { plan.launch(kernel, grid, (op_input!(input), op_output!(out), attrs)) }
+}
+
+/// Large windows that neither overlap nor reach padding are blocks, which a reduction shares among many threads. This
+/// cuts each spatial dim of the input into its outputs and their taps.
+fn as_blocks(window: &Window, input: TensorRef) -> Result<Option<TensorRef>> {
+    if window.taps() < FEWEST_BLOCK_TAPS || input.rank() != USUAL_RANK || input.is_empty() {
+        return Ok(None);
+    }
+    let (mut covered, mut dims) = (input, Dims::from_slice(&input.dims()[..1]));
+    for (axis, slide) in window.0.iter().enumerate().skip(1) {
+        let (outputs, taps) = (slide.outputs as usize, slide.taps as usize);
+        let has_no_gaps = slide.dilation == 1 && (outputs == 1 || slide.stride == slide.taps);
+        if !has_no_gaps || slide.offset != 0 || outputs * taps > input.dims()[axis] {
+            return Ok(None);
+        }
+        covered = covered.narrow(axis, 0, outputs * taps)?;
+        dims.extend([outputs, taps]);
+    }
+    dims.push(channels(&input));
+    covered.reshape(&dims).map(Some)
 }
 
 /// The lists of either op, checked.

@@ -15,14 +15,16 @@ use crate::support::views::is_like_amd;
 
 pub(crate) type Dims = SmallVec<[usize; MAX_RANK]>;
 
-pub(crate) const HEADERS: &[(&str, &str)] =
-    &[("window.h", include_str!("window.h")), ("along_rows.h", include_str!("along_rows.h"))];
+pub(crate) const HEADERS: &[(&str, &str)] = &[("window.h", include_str!("window.h"))];
 
 /// Floats, and the one integer that sums of others are kept in.
 pub(crate) const DTYPES: &[DataType] = &[DataType::F32, DataType::F16, DataType::BF16, DataType::F64, DataType::I64];
 
 /// The rank that serves up to three spatial dims.
 pub(crate) const USUAL_RANK: usize = 5;
+
+/// The fewest threads that keep a multiprocessor busy.
+const BUSY_THREADS: usize = 256;
 
 fn filled_rank(rank: usize) -> usize {
     if rank <= USUAL_RANK { USUAL_RANK } else { MAX_RANK }
@@ -43,11 +45,20 @@ pub(crate) fn has_inner_channels(view: &TensorRef) -> bool {
     channels(view) > 1 && view.dims().iter().zip(view.strides()).all(|(&dim, &stride)| dim == 1 || stride >= own)
 }
 
-/// How many channels a thread takes at once: a number that divides `group`, and in which all `views` can be moved.
-pub(crate) fn channel_width(views: &[TensorRef], group: usize) -> usize {
-    let widest = 16 / views[0].dtype().bytes(1);
-    let suits = |&width: &usize| group.is_multiple_of(width) && views.iter().all(|view| view.is_vectorizable(width));
-    [widest, 4].into_iter().filter(|&width| width <= widest).find(suits).unwrap_or(1)
+/// How many channels a thread takes at once, and whether all `views` can move those as a vector. They divide `group`.
+///
+/// Even channels that lie apart share the work on indices. `sums` says how many threads there would be with one each.
+pub(crate) fn channel_width(plan: &Planner, views: &[TensorRef], group: usize, sums: usize) -> (usize, bool) {
+    let (widest, info) = (16 / views[0].dtype().bytes(1), plan.device().info());
+    let divides = |width: usize| width <= widest && group.is_multiple_of(width);
+    let is_vector = |&width: &usize| divides(width) && views.iter().all(|view| view.is_vectorizable(width));
+    if let Some(width) = [widest, 4].into_iter().find(is_vector) {
+        return (width, true);
+    }
+    // AMD's compiler runs out of scalar registers for such channels.
+    let takes_apart = info.warp_size > 1 && !is_like_amd(plan);
+    let is_busy = |width: usize| takes_apart && sums / width >= info.multiprocessors * BUSY_THREADS;
+    [8, 4, 2].into_iter().find(|&width| divides(width) && is_busy(width)).map_or((1, true), |width| (width, false))
 }
 
 /// Along one dim, tap `t` of output `o` reads the input at `offset + o * stride + t * dilation`.
@@ -65,16 +76,9 @@ pub(crate) struct Slide {
 
 impl Slide {
     /// Each output reads the input at its own index.
-    fn identity(outputs: usize) -> Self {
+    pub(crate) fn identity(outputs: usize) -> Self {
         Self { outputs: outputs as i64, taps: 1, stride: 1, dilation: 1, offset: 0, padding_after: 0 }
     }
-}
-
-/// The `Window`, `Width` and `Step` of `for_each_site`.
-pub(crate) struct Vectors {
-    pub window: Window,
-    pub width: usize,
-    pub step: usize,
 }
 
 /// A slide for each dim of a view but its channels.
@@ -122,22 +126,6 @@ impl Window {
             slide.offset.abs() + (slide.outputs - 1) * slide.stride + (slide.taps - 1) * slide.dilation.abs()
         };
         if self.0.iter().all(|slide| reach(slide) < 1 << 31) { plan.index_type(views) } else { DataType::U64 }
-    }
-
-    /// Deals out the outputs of a kernel whose threads can take `width` channels. Where that is only one, a thread takes
-    /// several outputs along a row instead, if the device can load their inputs at once.
-    pub(crate) fn vectors(&self, plan: &Planner, [input, output]: [TensorRef; 2], width: usize) -> Result<Vectors> {
-        let (row, mut window) = (input.rank() - 2, self.clone());
-        let Slide { outputs, stride, .. } = self.0[row];
-        let fits = self.0.iter().zip(input.dims()).all(|(slide, &size)| slide.taps as usize <= size);
-        let suits = is_like_amd(plan) && input.strides()[row] == 1 && stride <= 2 && fits;
-        let along = channel_width(&[output.transpose(row, row + 1)?], outputs as usize);
-        if width > 1 || !suits || along == 1 {
-            return Ok(Vectors { window, width, step: 0 });
-        }
-        let width = along.min(8 / stride as usize);
-        window.0[row].outputs /= width as i64;
-        Ok(Vectors { window, width, step: stride as usize })
     }
 
     /// The kernel's `Window`.

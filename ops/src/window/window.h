@@ -15,6 +15,23 @@ struct Window { Slide along[7]; };
 // Integers add up without a sign, so that they wrap.
 template <class Wide> using Total = std::conditional_t<std::is_integral_v<Wide>, unsigned long long, Wide>;
 
+// Moves Width channels: as a vector, or else one by one, `stride` apart.
+template <int Width, bool IsVector, class T, class Index>
+OPARG_INLINE Vector<T, Width> load_channels(const T* first, Index stride) {
+    if constexpr (IsVector) return oparg::load<Width>(first);
+    Vector<T, Width> values;
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) values[lane] = first[lane * stride];
+    return values;
+}
+
+template <bool IsVector, class T, int Width, class Index>
+OPARG_INLINE void store_channels(T* first, Index stride, const Vector<T, Width>& values) {
+    if constexpr (IsVector) return oparg::store(first, values);
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane) first[lane * stride] = values[lane];
+}
+
 // The steps `first, first + step, ...` below `end`, which reach the input at `origin + scale * step`.
 // Index has no sign, so a place before the input wraps to one far beyond it.
 template <class Index> struct Line { Index first, end, step, origin, scale; };
@@ -91,17 +108,13 @@ template <int Rank, class Index> struct Site {
     }
 };
 
-// Calls `visit(site)` for this thread's share of the outputs. If Step is 0, a vector's lanes are channels. Otherwise
-// they are outputs along a row, whose inputs are Step apart, and the window counts a row's outputs in vectors.
-template <int Width, int Rank, int Step = 0, class Index, class Visit>
+// Calls `visit(site)` for this thread's share of the outputs.
+template <int Width, int Rank, class Index, class Visit>
 OPARG_INLINE void for_each_site(const Window& window, Index channels, bool channels_inner, Visit visit) {
     Index places = 1;
 #pragma unroll
     for (int axis = 0; axis < Rank - 1; ++axis) places *= Index(window.along[axis].outputs);
-    constexpr int together = Step ? 1 : Width;
-    for (Index index : oparg::indices(places * (channels / together))) {
-        Site<Rank, Index> site(use_here(window), index, places, channels / together, together, channels_inner);
-        site.at[Rank - 2] *= Width / together;
-        visit(site);
+    for (Index index : oparg::indices(places * (channels / Width))) {
+        visit(Site<Rank, Index>(use_here(window), index, places, channels / Width, Width, channels_inner));
     }
 }

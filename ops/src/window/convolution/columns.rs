@@ -6,6 +6,7 @@ use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::correlation::Correlation;
+use super::packing::add_parts;
 use super::slices::slices;
 use crate::support::dtypes::compute_type;
 use crate::support::rows::{grid_for, move_to_end};
@@ -19,6 +20,32 @@ static UNFOLD: Kernel = Kernel::hip("unfold", include_str!("unfold.hip")).header
 const ROW_ALIGNMENT: usize = 16;
 /// The fewest positions in an image that make a matrix worth multiplying on its own.
 const LARGE_IMAGE: usize = 128;
+/// A product with more terms than this takes several calls of a library.
+const LONGEST_SUM: usize = 1 << 17;
+/// About the results that a block of a library's kernel takes along each side, and the fewest terms that repay one.
+const BLOCK_SIDE: usize = 64;
+const BLOCK_TERMS: usize = 256;
+
+/// Whether the output is one product of the tensors as they are.
+pub(super) fn output_is_plain(whole: &Correlation, has_bias: bool) -> bool {
+    let images = if is_by_image(whole) { whole.output.dims()[0] } else { 1 };
+    let fuses_bias = !is_by_image(whole) && has_inner_channels(&whole.output);
+    (fuses_bias || !has_bias) && are_matrices(whole, images)
+}
+
+/// Likewise for the filter's gradient.
+pub(super) fn filter_is_plain(whole: &Correlation) -> bool {
+    whole.window.places() <= LONGEST_SUM && are_matrices(whole, 1)
+}
+
+fn are_matrices(whole: &Correlation, images: usize) -> bool {
+    let is_matrix = |view: TensorRef| {
+        let width = ROW_ALIGNMENT / view.dtype().bytes(1);
+        let is_aligned = |rows: Result<TensorRef>| rows.is_ok_and(|rows| rows.is_vectorizable(width));
+        matrices(view, 1, images).is_some_and(|rows| is_aligned(Ok(rows)) || is_aligned(rows.transpose(2, 3)))
+    };
+    whole.groups == 1 && whole.is_pointwise() && is_matrix(whole.input) && is_matrix(whole.output)
+}
 
 pub(super) fn write_output(plan: &mut Planner, whole: &Correlation, bias: Option<TensorRef>) -> Result<()> {
     let (dtype, groups, filter) = (whole.input.dtype(), whole.groups, filter_matrices(plan, whole)?);
@@ -55,6 +82,11 @@ pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()
     let Correlation { input, filter, output, groups, .. } = *whole;
     let (wide, dims) = (compute_type(input.dtype()), [groups, 1, whole.writes(), whole.window.taps() * whole.reads()]);
     let staged = if matrices(output, groups, 1).is_some() { 0 } else { output.dtype().bytes(channels(&output)) };
+    if let Some(own) = filter.reshape(&dims).ok().filter(|_| filter_is_plain(whole)) {
+        let gradients = matrices(output, 1, 1).expect("a plain product has matrices").transpose(2, 3)?;
+        let columns = columns(plan, whole, 1)?;
+        return multiply(plan, gradients, columns, own, whole.mode);
+    }
     let total = plan.temporary(wide, &dims)?;
     for (index, part) in slices(plan, whole, column_bytes(whole, 1) + staged)?.iter().enumerate() {
         let gradients = match matrices(part.output, groups, 1) {
@@ -66,7 +98,7 @@ pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()
             }
         };
         let (columns, sums) = (columns(plan, part, 1)?, if index == 0 { total } else { plan.temporary(wide, &dims)? });
-        multiply(plan, gradients.transpose(2, 3)?, columns, sums, whole.mode)?;
+        sum_over_places(plan, gradients, columns, sums, whole.mode)?;
         if index > 0 {
             // SAFETY: the code is plain arithmetic.
             unsafe { elementwise(plan, "y[0] = x[0] + x[1];", wide, (op_input!(total, sums), op_output!(total))) }?;
@@ -74,6 +106,28 @@ pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()
     }
     let filter = if is_tap_major(whole) { filter } else { channels_second(filter)? };
     plan.call(&COPY, (op_input!(total.reshape(filter.dims())?), op_output!(filter))).map(drop)
+}
+
+/// A library keeps few of a GPU's blocks busy with few sums of very many terms. So those become a batch of spans.
+fn sum_over_places(
+    plan: &mut Planner,
+    gradients: TensorRef,
+    columns: TensorRef,
+    sums: TensorRef,
+    mode: ImplMode,
+) -> Result<()> {
+    let (info, places, [writes, reads]) = (plan.device().info(), columns.dims()[2], [2, 3].map(|at| sums.dims()[at]));
+    let may_cut = info.warp_size > 1 && sums.dims()[0] == 1 && sums.dtype() == DataType::F32;
+    let blocks = writes.div_ceil(BLOCK_SIDE) * reads.div_ceil(BLOCK_SIDE);
+    let wanted = if may_cut { (4 * info.multiprocessors / blocks).min(places / BLOCK_TERMS) } else { 0 };
+    let is_aligned = |spans: &usize| columns.dtype().bytes(places).is_multiple_of(spans * ROW_ALIGNMENT);
+    let Some(spans) = (8.max(wanted / 4)..=wanted).rev().find(is_aligned) else {
+        return multiply(plan, gradients.transpose(2, 3)?, columns, sums, mode);
+    };
+    let cut = |view: TensorRef| view.reshape(&[spans, places / spans, channels(&view)]);
+    let parts = plan.temporary(DataType::F32, &[spans, writes, reads])?;
+    multiply(plan, cut(gradients)?.transpose(1, 2)?, cut(columns)?, parts, mode)?;
+    add_parts(plan, parts, sums.reshape(&[writes, reads])?)
 }
 
 /// A library may round partial sums to halves only where the caller asks for speed.

@@ -1,25 +1,25 @@
 // Correlations with few channels in a group. A thread takes a vector of Width outputs. Output channels share their
 // input channels, unless each group has one of both: those are then a vector too.
-#include "along_rows.h"
+#include "window.h"
 
 // Padding is multiplied like any zero, so that it makes NaN of an infinite factor, as a matrix product does.
-template <class Sum, int Width, class T>
-OPARG_INLINE void add_products(Vector<Sum, Width>& sums, const T* inputs, bool inside, bool is_depthwise,
-                               const T* factors) {
+template <bool IsVector, class Sum, int Width, class T, class Index>
+OPARG_INLINE void add_products(Vector<Sum, Width>& sums, const T* inputs, Index apart, bool inside, bool is_depthwise,
+                               const Vector<T, Width>& factors) {
     Vector<Sum, Width> left{};
     if (inside && (Width == 1 || is_depthwise)) {
-        left = oparg::convert<Sum>(oparg::load<Width>(inputs));
+        left = oparg::convert<Sum>(load_channels<Width, IsVector>(inputs, apart));
     } else if (inside) {
 #pragma unroll
         for (int lane = 0; lane < Width; ++lane) left[lane] = oparg::cast<Sum>(*inputs);
     }
-    const auto right = oparg::convert<Sum>(oparg::load<Width>(factors));
+    const auto right = oparg::convert<Sum>(factors);
 #pragma unroll
     for (int lane = 0; lane < Width; ++lane) sums[lane] += left[lane] * right[lane];
 }
 
 // A site's sums. A group has `reads` input channels and `writes` output channels.
-template <class Sum, int Width, int Step, class T, int Rank, class Index>
+template <class Sum, int Width, bool IsVector = true, class T, int Rank, class Index>
 OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const View<const T, Rank, Index>& input,
                                         const View<const T, Rank, Index>& filter, const Window& window, Index reads,
                                         Index writes, bool is_transposed) {
@@ -31,29 +31,16 @@ OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const Vie
     const Index weight_step = is_transposed ? filter.strides[0] : filter.strides[last];
     Vector<Sum, Width> sums{};
     const auto taps = site.taps(window);
-    if constexpr (Step > 0) {
-        taps.walk(input.dims, group * reads, [&](auto tap, auto at, bool) {
-            const T* weight = weights + (&filter[tap] - filter.data);
-#pragma unroll 1
-            for (Index read = 0; read < reads; ++read, ++at[last], weight += weight_step) {
-                const auto row = read_row<Sum, Width, Step>(input, at);
-                const Sum factor = oparg::cast<Sum>(*weight), of_padding = is_transposed ? 0 : 0 * factor;
-#pragma unroll
-                for (int lane = 0; lane < Width; ++lane) {
-                    sums[lane] += row.is_inside[lane] ? row.values[lane] * factor : of_padding;
-                }
-            }
-        });
-        return sums;
-    }
     const auto add_taps = [&](bool of_input) {
         taps.walk(input.dims, group * reads, [&](auto tap, auto at, bool inside) {
             if (inside != of_input) return;
             const T *value = &input[at], *weight = weights + (&filter[tap] - filter.data);
-            add_products(sums, value, of_input, writes == 1, weight);
+            const Index apart = input.strides[last];
+            add_products<IsVector>(sums, value, apart, of_input, writes == 1, oparg::load<Width>(weight));
 #pragma unroll 1
             for (Index read = 1; read < reads; ++read) {
-                add_products(sums, value + read * input.strides[last], of_input, false, weight + read * weight_step);
+                const auto factors = oparg::load<Width>(weight + read * weight_step);
+                add_products<IsVector>(sums, value + read * apart, apart, of_input, false, factors);
             }
         });
     };
@@ -63,21 +50,20 @@ OPARG_INLINE Vector<Sum, Width> sums_at(const Site<Rank, Index>& site, const Vie
     return sums;
 }
 
-template <class T, class Wide, class Out, int Width, int Step, int Rank, class Index>
+template <class T, class Wide, class Out, int Width, bool IsVector, int Rank, class Index>
 __global__ void correlate(View<const T, Rank, Index> input, View<const T, Rank, Index> filter,
                           View<const T, 1, Index> bias, View<Out, Rank, Index> output, Window window, Index reads,
                           Index writes, bool channels_inner, bool is_transposed) {
     oparg::await_prior_kernels();
-    for_each_site<Width, Rank, Step>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
-        auto sums = sums_at<Total<Wide>, Width, Step>(site, use_here(input), use_here(filter), window, reads, writes,
-                                                      is_transposed);
+    for_each_site<Width, Rank>(window, output.dims[Rank - 1], channels_inner, [&](const Site<Rank, Index>& site) {
+        auto sums = sums_at<Total<Wide>, Width, IsVector>(site, use_here(input), use_here(filter), window, reads,
+                                                          writes, is_transposed);
         if (bias.data) {
 #pragma unroll
-            for (int lane = 0; lane < Width; ++lane) {
-                sums[lane] += Total<Wide>(bias(site.channel() + (Step ? 0 : lane)));
-            }
+            for (int lane = 0; lane < Width; ++lane) sums[lane] += Total<Wide>(bias(site.channel() + lane));
         }
-        oparg::store(&use_here(output)[site.at], oparg::convert<Out>(sums));
+        const auto& results = use_here(output);
+        store_channels<IsVector>(&results[site.at], results.strides[Rank - 1], oparg::convert<Out>(sums));
     });
 }
 
@@ -101,7 +87,7 @@ __global__ void mend_edges(View<const T, Rank, Index> input, View<const T, Rank,
 #pragma unroll 1
         for (Index own = 0; has_nan && own < count; ++own, ++site.at[Rank - 1]) {
             if (!isnan(Wide(results[site.at]))) continue;
-            const auto sums = sums_at<Wide, 1, 0>(site, use_here(input), use_here(filter), window, reads, writes, true);
+            const auto sums = sums_at<Wide, 1>(site, use_here(input), use_here(filter), window, reads, writes, true);
             results[site.at] = oparg::cast<Out>(sums[0]);
         }
     });
@@ -109,7 +95,7 @@ __global__ void mend_edges(View<const T, Rank, Index> input, View<const T, Rank,
 
 // The filter's gradient. Along each dim, the output positions are dealt out in turn to `parts[axis]` parts.
 // `sums` holds one filter for each part, one after another along its first dim.
-template <class T, class Wide, class Out, int Width, int Rank, class Index>
+template <class T, class Wide, class Out, int Width, bool IsVector, int Rank, class Index>
 __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank, Index> output,
                            View<Out, Rank, Index> sums, Window window, oparg::Array<Index, Rank - 1> parts,
                            Index writes, bool channels_inner) {
@@ -141,7 +127,8 @@ __global__ void sum_filter(View<const T, Rank, Index> input, View<const T, Rank,
         const auto &inputs = use_here(input), &outputs = use_here(output);
         places.walk(inputs.dims, read, [&](auto place, auto at, bool inside) {
             place[last] = channel;
-            add_products(own, &inputs[at], inside, writes == 1, &outputs[place]);
+            const auto factors = load_channels<Width, IsVector>(&outputs[place], outputs.strides[last]);
+            add_products<IsVector>(own, &inputs[at], inputs.strides[last], inside, writes == 1, factors);
         });
         const auto& to = use_here(sums);
         entry[0] = part * outputs.dims[last] + channel;

@@ -8,7 +8,7 @@ use super::correlation::Correlation;
 use crate::support::dtypes::compute_type;
 use crate::support::rows::grid_for;
 use crate::support::sums::{MAX_F32_TERMS, sum_type};
-use crate::window::sliding::{Dims, HEADERS, Vectors, channel_width, has_inner_channels};
+use crate::window::sliding::{Dims, HEADERS, channel_width, has_inner_channels};
 use crate::{COPY, SUM};
 
 const SOURCE: &str = include_str!("direct.hip");
@@ -25,20 +25,20 @@ const MENDED_CHANNELS: usize = 16;
 /// The most partial sums, which bounds the workspace.
 const MAX_SUMS: usize = 1 << 23;
 
-/// The output channels that a thread takes.
-fn width(correlation: &Correlation) -> usize {
+/// The output channels that a thread takes, as [`channel_width`] gives them.
+fn width(plan: &Planner, correlation: &Correlation, sums: usize) -> (usize, bool) {
     let Correlation { input, output, groups, .. } = *correlation;
     if correlation.reads() * correlation.writes() == 1 {
-        channel_width(&[input, output], groups)
+        channel_width(plan, &[input, output], groups, sums)
     } else {
-        channel_width(&[output], correlation.writes())
+        channel_width(plan, &[output], correlation.writes(), sums)
     }
 }
 
 pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: Option<TensorRef>) -> Result<()> {
     let Correlation { input, mut filter, output, ref window, is_transposed, .. } = *correlation;
-    let (reads, writes, width, last) =
-        (correlation.reads(), correlation.writes(), width(correlation), input.rank() - 1);
+    let (reads, writes, last) = (correlation.reads(), correlation.writes(), input.rank() - 1);
+    let (width, is_vector) = width(plan, correlation, output.len());
     if width > 1 {
         let axis = if is_transposed && writes > 1 { last } else { 0 };
         let turned = filter.transpose(axis, last)?;
@@ -50,8 +50,7 @@ pub(super) fn write_output(plan: &mut Planner, correlation: &Correlation, bias: 
     }
     let types = (input.dtype(), sum_type(input.dtype(), window.taps() * reads), output.dtype());
     let index = window.index_type(plan, &[input, filter, output, bias.unwrap_or(output)]);
-    let Vectors { window, width, step } = window.vectors(plan, [input, output], width)?;
-    let kernel = CORRELATE.instantiate((types, width, step, input.rank(), index));
+    let kernel = CORRELATE.instantiate((types, width, is_vector, input.rank(), index));
     let grid = grid_for(plan, output.len() / width, window.taps() * reads);
     let attrs = op_attr!(window.argument(), reads, writes, has_inner_channels(&output), is_transposed);
     // SAFETY: the filter and the output have the window's dims, and vectors that are aligned and stay in a group. The
@@ -74,16 +73,17 @@ pub(super) fn mend_edges(plan: &mut Planner, correlation: &Correlation) -> Resul
 
 pub(super) fn write_filter(plan: &mut Planner, correlation: &Correlation) -> Result<()> {
     let Correlation { input, filter, output, ref window, .. } = *correlation;
-    let (wide, width, channels_inner) = (compute_type(input.dtype()), width(correlation), has_inner_channels(&output));
+    let (wide, channels_inner) = (compute_type(input.dtype()), has_inner_channels(&output));
     let parts = parts(plan, correlation, channels_inner);
     let count: usize = parts.iter().product();
     let mut dims = Dims::from_slice(filter.dims());
     dims[0] *= count;
     let sums = if count == 1 { filter } else { plan.temporary(wide, &dims)? };
 
+    let (width, is_vector) = width(plan, correlation, sums.len());
     let index = window.index_type(plan, &[input, output, sums]);
     let types = (input.dtype(), sum_type(input.dtype(), window.places() / count), sums.dtype());
-    let kernel = SUM_FILTER.instantiate((types, width, input.rank(), index));
+    let kernel = SUM_FILTER.instantiate((types, width, is_vector, input.rank(), index));
     let grid = grid_for(plan, sums.len() / width, window.places() / count);
     let attrs = op_attr!(window.argument(), &parts[..], correlation.writes(), channels_inner);
     // SAFETY: `output` has the window's dims and aligned vectors, `sums` has a filter for each part, and the kernel

@@ -1,62 +1,28 @@
-//! Correlations of halves as products on matrix cores, with no unfolded copy of the input.
-//!
-//! The kernels read channels in vectors. A tensor whose channels are not so is *packed* first: copied, some images at a
-//! time, with zeros after each group's channels.
+//! Correlations of halves as products on matrix cores, whose threads gather the input as they go.
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::correlation::Correlation;
-use super::slices::workspace_budget;
+use super::packing::{self, LAST, WIDTH, add_parts, can_pack, is_packed, packed_copy, padded_channels, parts_of_all};
 use crate::support::block_product::{self, Blocks, takes_tiles};
 use crate::support::views::vector_width;
-use crate::window::sliding::{self, Dims, USUAL_RANK, channels};
-use crate::{ADD, COPY};
+use crate::window::sliding::{self, channels};
 
 const SOURCE: &str = include_str!("implicit.hip");
 const HEADERS: &[(&str, &str)] = &[sliding::HEADERS[0], block_product::HEADER];
 static CORRELATE: Kernel = Kernel::hip("correlate_on_cores", SOURCE).headers(HEADERS).launch_early();
 static SUM_FILTER: Kernel = Kernel::hip("sum_filter_on_cores", SOURCE).headers(HEADERS).launch_early();
 
-/// The halves in a vector.
-const WIDTH: usize = 8;
-const LAST: usize = USUAL_RANK - 1;
-
 pub(super) fn suits(plan: &mut Planner, correlation: &Correlation) -> Result<bool> {
-    Ok(correlation.input.rank() == USUAL_RANK && takes_tiles(plan, correlation.input.dtype())?)
+    Ok(can_pack(correlation) && takes_tiles(plan, correlation.input.dtype())?)
 }
 
-fn is_packed(view: &TensorRef, groups: usize) -> bool {
-    view.is_vectorizable(WIDTH) && (channels(view) / groups).is_multiple_of(WIDTH)
-}
-
-/// A contiguous copy, in which each of the last dim's groups is whole vectors.
-fn packed_copy(plan: &mut Planner, view: TensorRef, groups: usize) -> Result<TensorRef> {
-    let (own, outer) = (channels(&view) / groups, &view.dims()[..LAST]);
-    let (padded, dims) = (own.next_multiple_of(WIDTH), |inner: &[usize]| Dims::from([outer, inner].concat()));
-    let copy = plan.temporary(view.dtype(), &dims(&[groups, padded]))?;
-    if padded > own {
-        plan.zero(copy)?;
-    }
-    plan.copy(view.reshape(&dims(&[groups, own]))?, copy.narrow(LAST + 1, 0, own)?)?;
-    copy.reshape(&dims(&[groups * padded]))
-}
-
-/// Parts of the batch for which the packed copies of `views` stay within the budget, or else single images.
+/// Parts of the batch for which the packed copies of `views` stay within the budget.
 fn batches(plan: &Planner, whole: &Correlation, views: &[TensorRef]) -> Result<Vec<Correlation>> {
-    let (count, groups) = (whole.input.dims()[0], whole.groups);
-    let packed =
-        |view: &TensorRef| view.len() / channels(view) * groups * (channels(view) / groups).next_multiple_of(WIDTH);
-    let bytes: usize = views.iter().map(|view| view.dtype().bytes(packed(view))).sum();
-    let each = count.div_ceil(bytes.div_ceil(workspace_budget(plan)).max(1));
-    let part = |first: usize| {
-        let (len, mut window) = (each.min(count - first), whole.window.clone());
-        window.0[0].outputs = len as i64;
-        let (input, output) = (whole.input.narrow(0, first, len)?, whole.output.narrow(0, first, len)?);
-        Ok(Correlation { input, output, window, ..*whole })
-    };
-    (0..count).step_by(each).map(part).collect()
+    let halves = views.iter().map(|view| view.len() / channels(view) * padded_channels(view, whole.groups));
+    packing::batches(plan, whole, halves.sum())
 }
 
 /// Calls `write` with correlations that together give the same output, and whose inputs are packed.
@@ -124,23 +90,17 @@ pub(super) fn write_filter(plan: &mut Planner, whole: &Correlation) -> Result<()
     let packs_output = !is_packed(&whole.output, groups) || whole.output.reshape(&gradient_rows).is_err();
     let copied: Vec<_> =
         packs_input.then_some(whole.input).into_iter().chain(packs_output.then_some(whole.output)).collect();
-    let mut total = None;
-    for part in batches(plan, whole, &copied)? {
+    let parts = parts_of_all(plan, &batches(plan, whole, &copied)?, |plan, part| {
         let input = if packs_input { packed_copy(plan, part.input, groups)? } else { part.input };
         let output = if packs_output { packed_copy(plan, part.output, groups)? } else { part.output };
-        let sums = filter_sums(plan, &Correlation { input, output, ..part })?;
-        match total {
-            Some(total) => drop(plan.call(&ADD, (op_input!(total, sums), op_output!(total)))?),
-            None => total = Some(sums),
-        }
-    }
-    let total =
-        total.expect("a batch is not empty").narrow(1, 0, whole.writes())?.narrow(LAST + 1, 0, whole.reads())?;
-    plan.call(&COPY, (op_input!(total), op_output!(by_group(whole.filter, groups)?))).map(drop)
+        filter_parts(plan, &Correlation { input, output, ..part.clone() })
+    })?;
+    let parts = parts.narrow(2, 0, whole.writes())?.narrow(LAST + 2, 0, whole.reads())?;
+    add_parts(plan, parts, by_group(whole.filter, groups)?)
 }
 
-/// The gradient [`by_group`] and in f32, for a packed input and output.
-fn filter_sums(plan: &mut Planner, part: &Correlation) -> Result<TensorRef> {
+/// Parts of the gradient, each [`by_group`] and in f32, for a packed input and output.
+fn filter_parts(plan: &mut Planner, part: &Correlation) -> Result<TensorRef> {
     let Correlation { input, output, ref window, groups, .. } = *part;
     let (reads, writes, columns) = (part.reads(), part.writes(), window.taps() * part.reads());
     let gradients = output.reshape(&[window.places(), groups, writes])?.transpose(0, 1)?;
@@ -151,5 +111,5 @@ fn filter_sums(plan: &mut Planner, part: &Correlation) -> Result<TensorRef> {
     let attrs = op_attr!(window.argument(), blocks.products, reads);
     // SAFETY: vectors are aligned and stay in a group, `sums` has a result for each split, and each place is checked.
     unsafe { plan.launch(kernel, blocks.grid, (op_input!(input, gradients), op_output!(sums), attrs)) }?;
-    blocks.add_splits(plan, sums, &[&[groups, writes], &part.filter.dims()[1..LAST], &[reads]].concat())
+    sums.reshape(&[&[blocks.splits, groups, writes], &part.filter.dims()[1..LAST], &[reads]].concat())
 }

@@ -1,9 +1,12 @@
 //! Convolution and its gradients. This file checks the arguments; `correlation.rs` picks what computes them.
 
+mod boxes;
 mod columns;
 mod correlation;
+mod depthwise;
 mod direct;
 mod implicit;
+mod packing;
 mod phases;
 mod slices;
 
@@ -44,9 +47,13 @@ pub fn convolution(
 ) -> Result<()> {
     let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
     match bias.map(|bias| bias.expect_dims(&weight.dims()[..1])).transpose()? {
-        _ if !input.is_empty() && !out.is_empty() => sliding
-            .correlation(input, weight, out)?
-            .in_parts(plan, |plan, part, method| part.write_output(plan, method, bias)),
+        _ if !input.is_empty() && !out.is_empty() => {
+            let whole = sliding.correlation(input, weight, out)?;
+            if depthwise::try_output(plan, &whole, bias)? {
+                return Ok(());
+            }
+            whole.write_output(plan, bias)
+        }
         Some(bias) => plan.call(&COPY, (op_input!(bias), op_output!(channels_last(out)?))).map(drop),
         None => plan.zero(out),
     }
@@ -77,7 +84,8 @@ pub fn convolution_grad_input(
         return plan.zero(out);
     }
     let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
-    phases::write_input(plan, &sliding.correlation(out, weight, grad_output)?)
+    let forward = sliding.correlation(out, weight, grad_output)?;
+    if depthwise::try_input(plan, &forward)? { Ok(()) } else { forward.write_input(plan) }
 }
 
 /// The gradient of [`CONVOLUTION`] for a weight of dims `weight_size`, as `torch.nn.grad.conv2d_weight`.
@@ -103,7 +111,8 @@ pub fn convolution_grad_weight(
         return plan.zero(out);
     }
     let sliding = Sliding { lists: [&stride, &padding, &dilation], groups, flip, mode };
-    sliding.correlation(input, out, grad_output)?.write_filter(plan)
+    let forward = sliding.correlation(input, out, grad_output)?;
+    if depthwise::try_filter(plan, &forward)? { Ok(()) } else { forward.write_filter(plan) }
 }
 
 /// An argument's name, and the dims that it has or gives.
