@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use oparg::DataType::{self, *};
 use oparg::testing::{Array, Trial, indices};
 use oparg::{Device, Result, Stream, Tensor, ops};
@@ -111,7 +113,8 @@ impl Matrix {
     fn values(&self) -> Result<Vec<f64>> {
         let (bytes, dtype, strides) = (self.buffer.to_bytes()?, self.tensor.dtype(), self.tensor.strides());
         let offsets: Vec<_> = indices(self.tensor.dims()).map(|at| at[0] * strides[0] + at[1] * strides[1]).collect();
-        for gap in (0..self.buffer.len()).filter(|offset| !offsets.contains(offset)) {
+        let used: HashSet<_> = offsets.iter().collect();
+        for gap in (0..self.buffer.len()).filter(|offset| !used.contains(offset)) {
             assert_eq!(code_at(&bytes, dtype.bits(), gap), code_at(&self.first_bytes, dtype.bits(), gap), "gap {gap}");
         }
         let table = table(dtype);
@@ -142,20 +145,22 @@ fn every_narrow_dtype_dequantizes_in_any_layout() {
     });
 }
 
-fn check_quantize(stream: &Stream, dtype: DataType, scale_dtype: DataType, strides: [usize; 2]) -> Result<()> {
+/// `shape` is the rows, the columns and a block's size.
+fn check_quantize(stream: &Stream, dtypes: [DataType; 2], shape: [usize; 3], strides: [usize; 2]) -> Result<()> {
+    let ([dtype, scale_dtype], [rows, columns, size]) = (dtypes, shape);
     let (device, (grid, scale_grid), mut random) =
         (stream.device(), (table(dtype), table(scale_dtype)), Random::new(1));
     // Eighths make ties, the first block is all zeros, and the second is too large for the narrowest scales.
-    let draw = |at: usize| (random.below(257) as f32 / 8.0 - 16.0) * [0.0, 64.0, 1.0][(at / 4).min(2)];
-    let values: Vec<_> = (0..147).map(draw).collect();
-    let (out, scale) =
-        (Matrix::new(device, dtype, [21, 7], strides)?, Matrix::new(device, scale_dtype, [21, 2], strides)?);
-    let input = device.tensor(&[21, 7], &values)?;
-    execute(ops::block_quantize_get_workspace_size(device, &input, 4, -1, &out.tensor, &scale.tensor), stream)?;
+    let draw = |at: usize| (random.below(257) as f32 / 8.0 - 16.0) * [0.0, 64.0, 1.0][(at / size).min(2)];
+    let values: Vec<_> = (0..rows * columns).map(draw).collect();
+    let out = Matrix::new(device, dtype, [rows, columns], strides)?;
+    let scale = Matrix::new(device, scale_dtype, [rows, columns.div_ceil(size)], strides)?;
+    let input = device.tensor(&[rows, columns], &values)?;
+    execute(ops::block_quantize_get_workspace_size(device, &input, size, -1, &out.tensor, &scale.tensor), stream)?;
 
     let largest = |table: &[f64]| table.iter().copied().fold(0.0, f64::max);
     let (mut scales, mut expected) = (Vec::new(), Vec::new());
-    for block in values.chunks(7).flat_map(|row| row.chunks(4)) {
+    for block in values.chunks(columns).flat_map(|row| row.chunks(size)) {
         let least = f64::from(block.iter().fold(0f32, |peak, value| peak.max(value.abs()))) / largest(&grid);
         let scale = scale_grid.iter().copied().filter(|&scale| scale >= least).fold(largest(&scale_grid), f64::min);
         scales.push(scale);
@@ -174,8 +179,83 @@ fn every_narrow_dtype_quantizes_to_the_nearest_and_spares_the_gaps() {
     on_each_device(|_, stream| {
         for (turn, dtype) in NARROW_FLOATS.into_iter().chain([I4]).enumerate() {
             for (shift, scale_dtype) in [F8E8M0, F8E4M3, F6E3M2].into_iter().enumerate() {
-                check_quantize(stream, dtype, scale_dtype, STRIDES[(turn + shift) % 3])?;
+                check_quantize(stream, [dtype, scale_dtype], [21, 7, 4], STRIDES[(turn + shift) % 3])?;
             }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn rows_of_whole_vectors_quantize_to_the_nearest() {
+    on_each_device(|_, stream| {
+        // The last block of a row is short, and the longest blocks take more than a warp.
+        for (dtypes, shape) in [
+            ([F8E4M3, F8E8M0], [5, 80, 32]),
+            ([F8E5M2, F8E8M0], [3, 304, 128]),
+            ([F4E2M1, F8E4M3], [5, 64, 16]),
+            ([I4, F8E4M3], [3, 112, 48]),
+            ([F8E4M3Fnuz, F8E8M0], [2, 2400, 2080]),
+        ] {
+            check_quantize(stream, dtypes, shape, [shape[1] + 32, 1])?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn rows_of_whole_vectors_dequantize() {
+    on_each_device(|device, stream| {
+        for (dtype, block) in
+            [(F8E4M3, [1, 32]), (F8E4M3, [21, 80]), (F8E5M2, [8, 24]), (F4E2M1, [1, 16]), (I4, [4, 1])]
+        {
+            let counts = block_counts(&[21, 80], &block);
+            let input = Matrix::new(device, dtype, [21, 80], [96, 1])?;
+            let scales: Vec<_> = (0..counts[0] * counts[1]).map(|at| at as f32 - 2.5).collect();
+            let scale = device.tensor(&counts, &scales)?;
+            let out = ops::block_dequantize(stream, &input.tensor, &scale, &block, false, F32)?.to_vec::<f32>()?;
+            for ((at, found), value) in indices(&[21, 80]).zip(out).zip(input.values()?) {
+                let expected = value * f64::from(scales[at[0] / block[0] * counts[1] + at[1] / block[1]]);
+                assert!(f64::from(found) == expected || expected.is_nan() && !found.is_finite(), "{dtype} at {at:?}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn blocks_down_columns_agree_with_blocks_along_rows() {
+    on_each_device(|device, stream| {
+        let mut random = Random::new(3);
+        // Each column has a magnitude of its own, and the first is all zeros.
+        let magnitude = |column: i32| if column == 0 { 0.0 } else { 2f64.powi(11 * column - 140) };
+        let values: Vec<_> = (0..150 * 24).map(|at| (random.between(-2.0, 2.0) * magnitude(at % 24)) as f32).collect();
+        let input = device.tensor(&[150, 24], &values)?;
+        let turned = |tensor: &Tensor| ops::copy(stream, &tensor.transpose(0, 1)?, tensor.dtype());
+        for size in [20, 128] {
+            let (out, scale) = ops::block_quantize(stream, &input, size, 0, F8E4M3, F32)?;
+            let expected = ops::block_quantize(stream, &turned(&input)?, size, 1, F8E4M3, F32)?;
+            assert_eq!(turned(&out)?.to_bytes()?, expected.0.to_bytes()?);
+            assert_eq!(turned(&scale)?.to_bytes()?, expected.1.to_bytes()?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn blocks_of_every_magnitude_get_the_least_scale_and_exact_quotients() {
+    on_each_device(|device, stream| {
+        let mut random = Random::new(2);
+        let magnitudes = (-149..127).flat_map(|exponent| [2f64.powi(exponent); 32]);
+        let values: Vec<_> = magnitudes.map(|magnitude| (magnitude * random.between(-2.0, 2.0)) as f32).collect();
+        let (out, scale) = ops::block_quantize(stream, &device.tensor(&[values.len()], &values)?, 32, 0, I8, F32)?;
+        let (out, scales) = (out.to_vec::<i8>()?, scale.to_vec::<f32>()?);
+        for ((block, codes), scale) in values.chunks(32).zip(out.chunks(32)).zip(scales) {
+            let peak = block.iter().fold(0f32, |peak, value| peak.max(value.abs()));
+            let reaches = |scale: f32| f64::from(scale) * 127.0 >= f64::from(peak);
+            assert!(reaches(scale) && !reaches(scale.next_down()), "{scale:e} for {peak:e}");
+            let expected: Vec<_> = block.iter().map(|value| (value / scale).round_ties_even() as i8).collect();
+            assert_eq!(codes, expected, "by {scale:e}");
         }
         Ok(())
     });
@@ -198,11 +278,15 @@ fn copy_casts_and_moves_packed_elements() {
 
 #[test]
 fn what_is_not_finite_is_reported_and_counts_as_zero() {
-    on_first_device_and_gpu(|device, stream| {
-        let input = device.tensor(&[4], &[f32::NAN, 254.0, f32::NEG_INFINITY, -4.0])?;
-        let (out, scale) = ops::block_quantize(stream, &input, 4, 0, I8, F32)?;
-        assert_refused(stream.synchronize(), &["block_quantize", "NaN", "found 2"]);
-        assert_eq!((out.to_vec::<i8>()?, scale.to_vec::<f32>()?), (vec![0, 127, 0, -2], vec![2.0]));
+    on_each_device(|device, stream| {
+        for [times, columns] in [[1, 1], [8, 1], [2, 8]] {
+            let values = [f32::NAN, 254.0, f32::NEG_INFINITY, -4.0].map(|value| vec![value; columns]).concat();
+            let input = device.tensor(&[4 * times, columns], &values.repeat(times))?;
+            let (out, scale) = ops::block_quantize(stream, &input, 4 * times, 0, I8, F32)?;
+            assert_refused(stream.synchronize(), &["block_quantize", "NaN", &format!("found {}", 2 * times)]);
+            let codes = [0, 127, 0, -2].map(|code| vec![code; columns]).concat().repeat(times);
+            assert_eq!((out.to_vec::<i8>()?, scale.to_vec::<f32>()?), (codes, vec![2.0; columns]));
+        }
         Ok(())
     });
 }

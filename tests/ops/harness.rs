@@ -7,7 +7,7 @@ use oparg::{DataType, Device, ErrorKind, Result};
 use oparg_testing::internal::{Choice, in_turns, seed, tries_everything};
 use oparg_testing::{Check, Layout, Trial};
 
-use crate::common::skip_for_missing_tool;
+use crate::common::{devices, is_sanitized, skip_for_missing_tool};
 
 pub(crate) const FLOATS: &[DataType] = &[DataType::F32, DataType::F16, DataType::BF16, DataType::F64];
 pub(crate) const NUMBERS_AND_BOOL: &[DataType] = {
@@ -46,7 +46,13 @@ macro_rules! cases {
 impl Case {
     pub(crate) fn check(&self, name: &str) {
         self.check_listing(name);
-        Check::with(name, self.call).dtypes(self.dtypes).shapes(self.shapes).rounds(self.rounds).run();
+        // The sanitizer is slow, so under it the cases take turns at the host's two sizes of warp.
+        let resting = ["host-warp32", "host-warp64"][seed(name) % 2];
+        let is_sparing = is_sanitized() && !tries_everything() && devices().len() > 2;
+        let mut devices = devices().to_vec();
+        devices.retain(|device| !is_sparing || device.name() != resting);
+        let check = Check::with(name, self.call).devices(&devices);
+        check.dtypes(self.dtypes).shapes(self.shapes).rounds(self.rounds).run();
     }
 
     /// One uncached call.

@@ -3,7 +3,9 @@ use oparg::testing::{Array, Layout, Trial};
 use oparg::{Device, ImplMode, Result, Tensor, op_attr, op_input, op_option, op_output, ops};
 use oparg_testing::internal::tries_everything;
 
-use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu, with_amd_gpus};
+use crate::common::{
+    assert_refused, execute, is_emulated, is_gpu, on_each_device, on_first_device_and_gpu, with_amd_gpus,
+};
 use crate::harness::{Case, FLOATS, try_once};
 
 const ACTIVATIONS: [Option<&str>; 5] = [None, Some("relu"), Some("gelu"), Some("gelu_tanh"), Some("silu")];
@@ -309,4 +311,25 @@ fn errors_name_the_argument_and_the_rule() {
         );
         Ok(())
     });
+}
+
+#[test]
+fn few_rows_of_halves_are_right_on_matrix_cores() -> Result<()> {
+    // The first goes round the ring and ends within a stage. The second gives blocks several panels, and the third is
+    // transposed, with a bias for each of its rows.
+    let sizes = [[3, 13, 2312], [2, 8500, 512], [19, 5, 520], [1, 4200, 1032], [16, 20001, 1096]];
+    for (turn, device) in with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1).enumerate() {
+        let is_fast = is_gpu(&device) && !is_emulated(&device);
+        let taken = if is_fast {
+            &sizes[..]
+        } else if tries_everything() {
+            &sizes[..3]
+        } else {
+            &sizes[..1]
+        };
+        try_once(&device, [BF16, F16][turn % 2], Layout::Padded, |trial| {
+            taken.iter().try_for_each(|&sizes| apply_layer(trial, sizes, true, Some("gelu"), ImplMode::Default))
+        })?;
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
-use oparg::testing::{Array, Trial};
+use oparg::testing::{Array, Layout, Trial};
 use oparg::{DataType, Result, ops};
 
-use crate::common::{assert_close, assert_refused, execute, on_each_device, on_first_device_and_gpu};
+use crate::common::{
+    assert_close, assert_refused, execute, is_emulated, is_gpu, on_each_device, on_first_device_and_gpu,
+};
 use crate::harness::{Case, FLOATS};
 
 const SHAPES: &[&[usize]] = &[&[5, 768], &[37, 16], &[3, 1023], &[2, 3, 5], &[2, 16400], &[270, 521], &[0, 8], &[]];
@@ -78,7 +80,7 @@ fn works_in_place_and_far_from_zero() {
 #[test]
 fn parts_too_long_for_registers_work() {
     on_each_device(|device, stream| {
-        // With an odd length, no thread holds vectors.
+        // With an odd length, the last element is in no vector.
         let length = (1 << 21) + 1;
         let mut values = vec![f32::NEG_INFINITY; length];
         let open = [0, 5000, 1 << 20, length - 1];
@@ -86,6 +88,21 @@ fn parts_too_long_for_registers_work() {
         let out = ops::softmax(stream, &device.tensor(&[length], &values)?, 0)?.to_vec::<f32>()?;
         let nonzero: Vec<_> = out.into_iter().enumerate().filter(|&(_, value)| value != 0.0).collect();
         assert_eq!(nonzero, open.map(|at| (at, 0.25)));
+        Ok(())
+    });
+}
+
+#[test]
+fn long_rows_may_start_anywhere_in_a_vector() {
+    on_each_device(|device, _| {
+        // There are enough rows for clusters, and for a GPU also enough to give each block its own.
+        let shapes: &[&[usize]] = &[&[17, 16_411], &[300, 16_411], &[300, 50_257]];
+        let case = Case { dtypes: &[], shapes, rounds: 1, call: |trial| check(trial, trial.dtype == DataType::F16) };
+        for (turn, shape) in shapes.iter().enumerate().take(if is_gpu(device) && !is_emulated(device) { 3 } else { 1 })
+        {
+            let dtype = [DataType::BF16, DataType::F16][(turn + device.info().warp_size / 32) % 2];
+            case.try_with(*device, turn, dtype, Layout::Contiguous, shape)?;
+        }
         Ok(())
     });
 }

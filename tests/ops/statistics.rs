@@ -1,11 +1,14 @@
 //! The norms that give or take statistics: the native ones, batch norm, and all gradients.
 
 use oparg::DataType::{self, BF16, F16, F32, F64};
-use oparg::testing::{Array, Data, Trial};
+use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Result, Scalar, Tensor, bf16, op_attr, op_input, op_output, ops};
+use oparg_testing::internal::tries_everything;
 
 use self::Kind::{Batch, Layer, Rms};
-use crate::common::{assert_close, assert_refused, execute, norms::Norm, on_each_device, on_first_device_and_gpu};
+use crate::common::{
+    assert_close, assert_refused, execute, is_gpu, norms::Norm, on_each_device, on_first_device_and_gpu,
+};
 use crate::harness::{Case, FLOATS};
 
 /// Rows, and then the normalized dims.
@@ -16,10 +19,10 @@ const EPS: f64 = 1e-3;
 cases! {
     native_layer_norm: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| native(trial, true) };
     native_rms_norm: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| native(trial, false) };
-    layer_norm_backward: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| backward(trial, Layer) };
-    rms_norm_backward: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| backward(trial, Rms) };
-    batch_norm: Case { dtypes: FLOATS, shapes: BATCHES, rounds: 1, call: batch };
-    batch_norm_backward: Case { dtypes: FLOATS, shapes: BATCHES, rounds: 1, call: |trial| backward(trial, Batch) };
+    layer_norm_backward: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| mixed(trial, Layer) };
+    rms_norm_backward: Case { dtypes: FLOATS, shapes: ROWS, rounds: 1, call: |trial| mixed(trial, Rms) };
+    batch_norm: Case { dtypes: FLOATS, shapes: BATCHES, rounds: 1, call: |trial| batch(trial, some_float) };
+    batch_norm_backward: Case { dtypes: FLOATS, shapes: BATCHES, rounds: 1, call: |trial| mixed(trial, Batch) };
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +49,12 @@ fn off_center(trial: &mut Trial) -> Data {
 
 fn wide(trial: &Trial) -> DataType {
     if trial.dtype == F64 { F64 } else { F32 }
+}
+
+type Pick = fn(&mut Trial) -> DataType;
+
+fn own_float(trial: &mut Trial) -> DataType {
+    trial.dtype
 }
 
 /// A float no wider than the trial computes in.
@@ -99,13 +108,19 @@ fn native(trial: &mut Trial, centered: bool) -> Result<()> {
     Ok(())
 }
 
-fn backward(trial: &mut Trial, kind: Kind) -> Result<()> {
-    let (input, dtype) = (off_center(trial), some_float(trial));
+fn mixed(trial: &mut Trial, kind: Kind) -> Result<()> {
+    backward(trial, kind, some_float)
+}
+
+/// `pick` gives the dtypes of the tensors that are as large as the input.
+fn backward(trial: &mut Trial, kind: Kind, pick: Pick) -> Result<()> {
+    let (input, dtype) = (off_center(trial), pick(trial));
     let (norm, each, shape) = reference(&input, kind);
     let (dy, weight) = (trial.input_of(dtype, input.dims()), parameter(trial, &shape));
     let statistics = [given(trial, &each, &norm.mean), given(trial, &each, &norm.rstd)];
     let saved = pair(&statistics).filter(|_| trial.random.below(2) == 0);
-    let outputs = [input.dims(), &shape, &shape].map(|dims| result(trial, dims));
+    let out_dtype = pick(trial);
+    let outputs = [trial.output(out_dtype, input.dims()), result(trial, &shape), result(trial, &shape)];
     let (device, w, dx, dw, db) =
         (&trial.device, weight.as_deref(), &outputs[0], Some(&*outputs[1]), Some(&*outputs[2]));
     trial.run(match kind {
@@ -121,7 +136,7 @@ fn backward(trial: &mut Trial, kind: Kind) -> Result<()> {
     Ok(())
 }
 
-fn batch(trial: &mut Trial) -> Result<()> {
+fn batch(trial: &mut Trial, pick: Pick) -> Result<()> {
     let input = off_center(trial);
     let (mut norm, each, _) = reference(&input, Batch);
     let (weight, bias) = (parameter(trial, &each), parameter(trial, &each));
@@ -130,7 +145,8 @@ fn batch(trial: &mut Trial) -> Result<()> {
     let [old_mean, old_variance] = running.each_ref().map(|old| old.array.values.clone());
     let [saved, next] = [(); 2].map(|()| [result(trial, &each), result(trial, &each)]);
     for training in [true, false] {
-        let (out, w, b) = (result(trial, input.dims()), weight.as_deref(), bias.as_deref());
+        let out_dtype = pick(trial);
+        let (out, w, b) = (trial.output(out_dtype, input.dims()), weight.as_deref(), bias.as_deref());
         let (device, old) = (&trial.device, pair(&running));
         let [saved, next] = [&saved, &next].map(|both| pair(both).filter(|_| training));
         trial.run(ops::batch_norm_get_workspace_size(
@@ -153,6 +169,49 @@ fn batch(trial: &mut Trial) -> Result<()> {
     };
     saved.iter().chain(&next).zip(expected).for_each(|(output, expected)| expect(trial, output, expected));
     Ok(())
+}
+
+/// Makes one call for each dtype and shape, on the devices that have kernels of their own for a single dtype.
+fn on_warps(inputs: &[(DataType, &'static [usize])], call: fn(&mut Trial) -> Result<()>) {
+    let case = Case { dtypes: &[], shapes: &[], rounds: 1, call };
+    on_each_device(|device, _| {
+        // A host device is slow, so those with warps take turns.
+        let warp = device.info().warp_size;
+        let takes = |turn: &usize| is_gpu(device) || warp > 1 && (tries_everything() || turn % 2 == warp / 64);
+        for turn in (0..inputs.len()).filter(takes) {
+            case.try_with(*device, turn, inputs[turn].0, Layout::Contiguous, inputs[turn].1)?;
+        }
+        Ok(())
+    });
+}
+
+const GROUPED_BATCHES: &[(DataType, &[usize])] = &[
+    // Channels last: with so many parts that a launch of its own merges them, and with a short last group.
+    (BF16, &[2200, 128]),
+    (F32, &[9, 44]),
+    // Vectors that cross from one channel to the next.
+    (F16, &[6, 16, 7, 7]),
+    (BF16, &[37, 8, 13, 13]),
+    // Planes of whole vectors, and of single elements.
+    (F32, &[5, 3, 4000]),
+    (F16, &[3, 5, 301]),
+];
+
+#[test]
+fn batches_of_one_dtype_are_right_however_blocks_share_them() {
+    on_warps(GROUPED_BATCHES, |trial| batch(trial, own_float));
+}
+
+#[test]
+fn gradients_of_such_batches_are_right() {
+    on_warps(GROUPED_BATCHES, |trial| backward(trial, Batch, own_float));
+}
+
+#[test]
+fn gradients_of_rows_of_one_dtype_are_right_however_blocks_share_them() {
+    // Blocks that take rows in turn, rows that take several blocks, and blocks that take several rows at once.
+    on_warps(&[(BF16, &[135, 4104]), (F32, &[3, 8400]), (F16, &[700, 24])], |trial| backward(trial, Layer, own_float));
+    on_warps(&[(F16, &[2, 6201]), (BF16, &[270, 1036])], |trial| backward(trial, Rms, own_float));
 }
 
 #[test]

@@ -138,6 +138,7 @@ fn reductions() {
         ops::sum(stream, x, &[0], false)?;
         ops::argmax(stream, x, Some(1), false)?;
         ops::softmax(stream, x, 1)?;
+        ops::softmax(stream, &calls.tensor(&[64, 50257]), 1)?;
         ops::native_layer_norm(stream, x, &[4096], Some(weight), Some(weight), 1e-5)?;
         ops::add_rms_norm(stream, x, x, &[4096], Some(weight), 1e-5).map(drop)
     });
@@ -149,12 +150,18 @@ fn reductions() {
 #[test]
 fn statistics() {
     let Some(_) = emulated() else { return };
-    kernels(|calls| {
+    let kernels = kernels(|calls| {
         for x in &calls.images(56) {
-            ops::batch_norm(calls.stream, x, None, None, None, true, 0.1, 1e-5)?;
+            let (mean, rstd) = ops::batch_norm(calls.stream, x, None, None, None, true, 0.1, 1e-5)?.1.unwrap();
+            ops::batch_norm(calls.stream, x, Some((&mean, &rstd)), None, None, false, 0.1, 1e-5)?;
+            ops::batch_norm_backward(calls.stream, x, x, None, Some((&mean, &rstd)), 1e-5)?;
         }
-        Ok(())
+        let (x, each_row) = (&calls.tensor(&[512, 4096]), &calls.of(F32, &[512, 1]));
+        ops::layer_norm_backward(calls.stream, x, x, &[4096], Some((each_row, each_row)), None, 1e-5).map(drop)
     });
+    for name in ["normalize_groups", "differentiate_rows"] {
+        assert_of(&kernels, name, Code::loads_16_bytes);
+    }
 }
 
 #[test]
@@ -163,6 +170,9 @@ fn quantization() {
     let kernels = kernels(|calls| {
         let x = &calls.tensor(&[512, 4096]);
         ops::block_quantize(calls.stream, x, 32, 1, F4E2M1, F8E8M0)?;
+        ops::block_quantize(calls.stream, x, 128, 0, F8E4M3, F32)?;
+        // Blocks that are not whole vectors take the kernels for any dtype.
+        ops::block_quantize(calls.stream, x, 20, 1, F4E2M1, F8E8M0)?;
         let (codes, scales) = (calls.of(F8E4M3, x.dims()), calls.of(F32, &[4, 32]));
         ops::block_dequantize(calls.stream, &codes, &scales, &[128, 128], false, calls.dtype).map(drop)
     });
@@ -175,17 +185,20 @@ fn products() {
     let Some(_) = emulated() else { return };
     let kernels = kernels(|calls| {
         let (stream, weight) = (calls.stream, &calls.tensor(&[4096, 4096]));
-        for rows in [1, 512] {
+        for rows in [1, 8, 512] {
             ops::matmul(stream, &calls.tensor(&[rows, 4096]), weight)?;
             ops::linear(stream, &calls.tensor(&[rows, 4096]), weight, None, None)?;
         }
+        ops::linear(stream, &calls.tensor(&[1, 768]), &calls.tensor(&[768, 768]), None, None)?;
         let floats = &calls.of(F32, &[512, 512]);
         ops::matmul(stream, floats, floats).map(drop)
     });
     for name in ["tiles", "dots", "strips"] {
         assert_of(&kernels, name, Code::loads_16_bytes);
     }
-    assert_of(&kernels, "multiply_on_cores", uses_matrix_cores);
+    for name in ["multiply_on_cores", "multiply_few_rows"] {
+        assert_of(&kernels, name, uses_matrix_cores);
+    }
 }
 
 #[test]
@@ -200,12 +213,23 @@ fn windows() {
             ops::avg_pool_get_workspace_size(device, x, &[2], &[2], &[0], false, true, None, half)?;
             ops::convolution_get_workspace_size(device, x, depthwise, None, &[1], &[1], &[1], 64, false, same)?;
             ops::convolution_grad_weight(stream, x, depthwise.dims(), x, &[1], &[1], &[1], 64, false)?;
+            ops::convolution_grad_input(
+                stream,
+                x.dims(),
+                &calls.tensor(&[64, 1, 7, 7]),
+                x,
+                &[1],
+                &[3],
+                &[1],
+                64,
+                false,
+            )?;
         }
         let ([x, _], dense) = (&calls.images(56), &calls.tensor(&[64, 64, 3, 3]));
         ops::convolution_grad_weight(stream, x, dense.dims(), x, &[1], &[1], &[1], 1, false)?;
         ops::convolution_grad_input(stream, x.dims(), dense, x, &[1], &[1], &[1], 1, false).map(drop)
     });
-    for name in ["max_pool", "avg_pool", "correlate"] {
+    for name in ["max_pool", "avg_pool", "depthwise", "sum_depthwise_filter", "correlate"] {
         assert_of(&kernels, name, Code::loads_16_bytes);
     }
     for name in ["correlate_on_cores", "sum_filter_on_cores"] {
@@ -222,10 +246,12 @@ fn attention() {
             let x = &calls.tensor(&[8, 32, 512, *size]);
             let (out, logsumexp) = ops::attention(stream, x, x, x, options)?;
             ops::attention_backward(stream, x, x, x, x, &out, &logsumexp, options)?;
-        }
-        let (query, cache) = (&calls.tensor(&[2, 32, 1, 128]), &calls.tensor(&[2, 8, 4096, 128]));
-        for query in [query, &query.narrow(1, 0, 8)?] {
-            ops::decode_attention(stream, query, cache, cache, &calls.of(I32, &[2]), None, None, None)?;
+            let (queries, cache) = (&calls.tensor(&[2, 32, 8, *size]), &calls.tensor(&[2, 8, 4096, *size]));
+            let query = queries.narrow(2, 0, 1)?;
+            for (query, positions) in [(&query, 4096), (&query.narrow(1, 0, 8)?, 128), (queries, 4096)] {
+                let cache = &cache.narrow(2, 0, positions)?;
+                ops::decode_attention(stream, query, cache, cache, &calls.of(I32, &[2]), None, None, None)?;
+            }
         }
         Ok(())
     });

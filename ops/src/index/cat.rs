@@ -7,6 +7,7 @@ use oparg_tensor::{Error, Layout, Result, TensorRef};
 use smallvec::SmallVec;
 
 use crate::COPY;
+use crate::support::any_dtype::memory_order;
 use crate::support::dtypes::{WHOLE_BYTES, promote};
 use crate::support::rows::as_rows;
 use crate::support::views::{as_widest_bits, suggested_layout};
@@ -36,6 +37,12 @@ pub fn cat(
     }
     if out.is_empty() {
         return Ok(());
+    }
+
+    let order = memory_order(out);
+    let axis = order.iter().take_while(|&&own| own != axis).count();
+    for tensor in tensors.iter_mut().chain([&mut out]) {
+        *tensor = tensor.permute(&order)?;
     }
 
     // Seen as rows, each tensor fills a range of the output's columns.

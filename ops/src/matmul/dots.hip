@@ -1,22 +1,20 @@
 // A product of at most Height rows whose operands both run along k. The threads along x share a column.
+#include "prefetch.h"
 #include "product.h"
 #include "rows.h"
 
 // Where one of this thread's vectors starts, within a pass over k.
 template <int Width> OPARG_INLINE unsigned place_of(int item) { return (threadIdx.x + item * blockDim.x) * Width; }
 
-// Starts this thread's first loads on their way to the L2 cache while the kernel ahead still runs. That is safe even
-// if that kernel writes them: nothing is read yet, and all writes pass through L2.
-template <int Width, int Items, class T> OPARG_INLINE void prefetch(const T* column, Index k) {
-#if OPARG_NVIDIA && __CUDA_ARCH__ >= 900
+// Asks for this thread's first vectors while the kernel ahead still runs.
+template <int Width, int Items, class T> OPARG_INLINE void prefetch_start(const T* column, Index k) {
     // Later blocks start when the wait is long over.
     if (blockIdx.x >= 1024) return;
 #pragma unroll
     for (int item = 0; item < Items; ++item) {
         const unsigned at = place_of<Width>(item);
-        asm volatile("prefetch.L2 [%0];" ::"l"(column + (at < k ? at : 0)));
+        prefetch(column + (at < k ? at : 0));
     }
-#endif
 }
 
 // Many independent totals let the compiler keep a CPU's vector units busy.
@@ -82,7 +80,7 @@ __global__ void FEW_ROWS_BOUNDS
         const T *weights = &right(batch, column, 0), *rows[Height];
 #pragma unroll
         for (int row = 0; row < Height; ++row) rows[row] = &left(batch, row_or_first(left, row), 0);
-        prefetch<Width, Items>(weights, k);
+        prefetch_start<Width, Items>(weights, k);
         // Every thread of a GPU gets here, and none has read or written memory yet.
         oparg::await_prior_kernels();
 

@@ -9,9 +9,10 @@ use crate::support::dtypes::compute_type;
 use crate::support::sums::sum_type;
 use crate::support::views::{is_like_amd, vector_width};
 
-const HEADERS: &[(&str, &str)] = &[
+pub(super) const HEADERS: &[(&str, &str)] = &[
     crate::support::rows::HEADERS[0],
     ("activations.h", include_str!("../support/activations.h")),
+    crate::support::PREFETCH_HEADER,
     ("product.h", include_str!("product.h")),
 ];
 
@@ -21,6 +22,8 @@ static TILES: Kernel = Kernel::hip("tiles", include_str!("tiles.hip")).headers(H
 
 /// Up to this m, a product takes as long as reading its right matrix does.
 const FEW_ROWS: usize = 4;
+/// About as many elements of the right matrix as take no longer to multiply than a library takes to start.
+const FEW_WEIGHTS: usize = 1 << 21;
 /// The longest k that one block sums about as fast as several would.
 const LONG_SUM: usize = 1 << 15;
 /// The most threads in a block of `dots` or `strips`.
@@ -28,7 +31,7 @@ const MAX_THREADS: usize = 512;
 /// The most vectors that a thread of `dots` loads before it uses the first.
 const MAX_ITEMS: usize = 4;
 /// The largest grid for which `oparg::await_prior_kernels` lets the next kernel start early.
-const EARLY_BLOCKS: usize = 256;
+pub(super) const EARLY_BLOCKS: usize = 256;
 /// Each kernel loops over what a grid of this size leaves.
 const MAX_BLOCKS: usize = 1 << 21;
 /// The elements of the right matrix that make a block on `host` worth handing to another core.
@@ -45,10 +48,20 @@ pub(super) fn suits_few_rows(product: &Product) -> bool {
     product.sizes()[1] <= FEW_ROWS && (runs_along(&product.right, 2) || runs_along(&product.right, 1))
 }
 
-/// Only a library splits k over blocks, which very long sums need when they are few.
+/// They start sooner than a library's kernels, but only `dots` with one row, in vectors, keeps up with memory.
 pub(super) fn beat_libraries(plan: &Planner, product: &Product) -> bool {
-    let [batch, _, n, k] = product.sizes();
-    suits_few_rows(product) && (k <= LONG_SUM || batch * n >= 32 * plan.device().info().multiprocessors)
+    let ([batch, m, n, k], info) = (product.sizes(), plan.device().info());
+    let most_weights = match (runs_along(&product.right, 2), vector_width(&[product.right]) > 1) {
+        _ if info.warp_size == 1 => usize::MAX,
+        (true, true) if m == 1 => usize::MAX,
+        (true, true) => FEW_WEIGHTS,
+        (true, false) => FEW_WEIGHTS / 3 / m,
+        (false, _) if product.right.dtype().bits() > 16 => FEW_WEIGHTS / 2,
+        (false, _) => 0,
+    };
+    // Only a library splits k over blocks, which very long sums need when they are few.
+    let is_spread = k <= LONG_SUM || batch * n >= 32 * info.multiprocessors;
+    suits_few_rows(product) && batch * n * k <= most_weights && is_spread
 }
 
 /// One pass over the right matrix, for a product that [`suits_few_rows`].

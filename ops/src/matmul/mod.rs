@@ -3,6 +3,7 @@
 mod blaslt;
 mod cores;
 mod cpu;
+mod few_rows;
 mod hip_handles;
 mod kernels;
 mod product;

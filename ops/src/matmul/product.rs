@@ -5,7 +5,7 @@ use oparg_runtime::{Capability, Planner, Platform};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::blaslt::Library;
-use super::{cores, cpu, kernels, vendor};
+use super::{cores, cpu, few_rows, kernels, vendor};
 use crate::support::block_product::takes_tiles;
 use crate::support::dtypes::compute_type;
 use crate::{ADD, elementwise};
@@ -95,7 +95,10 @@ impl Product {
         if self.left.dtype() == DataType::F32 && plan.device().info().supports(Capability::Wmma) {
             return Ok(false);
         }
-        Ok(self.widens() || !kernels::beat_libraries(plan, &self.widest()?))
+        let widest = self.widest()?;
+        let is_ours =
+            few_rows::beats_libraries(plan.device().info(), &widest) || kernels::beat_libraries(plan, &widest);
+        Ok(self.widens() || !is_ours)
     }
 
     /// Tuning may choose the other way wherever a kernel of ours is made for the product.
@@ -138,11 +141,14 @@ impl Product {
         product.plan_without_vendor(plan)
     }
 
-    fn widens(&self) -> bool {
+    pub(super) fn widens(&self) -> bool {
         self.out.dtype() != self.left.dtype()
     }
 
     fn plan_without_vendor(mut self, plan: &mut Planner) -> Result<()> {
+        if few_rows::suits(plan.device().info(), &self.widest()?) && takes_tiles(plan, self.left.dtype())? {
+            return few_rows::multiply(plan, &self.widest()?);
+        }
         if (self.widens() || !kernels::suits_few_rows(&self.widest()?)) && takes_tiles(plan, self.left.dtype())? {
             return cores::multiply(plan, &self);
         }

@@ -5,7 +5,9 @@ use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Out, Planner, Stream};
 use oparg_tensor::{DataType, Error, Result, Scalar, Tensor, TensorRef};
 
+use super::batch_groups;
 use super::channels::{Channels, Moments, Pass, Terms};
+use super::floats::are_usual;
 use super::gradients::{Gradients, both_or_neither};
 use crate::support::coefficient::Coefficient;
 use crate::support::dtypes::{FLOATS, compute_type, wide_float};
@@ -61,11 +63,18 @@ pub fn batch_norm(
 
     let layout = Layout::of(input);
     let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, out)?);
-    let statistics = if training {
-        channels.statistics(plan, Moments { centered: true, eps, momentum, running, next }, saved)?
-    } else {
-        channels.saved(plan, running)?
-    };
+    let moments = Moments { centered: true, eps, momentum, running, next };
+    if are_usual(plan, &[input, out], [running, [weight, bias], saved, next].as_flattened())
+        && let Some([input, out]) = layout.planes([channels.input, out])
+    {
+        return if training {
+            batch_groups::train(plan, input, moments, [weight, bias], [mean, None, rstd], Some(out))
+        } else {
+            batch_groups::infer(plan, input, moments, [weight, bias], is_rstd, out)
+        };
+    }
+    let statistics =
+        if training { channels.statistics(plan, moments, saved)? } else { channels.saved(plan, running)? };
     let terms = Terms { weight: channels.spread(plan, weight)?, ..statistics };
     let variance_eps = (!training && !is_rstd).then_some(eps);
     let pass = Pass::Forward { bias: channels.spread(plan, bias)?, variance_eps };
@@ -141,12 +150,20 @@ pub fn batch_norm_backward(
 
     let layout = Layout::of(input);
     let (channels, out) = (layout.channels(plan, input, wide)?, layout.output(plan, gradients.input)?);
+    let gradient = layout.input(plan, grad_out)?;
+    if are_usual(plan, &[input, gradient, out], &[weight, mean, rstd, grad_weight, grad_bias])
+        && let Some([input, gradient, out]) = layout.planes([channels.input, gradient, out])
+    {
+        let statistics = if is_saved { [mean, None, rstd] } else { batch_groups::statistics(plan, input, eps)? };
+        let gradients = Gradients { input: out, ..gradients };
+        return batch_groups::differentiate(plan, input, gradient, weight, statistics, gradients);
+    }
     let statistics = if is_saved {
         channels.saved(plan, saved)?
     } else {
         channels.statistics(plan, Moments::new(true, eps), [None; 2])?
     };
-    let terms = Terms { gradient: Some(layout.input(plan, grad_out)?), ..statistics };
+    let terms = Terms { gradient: Some(gradient), ..statistics };
     let sums = channels.sums(plan, terms, [gradients.bias, gradients.weight])?;
     let terms = Terms { weight: channels.spread(plan, weight)?, ..terms };
     channels.apply(plan, terms, Pass::Backward { sums, lacks_weight: true }, out)
@@ -211,6 +228,15 @@ impl Layout {
 
     fn output(&self, plan: &mut Planner, tensor: TensorRef) -> Result<TensorRef> {
         reshaped_output(plan, self.ordered(tensor)?, &self.dims)
+    }
+
+    /// Tensors of these dims as `[rows, channels, inner]`, if they are contiguous and a 32-bit index reaches all.
+    fn planes<const N: usize>(&self, mut tensors: [TensorRef; N]) -> Option<[TensorRef; N]> {
+        let dims = if self.channels_last { [self.dims[1], self.dims[2], 1] } else { self.dims };
+        for tensor in &mut tensors {
+            *tensor = tensor.reshape(&dims).ok().filter(|planes| planes.is_contiguous() && planes.len() < 1 << 31)?;
+        }
+        Some(tensors)
     }
 
     fn channels(&self, plan: &mut Planner, input: TensorRef, wide: DataType) -> Result<Channels> {

@@ -1,4 +1,5 @@
-//! The launches behind batch norm and the gradients of every norm: totals for each channel, and a pass that uses them.
+//! Batch norm and the gradients of every norm, for any dtypes and strides and for `host`: totals for each channel, and
+//! a pass that uses them.
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{DeviceInfo, Grid, Instance, Kernel, Planner};

@@ -3,10 +3,12 @@
 use oparg_core::{OperandRef, op_attr, op_input, op_output};
 use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Out, Planner, Stream};
-use oparg_tensor::{Error, Result, Scalar, Tensor, TensorRef};
+use oparg_tensor::{DataType, Error, Result, Scalar, Tensor, TensorRef};
 
 use super::channels::{Channels, Moments, Pass, Terms};
+use super::floats::are_usual;
 use super::launch::default_eps;
+use super::row_gradients::{MAX_COLUMNS, RowGradients};
 use super::{ending_in, statistic_dims};
 use crate::several;
 use crate::support::coefficient::Coefficient;
@@ -113,7 +115,21 @@ impl Backward {
         }
 
         let dims = [1, input.len() / columns, columns];
+        let large = [input, grad_out, gradients.input];
+        let takes_one_pass = are_usual(plan, &large, &[mean, rstd, weight, gradients.weight, gradients.bias])
+            && plan.index_type(&large) == DataType::U32
+            && columns <= MAX_COLUMNS;
+        if takes_one_pass && rstd.is_some() {
+            let statistics = [mean, None, rstd];
+            return RowGradients { input, grad_out, columns, weight, statistics }.launch(plan, gradients);
+        }
         let rows = Channels { input: reshaped_input(plan, input, &dims)?, axis: 1, wide };
+        if takes_one_pass {
+            let Terms { mean, mean_rest, rstd, .. } = rows.statistics(plan, Moments::new(centered, eps), [None; 2])?;
+            let of_rows = |spread: Option<TensorRef>| spread.map(|spread| spread.select(2, 0)).transpose();
+            let statistics = [of_rows(mean)?, of_rows(mean_rest)?, of_rows(rstd)?];
+            return RowGradients { input, grad_out, columns, weight, statistics }.launch(plan, gradients);
+        }
         let columns = Channels { axis: 2, ..rows };
         let statistics = if rstd.is_some() {
             rows.saved(plan, [mean, rstd])?

@@ -1,8 +1,14 @@
 //! Ops that normalise rows or channels, and their gradients.
 
+mod batch_groups;
+mod batch_walk;
 mod channels;
+mod floats;
 mod launch;
+mod row_gradients;
 mod share;
+mod softmax_long;
+mod stage;
 
 use oparg_runtime::{Dim, TensorType};
 use oparg_tensor::{Error, Result};

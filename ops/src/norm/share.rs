@@ -17,7 +17,7 @@ pub(super) fn choose(plan: &mut Planner, views: &[TensorRef]) -> Result<RowShare
     let (usual, warp) = (RowShare::new(plan, views), plan.device().info().warp_size);
     let default = Share { width: usual.width, items: usual.items };
     let (rows, vectors) = (views[0].dims()[0], views[0].dims()[1] / usual.width);
-    let holding = |items| RowShare::holding(warp, [rows, 1, vectors], default.width, items);
+    let holding = |items| RowShare::holding(warp, [rows, vectors], default.width, items);
     let others = || {
         Ok(if warp == 1 {
             // Which vectors suit a CPU depends on its registers and on the compiler.

@@ -20,7 +20,7 @@ pub fn add(
     #[default(1)] alpha: ScalarRef,
     #[arg(like(Typing::Wrapping.output(&[input, other], out)?), follows(input, other))] out: Out,
 ) -> Result<()> {
-    scaled(plan, [input, other], alpha)?.launch(plan, ADD_CODE, out)
+    scaled(plan, &[input, other], alpha)?.launch(plan, ADD_CODE, out)
 }
 
 /// `input - alpha * other`, as [`ADD`] but not for bool.
@@ -32,12 +32,12 @@ pub fn sub(
     #[default(1)] alpha: ScalarRef,
     #[arg(like(Typing::Wrapping.output(&[input, other], out)?), follows(input, other))] out: Out,
 ) -> Result<()> {
-    scaled(plan, [input, other], alpha)?.launch(plan, SUB_CODE, out)
+    scaled(plan, &[input, other], alpha)?.launch(plan, SUB_CODE, out)
 }
 
-fn scaled(plan: &mut Planner, operands: [OperandRef; 2], alpha: ScalarRef) -> Result<Formula> {
-    let mut formula = Formula::new(plan, Typing::Wrapping, &operands)?;
-    formula.operands.push(checked_alpha(plan, alpha, formula.result)?.into());
+fn scaled<'a>(plan: &mut Planner, operands: &'a [OperandRef; 2], alpha: ScalarRef) -> Result<Formula<'a>> {
+    let mut formula = Formula::new(plan, Typing::Wrapping, operands)?;
+    formula.push(checked_alpha(plan, alpha, formula.result)?);
     Ok(formula)
 }
 
@@ -70,7 +70,8 @@ pub fn pow(
     #[dtypes(NUMBERS)] exponent: OperandRef,
     #[arg(like(Typing::Common.output(&[input, exponent], out)?), follows(input, exponent))] out: Out,
 ) -> Result<()> {
-    let formula = Formula::new(plan, Typing::Common, &[input, exponent])?;
+    let operands = [input, exponent];
+    let formula = Formula::new(plan, Typing::Common, &operands)?;
     if let Some(exponent) = exponent.scalar() {
         if formula.result.is_float() {
             return formula.launch(plan, "y[0] = uniform_power(x[0], x[1]);", out);

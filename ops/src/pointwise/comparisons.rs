@@ -44,6 +44,7 @@ pub fn where_(
     #[arg(like(Typing::Common.output(&[condition, input, other], out)?), follows(condition, input, other))] out: Out,
 ) -> Result<()> {
     // Bool is the lowest dtype, so the condition has no effect on promotion.
-    let formula = Formula::new(plan, Typing::Common, &[condition.into(), input, other])?;
+    let operands = [condition.into(), input, other];
+    let formula = Formula::new(plan, Typing::Common, &operands)?;
     formula.launch(plan, "y[0] = x[0] ? x[1] : x[2];", out)
 }

@@ -6,6 +6,7 @@ use oparg_runtime::{Device, Dim, Executor, Out, PlanArgs, Planner, Stream, Tenso
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
 
 use crate::pointwise::formula::truth_of;
+use crate::pointwise::transpose::try_transpose;
 use crate::support::dtypes::{WHOLE_BYTES, compute_type, promote_with_scalar};
 use crate::support::rescale::{Destination, Scaling, rescale};
 use crate::{elementwise, only};
@@ -24,6 +25,9 @@ pub fn copy(
 ) -> Result<()> {
     let is_packed = input.dtype().bits().min(out.dtype().bits()) < 8;
     if input.dtype() == out.dtype() {
+        if !is_packed && try_transpose(plan, input.broadcast_to(out.dims())?, out)? {
+            return Ok(());
+        }
         let copied = plan.copy(input.broadcast_to(out.dims())?, out);
         // That moves whole bytes, which the rows of a packed view may not be.
         if copied.is_ok() || !is_packed {

@@ -6,7 +6,7 @@ use oparg_tensor::DataType::{self, Bool, F32, I64, U64};
 use oparg_tensor::{Error, ErrorKind, Result, Scalar, ScalarRef, TensorRef};
 use smallvec::SmallVec;
 
-use crate::support::dtypes::{NUMBERS_AND_BOOL, can_cast, compute_type, result_type};
+use crate::support::dtypes::{NUMBERS_AND_BOOL, can_cast, common_type, compute_type, result_type};
 use crate::support::elementwise::launch_code;
 
 /// How an op's dtypes follow from the common dtype of its operands.
@@ -40,19 +40,28 @@ impl Typing {
     }
 }
 
+/// An operand that is cheap to move.
+#[derive(Clone, Copy)]
+enum Term<'a> {
+    Tensor(&'a OperandRef),
+    Scalar(ScalarRef),
+}
+
 /// The operands of one call, with its dtypes worked out.
-pub(crate) struct Formula {
+pub(crate) struct Formula<'a> {
     /// What the code sees as `x`.
-    pub operands: SmallVec<[OperandRef; 3]>,
+    terms: SmallVec<[Term<'a>; 3]>,
     pub result: DataType,
     compute: DataType,
     /// See [`Formula::set_sign_apart`].
     has_sign: bool,
 }
 
-impl Formula {
-    pub(crate) fn new(plan: &mut Planner, typing: Typing, operands: &[OperandRef]) -> Result<Self> {
-        let common = result_type(&operands.iter().map(|&operand| operand.into()).collect::<SmallVec<[_; 3]>>())?;
+impl<'a> Formula<'a> {
+    pub(crate) fn new(plan: &mut Planner, typing: Typing, operands: &'a [OperandRef]) -> Result<Self> {
+        let rank =
+            |operand: &OperandRef| if let OperandRef::Tensor(tensor) = operand { Some(tensor.rank()) } else { None };
+        let common = common_type(operands.iter().map(|operand| (operand.dtype(), rank(operand))))?;
         let scalar = operands.iter().find_map(OperandRef::scalar);
         let result = typing.result(common);
         let compute = match typing {
@@ -61,29 +70,34 @@ impl Formula {
             Typing::Comparison => common,
             _ => compute_type(result),
         };
-        let mut operands = SmallVec::from_slice(operands);
-        for operand in &mut operands {
-            match (typing, operand) {
-                (Typing::Wrapping, OperandRef::Scalar(scalar)) => *scalar = wrapped(plan, *scalar, common)?,
-                (Typing::Logical, OperandRef::Scalar(scalar)) => *scalar = truth_of(plan, *scalar)?,
-                _ => {}
-            }
+        let mut formula = Self { terms: SmallVec::new(), result, compute, has_sign: false };
+        for operand in operands {
+            formula.terms.push(match (typing, operand.scalar()) {
+                (_, None) => Term::Tensor(operand),
+                (Typing::Wrapping, Some(scalar)) => Term::Scalar(wrapped(plan, scalar, common)?),
+                (Typing::Logical, Some(scalar)) => Term::Scalar(truth_of(plan, scalar)?),
+                (_, Some(scalar)) => Term::Scalar(scalar),
+            });
         }
-        let mut formula = Self { operands, result, compute, has_sign: false };
         if matches!(typing, Typing::Comparison) && compute == U64 && scalar.is_some() {
             formula.set_sign_apart(plan)?;
         }
         Ok(formula)
     }
 
+    /// Adds an operand that takes no part in promotion.
+    pub(crate) fn push(&mut self, scalar: ScalarRef) {
+        self.terms.push(Term::Scalar(scalar));
+    }
+
     /// No type holds both a u64 and a negative number. So the scalar goes as its low bits, and a third operand says
     /// whether it is negative: 1 if it is `x[0]`, and 2 if it is `x[1]`.
     fn set_sign_apart(&mut self, plan: &mut Planner) -> Result<()> {
         for at in 0..2 {
-            let Some(scalar) = self.operands[at].scalar() else { continue };
+            let Term::Scalar(scalar) = self.terms[at] else { continue };
             let side = move |given: &[Scalar]| Ok((if given[0].to_f64() < 0.0 { at as u64 + 1 } else { 0 }).into());
-            self.operands[at] = wrapped(plan, scalar, U64)?.into();
-            self.operands.push(plan.derive_scalar(U64, &[scalar], side)?.into());
+            self.terms[at] = Term::Scalar(wrapped(plan, scalar, U64)?);
+            self.push(plan.derive_scalar(U64, &[scalar], side)?);
         }
         self.has_sign = true;
         Ok(())
@@ -103,7 +117,11 @@ impl Formula {
                 "const T own[] = {{x[2] ? x[2] - 1 : x[0], x[2] ? 2 - x[2] : x[1]}}; {{ const T* x = own; {code} }}"
             )
         });
-        launch_code(plan, signed.as_deref().unwrap_or(code), self.compute, self.operands.iter().map(OpArg::new), &[out])
+        let inputs = self.terms.iter().map(|term| match term {
+            Term::Tensor(tensor) => OpArg::new(*tensor),
+            Term::Scalar(scalar) => OpArg::new(scalar),
+        });
+        launch_code(plan, signed.as_deref().unwrap_or(code), self.compute, inputs, std::slice::from_ref(&out))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Ops that work on each element by itself.
 
 mod formula;
+mod transpose;
 
 ops! {
     arithmetic: ADD SUB MUL DIV MAXIMUM MINIMUM POW CLAMP;

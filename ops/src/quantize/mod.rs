@@ -1,10 +1,13 @@
 //! Quantization with one scale for each block of elements.
 
+mod matrices;
+
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_macros::op;
 use oparg_runtime::{Device, Dim, Executor, Out, PlanArgs, Planner, Stream, TensorType};
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Tensor, TensorRef};
 
+use self::matrices::Matrices;
 use crate::support::dtypes::{ALL_FLOATS, ALL_NUMBERS};
 use crate::support::rescale::{Destination, Scales, Scaling, find_scales, rescale};
 use crate::{only, several};
@@ -28,6 +31,11 @@ pub fn block_dequantize(
     #[arg(like(input), dtype(dtype || out || F32), dtypes(ALL_FLOATS))] out: Out,
 ) -> Result<()> {
     let block = [vec![1; input.rank() - block_size.len()], block_size].concat();
+    if let Some(matrices) = Matrices::to_dequantize(plan, [out, input, scale], &block)
+        && !is_negative_scale
+    {
+        return matrices.dequantize(plan);
+    }
     let scaling = if is_negative_scale { Scaling::NegativeExponent } else { Scaling::Multiply };
     let out = Destination { tensor: out, is_given: args.given_output(0)?.is_some() };
     rescale(plan, input, scaling, Some(Scales { tensor: scale, block: &block }), out)
@@ -79,6 +87,9 @@ pub fn block_quantize(
     scale: Out,
 ) -> Result<()> {
     let block = block_along(input.into(), dim, block_size)?;
+    if let Some(matrices) = Matrices::to_quantize(plan, [input, out, scale], &block) {
+        return matrices.quantize(plan);
+    }
     let out = Destination { tensor: out, is_given: args.given_output(0)?.is_some() };
     let scale = Destination { tensor: scale, is_given: args.given_output(1)?.is_some() };
     find_scales(plan, input, &block, out.tensor.dtype(), scale)?;

@@ -149,6 +149,22 @@ OPARG_INLINE void for_each_loaded(unsigned first, unsigned step, Size count, Loa
     }
 }
 
+// The first of this thread's vectors that holds their largest element, where a NaN is largest of all. It has some.
+template <class Wide, int Batch, class Load> OPARG_INLINE Size first_largest_vector(Size vectors, Load load) {
+    Size best = threadIdx.x;
+    Wide largest = extreme<Wide>(false);
+    for_each_loaded<Batch>(threadIdx.x, blockDim.x, vectors, load, [&](Size at, const auto& loaded) {
+        const auto values = oparg::convert<Wide>(loaded);
+        Wide own = values[0];
+#pragma unroll
+        for (int lane = 1; lane < sizeof(values) / sizeof(Wide); ++lane) own = oparg::Max()(own, values[lane]);
+        const bool wins = !(own <= largest) & (largest == largest);
+        best = wins ? at : best;
+        largest = wins ? own : largest;
+    });
+    return best;
+}
+
 // The threads along x share each part, whose elements are best if they are neighbours.
 template <template <class> class Reducer, class T, class Wide, class Out, int Width, int Batch>
 __global__ void __launch_bounds__(MAX_THREADS)
@@ -188,7 +204,15 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
                 total = R()(total, own);
             };
             const auto load = [&](Size at) { return oparg::load<Width>(from + head + at * Width); };
-            for_each_loaded<Batch>(threadIdx.x, blockDim.x, vectors, load, add);
+            if constexpr (__is_class(typename R::State)) {
+                // Following each element's index would take longer than the memory does.
+                if (threadIdx.x < vectors) {
+                    const Size best = first_largest_vector<Wide, Batch>(vectors, load);
+                    add(best, load(best));
+                }
+            } else {
+                for_each_loaded<Batch>(threadIdx.x, blockDim.x, vectors, load, add);
+            }
         }
         const auto place = [&](Size single) { return single < head ? single : single + vectors * Width; };
         for_each_loaded<Batch>(

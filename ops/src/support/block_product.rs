@@ -19,16 +19,15 @@ const MIN_SPAN: usize = 512;
 /// The longest that is summed in f32 at once, where it can be split.
 pub(crate) const MAX_SPAN: usize = MAX_F32_TERMS * DEPTH;
 
-/// Whether to compute products of this dtype with the tile header. On NVIDIA GPUs only tuning chooses that.
+/// Whether to compute products of this dtype with the tile header.
 pub(crate) fn takes_tiles(plan: &mut Planner, dtype: DataType) -> Result<bool> {
     let info = plan.device().info();
-    let by_default = match info.platform {
+    let has_cores = match info.platform {
         Platform::Host => info.warp_size > 1,
-        _ => info.supports(Capability::Mfma) || info.supports(Capability::Wmma),
+        _ => [Capability::Mfma, Capability::Wmma, Capability::WarpMma].into_iter().any(|cores| info.supports(cores)),
     };
-    let is_possible =
-        matches!(dtype, DataType::F16 | DataType::BF16) && (by_default || info.supports(Capability::WarpMma));
-    if is_possible { plan.choose("tiles", &[by_default, !by_default]) } else { Ok(false) }
+    let is_possible = has_cores && matches!(dtype, DataType::F16 | DataType::BF16);
+    if is_possible { plan.choose("tiles", &[true, false]) } else { Ok(false) }
 }
 
 pub(crate) struct Blocks {

@@ -74,17 +74,23 @@ pub(crate) fn promote(a: DataType, b: DataType) -> Result<DataType> {
 
 /// As `torch.result_type`: a tensor of rank 0 counts only if it is of a higher category, and so does a scalar.
 pub(crate) fn result_type(operands: &[TensorType]) -> Result<DataType> {
-    let of = |has_dims: bool| {
-        let mut tensors = operands.iter().filter(|tensor| !tensor.is_scalar() && (tensor.rank() > 0) == has_dims);
-        tensors.try_fold(Bool, |common, tensor| promote(common, tensor.dtype()))
-    };
-    if operands.iter().all(TensorType::is_scalar) {
+    common_type(operands.iter().map(|operand| (operand.dtype(), (!operand.is_scalar()).then(|| operand.rank()))))
+}
+
+/// As [`result_type`], from each operand's dtype and, for a tensor, its rank.
+pub(crate) fn common_type(operands: impl Iterator<Item = (DataType, Option<usize>)> + Clone) -> Result<DataType> {
+    let (mut ranked, mut single, mut has_tensor) = (Bool, Bool, false);
+    for (dtype, rank) in operands.clone() {
+        let Some(rank) = rank else { continue };
+        let common = if rank > 0 { &mut ranked } else { &mut single };
+        *common = if *common == Bool || *common == dtype { dtype } else { promote(*common, dtype)? };
+        has_tensor = true;
+    }
+    if !has_tensor {
         return Err(Error::new(ErrorKind::WrongType, "one operand must be a tensor, but all are scalars"));
     }
-    let (ranked, single) = (of(true)?, of(false)?);
     let of_tensors = if category(single) > category(ranked) { promote(ranked, single)? } else { ranked };
-    let scalars = operands.iter().filter(|operand| operand.is_scalar());
-    Ok(scalars.map(TensorType::dtype).fold(of_tensors, promote_with_scalar))
+    Ok(operands.filter(|(_, rank)| rank.is_none()).map(|(dtype, _)| dtype).fold(of_tensors, promote_with_scalar))
 }
 
 /// The dtype of a tensor of `dtype` met with a scalar: as with a Python number, only its category counts.

@@ -54,8 +54,19 @@ pub unsafe fn elementwise<'a>(
     compute: DataType,
     arguments: impl Arguments<'a>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
-    arguments.with_context(|context| unsafe { launch(plan, code, compute, context) })
+    arguments.with_context(|context| {
+        let [inputs, axes, outputs] = [Group::Input, Group::Attr, Group::Output].map(|group| context.group(group));
+        if inputs.len() + axes.len() + outputs.len() != context.len() {
+            return Err(Error::invalid("an elementwise launch takes only inputs, axes and outputs"));
+        }
+        let mut walk = Walk::default();
+        for index in 0..outputs.len().max(1) {
+            walk.views.push(context.get(Group::Output, index)?);
+        }
+        walk.complete(plan, inputs, axes)?;
+        // SAFETY: the caller's promise.
+        unsafe { launch(plan, code, compute, inputs, &walk) }
+    })
 }
 
 /// [`elementwise`] for a built-in op's code, which must be arithmetic on `x` and `y` alone.
@@ -63,20 +74,21 @@ pub(crate) fn launch_code<'a>(
     plan: &mut Planner,
     code: &str,
     compute: DataType,
-    mut inputs: impl Iterator<Item = OpArg<'a>>,
+    inputs: impl Iterator<Item = OpArg<'a>>,
     outputs: &'a [TensorRef],
 ) -> Result<()> {
-    let mut context = OpArgContext::default();
-    inputs.try_for_each(|input| context.push(Group::Input, input))?;
-    outputs.iter().try_for_each(|output| context.push(Group::Output, OpArg::new(output)))?;
+    let mut given = SmallVec::<[OpArg<'a>; 8]>::new();
+    inputs.for_each(|input| given.push(input));
+    let mut walk = Walk::default();
+    walk.views.extend_from_slice(outputs);
+    walk.complete(plan, &given, &[])?;
     // SAFETY: `code` is made of this crate's constants, which are plain arithmetic.
-    unsafe { launch(plan, code, compute, &context) }
+    unsafe { launch(plan, code, compute, &given, &walk) }
 }
 
 /// # Safety
 /// As for [`elementwise`].
-unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, context: &OpArgContext<'_>) -> Result<()> {
-    let walk = Walk::new(plan, context)?;
+unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, given: &[OpArg<'_>], walk: &Walk) -> Result<()> {
     let width = vector_width(walk.tensors());
     let last = walk.views[0].rank() - 1;
     // High ranks are rare, so they share one kernel.
@@ -88,7 +100,7 @@ unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, context: &Op
     let mut operands = SmallVec::<[u32; 8]>::new();
     let mut arguments = OpArgContext::default();
     let mut inputs = inputs.iter();
-    for &given in context.group(Group::Input) {
+    for &given in given {
         let view = if given.kind() == Kind::Scalar { None } else { inputs.next() };
         operands.push(match view {
             Some(view) if width > 1 && view.strides()[last] == 0 => operand(Role::Broadcast, view.dtype()),
@@ -116,6 +128,7 @@ unsafe fn launch(plan: &mut Planner, code: &str, compute: DataType, context: &Op
 }
 
 /// The operands of a launch as views of equal dims, at the lowest rank that pairs up the same elements.
+#[derive(Default)]
 struct Walk {
     /// The outputs, then the input tensors, and then one view for each axis.
     views: SmallVec<[TensorRef; 4]>,
@@ -125,37 +138,37 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(plan: &mut Planner, context: &OpArgContext<'_>) -> Result<Self> {
-        let [inputs, axes, outputs] = [Group::Input, Group::Attr, Group::Output].map(|group| context.group(group));
-        if inputs.len() + axes.len() + outputs.len() != context.len() {
-            return Err(Error::invalid("an elementwise launch takes only inputs, axes and outputs"));
-        }
-        let mut views = SmallVec::<[TensorRef; 4]>::new();
-        let mut largest: TensorRef = context.get(Group::Output, 0)?;
-        for index in 0..outputs.len() {
-            views.push(context.get(Group::Output, index)?);
-            largest = std::cmp::max_by_key(views[index], largest, |view| (view.len(), view.rank()));
-        }
-        let is_shared: SmallVec<[_; 8]> = views.iter().map(|view| view.len() != largest.len()).collect();
-        for view in views.iter_mut().filter(|_| outputs.len() > 1) {
-            *view = view.broadcast_to(largest.dims())?;
-        }
+    /// It starts with the outputs alone, of which there is at least one.
+    fn complete(&mut self, plan: &mut Planner, inputs: &[OpArg<'_>], axes: &[OpArg<'_>]) -> Result<()> {
+        let Self { views, tensor_count, is_shared } = self;
+        let output_count = views.len();
+        let size = |index: usize| (views[index].len(), views[index].rank());
+        let largest =
+            (1..output_count).fold(0, |largest, index| if size(index) > size(largest) { index } else { largest });
+        is_shared.extend((0..output_count).map(|index| index != largest && size(index).0 != size(largest).0));
         for input in inputs.iter().filter(|input| input.kind() != Kind::Scalar) {
-            views.push(input.get::<TensorRef>()?.broadcast_to(largest.dims())?);
+            views.push(input.get()?);
+        }
+        for index in (0..views.len()).filter(|&index| index != largest) {
+            if !views[index].dims().iter().eq(views[largest].dims()) {
+                views[index] = views[index].broadcast_to(views[largest].dims())?;
+            }
         }
         if let Some(packed) = views.iter().find(|view| view.dtype().bits() < 8) {
             return Err(Error::invalid(format!("{packed} is {}, but elements must be whole bytes", packed.dtype())));
         }
-        let tensor_count = views.len();
+        *tensor_count = views.len();
         for axis in axes {
-            views.push(counting_along(plan, &largest, largest.axis(axis.get()?)?)?);
+            views.push(counting_along(plan, &views[largest], views[largest].axis(axis.get()?)?)?);
         }
         // The first view decides the order of the walk, so a whole output takes that place meanwhile.
-        let whole = is_shared.iter().position(|shared| !shared).unwrap_or(0);
-        views.swap(0, whole);
-        TensorRef::coalesce(&mut views)?;
-        views.swap(0, whole);
-        Ok(Self { views, tensor_count, is_shared })
+        match is_shared.iter().position(|shared| !shared).unwrap_or(0) {
+            0 => TensorRef::coalesce(views),
+            whole => {
+                views.swap(0, whole);
+                TensorRef::coalesce(views).inspect(|()| views.swap(0, whole))
+            }
+        }
     }
 
     fn tensors(&self) -> &[TensorRef] {

@@ -3,6 +3,7 @@
 pub(crate) mod any_dtype;
 pub(crate) mod block_product;
 pub(crate) mod coefficient;
+pub(crate) mod divisor;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;
 pub(crate) mod lists;
@@ -10,6 +11,8 @@ pub(crate) mod rescale;
 pub(crate) mod rows;
 pub(crate) mod sums;
 pub(crate) mod views;
+
+pub(crate) const PREFETCH_HEADER: (&str, &str) = ("prefetch.h", include_str!("prefetch.h"));
 
 /// Declares an enum, and a header with the same enum for kernels.
 macro_rules! shared_enum {
@@ -21,4 +24,4 @@ macro_rules! shared_enum {
         const $header: &str = concat!("enum ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};");
     };
 }
-use shared_enum;
+pub(crate) use shared_enum;

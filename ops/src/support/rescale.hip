@@ -1,5 +1,6 @@
 // Block scaling, and casts to and from the dtypes under a byte.
 #include "any_dtype.h"
+#include "rounding.h"
 #include "scaling.h"
 
 constexpr int rank = 8, last = rank - 1;
@@ -68,20 +69,6 @@ rescale(Source<rank> input, Source<rank> scale, Target<rank> out, oparg::Array<i
     }
 }
 
-// The least value of T that is at least `peak / reach`, or else `largest`, which is its own.
-template <class T> OPARG_INLINE T quotient_rounded_up(double peak, double reach, double largest) {
-    T result = oparg::cast<T>(fmin(peak / reach, largest));
-    const double nearest = oparg::cast<double>(result);
-    if (nearest < largest && fma(nearest, reach, -peak) < 0) {
-        // The bits of floats that are not negative count up with their values.
-        Size bits = 0;
-        memcpy(&bits, &result, sizeof(T));
-        ++bits;
-        memcpy((void*)&result, &bits, sizeof(T));
-    }
-    return result;
-}
-
 // Each thread finds the scales of whole blocks, which extend along at most one dim. `reach` is the largest quantized
 // value. A scale under a byte is stored in a whole one.
 template <class Wide>
@@ -116,7 +103,7 @@ find_scales(Source<rank> input, Target<rank> scale, long long* fault, oparg::Arr
         if (not_finite > 0) oparg::report(fault, not_finite);
         AllFloats::dispatch(use_here(dtypes)[1], [&](auto format) {
             using T = typename decltype(format)::Type;
-            reinterpret_cast<T*>(use_here(scale).data)[to] = quotient_rounded_up<T>(peak, reach, largest_scale);
+            reinterpret_cast<T*>(use_here(scale).data)[to] = quotient_rounded_up<T, double>(peak, reach, largest_scale);
         });
     }
 }

@@ -9,10 +9,14 @@ use crate::support::dtypes::{largest, wide_float};
 use crate::support::rows::grid_for;
 
 const SOURCE: &str = include_str!("rescale.hip");
-const HEADERS: &[(&str, &str)] = &[any_dtype::HEADERS[0], ("scaling.h", SCALING_HEADER)];
+pub(crate) const ROUNDING_HEADER: (&str, &str) = ("rounding.h", include_str!("rounding.h"));
+const HEADERS: &[(&str, &str)] = &[any_dtype::HEADERS[0], ROUNDING_HEADER, ("scaling.h", SCALING_HEADER)];
 static RESCALE_KERNEL: Kernel = Kernel::hip("rescale", SOURCE).headers(HEADERS).launch_early();
 static SCALES_KERNEL: Kernel = Kernel::hip("find_scales", SOURCE).headers(HEADERS).launch_early();
 static PACK_KERNEL: Kernel = Kernel::hip("pack", SOURCE).headers(HEADERS).launch_early();
+
+/// The fault that quantizing raises.
+pub(crate) const NOT_FINITE: &str = "each block of `input` must hold 0 NaNs and infinities";
 
 super::shared_enum! {
     SCALING_HEADER =
@@ -119,7 +123,7 @@ pub(crate) fn find_scales(
     if input.is_empty() {
         return Ok(());
     }
-    let fault = plan.fault("each block of `input` must hold 0 NaNs and infinities")?;
+    let fault = plan.fault(NOT_FINITE)?;
     let order = memory_order(input);
     let (input, block) = (input.permute(&order)?, padded(block, &order));
     let dtypes = dtype_numbers([Some(input), Some(scale.tensor)]);

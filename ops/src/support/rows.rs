@@ -72,7 +72,7 @@ pub(crate) struct RowShare {
 impl RowShare {
     /// For views of equally long rows, of which the first has them all.
     pub(crate) fn new(plan: &Planner, views: &[TensorRef]) -> Self {
-        Self::in_parts(plan, views, views[0].dims()[1], false)
+        Self::with_registers(plan, views, false)
     }
 
     /// The kernel's launch bound.
@@ -80,37 +80,38 @@ impl RowShare {
         if self.items > 0 { MAX_HOLDING_THREADS } else { READING_THREADS }
     }
 
-    /// For rows that are cut into parts of `columns`, one for each `blockIdx.y`. A cut must not split a vector.
     /// With `has_spare_registers`, a thread may hold 32 elements that are loaded one by one.
-    pub(crate) fn in_parts(plan: &Planner, views: &[TensorRef], columns: usize, has_spare_registers: bool) -> Self {
-        let (rows, parts) = (views[0].dims()[0], views[0].dims()[1].div_ceil(columns));
+    pub(crate) fn with_registers(plan: &Planner, views: &[TensorRef], has_spare_registers: bool) -> Self {
+        let (rows, columns) = (views[0].dims()[0], views[0].dims()[1]);
         let warp = plan.device().info().warp_size;
         let widest = 16 / views[0].dtype().bytes(1);
         let width = if views.iter().all(|view| view.is_vectorizable(widest)) { widest } else { 1 };
         let vectors = columns / width;
         if warp == 1 {
-            return Self { width, items: 0, grid: Grid::xyz([host_blocks(rows, columns), parts, 1], [1; 3]) };
+            return Self { width, items: 0, grid: Grid::new(host_blocks(rows, columns), 1) };
         }
         // More items keep more loads in flight, but leave multiprocessors idle when rows are few.
-        let is_busy = rows * parts >= 2 * plan.device().info().multiprocessors;
+        let is_busy = rows >= 2 * plan.device().info().multiprocessors;
         let items = match vectors {
             _ if vectors <= warp || !is_busy && vectors <= MAX_HOLDING_THREADS => 1,
             _ if width == 1 && has_spare_registers && is_busy && vectors > 16 * warp => 32,
             _ if width == 1 && vectors >= 8 * warp => 8,
             _ if vectors >= 8 * warp => 4,
+            // One warp on a row needs no barrier, which pays once the rows are too many to run all at once.
+            _ if (2 * warp + 1..=4 * warp).contains(&vectors) && rows >= 20 * plan.device().info().multiprocessors => 4,
             _ => 2,
         };
-        Self::holding(warp, [rows, parts, vectors], width, items)
+        Self::holding(warp, [rows, vectors], width, items)
     }
 
     /// For a GPU whose threads each hold `items` vectors, or none if a row would then take too many threads.
-    pub(crate) fn holding(warp: usize, [rows, parts, vectors]: [usize; 3], width: usize, items: usize) -> Self {
+    pub(crate) fn holding(warp: usize, [rows, vectors]: [usize; 2], width: usize, items: usize) -> Self {
         let (items, across) = match vectors.div_ceil(items) {
             threads if threads <= warp => (items, threads.next_power_of_two()),
             threads if threads <= MAX_HOLDING_THREADS => (items, threads.next_multiple_of(warp)),
             _ => (0, READING_THREADS),
         };
         let down = (128 / across).max(1);
-        Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), parts, 1], [across, down, 1]) }
+        Self { width, items, grid: Grid::xyz([rows.div_ceil(down).min(1 << 21), 1, 1], [across, down, 1]) }
     }
 }

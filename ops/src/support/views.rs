@@ -3,6 +3,8 @@
 use oparg_runtime::{Planner, Platform};
 use oparg_tensor::{DataType, Layout, Result, TensorRef};
 
+pub(crate) const PACKED_HEADER: (&str, &str) = ("packed.h", include_str!("packed.h"));
+
 /// The unsigned dtype of this many bytes, or else the widest.
 pub(crate) fn unsigned_of(bytes: usize) -> DataType {
     match bytes {

@@ -109,5 +109,12 @@ fn batch_norm(meter: &mut Meter, rows: &Rows, eps: f64) -> Result<()> {
             rows,
         )?;
     }
-    Ok(())
+
+    // Here the outputs and the gradient have their channels last too.
+    let [x, dy] = [&rows.values, &rows.gradient].map(|values| meter.tensor(&[len, channels], &transposed(values, len)));
+    let (x, dy) = (x?, dy?);
+    let out = ops::batch_norm(stream, &x, None, None, None, true, 0.1, eps)?.0;
+    meter.normalized("batch_norm", &out.transpose(0, 1)?, &expected)?;
+    let (grad_input, grad_weight, grad_bias) = ops::batch_norm_backward(stream, &dy, &x, None, None, eps)?;
+    meter.gradients("batch_norm_backward", (grad_input.transpose(0, 1)?, grad_weight, grad_bias), &norm, rows)
 }
