@@ -26,11 +26,11 @@ fn main() {
     };
     let repeats = repeats.parse().unwrap();
     let values = packing::Values::default();
-    let calls = Calls::new();
+    let calls = if name == "batched_call" { Calls::batching() } else { Calls::new() };
     match name.as_str() {
         "pack6" => count(repeats, || packing::pack6(black_box(&values))),
         "pack18" => count(repeats, || packing::pack18(black_box(&values))),
-        "warm_call" => {
+        "warm_call" | "batched_call" => {
             let tensors = calls.tensors(0);
             count(repeats, || calls.call(&tensors));
         }
@@ -44,6 +44,7 @@ fn main() {
             let lists = calls.lists();
             count(repeats / common::calls::LIST_TENSORS, || calls.list_call(&lists));
         }
+        "new_shape" => count(repeats, calls.new_shapes()),
         _ => panic!("there is no workload {name}"),
     }
 }

@@ -81,7 +81,7 @@ graphs() {
 
 peer() {
     if python3 -c 'import torch' 2>/dev/null; then
-        for script in *-peer.py; do step python3 "$script"; done
+        step python3 torch-peer.py
     else
         echo "SKIPPED peer: it needs PyTorch"
     fi

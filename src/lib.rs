@@ -47,7 +47,7 @@ pub use oparg_runtime::{
     Bundle, CacheStats, Capability, Device, DeviceInfo, Dim, Event, Executor, Fields, Grid, Instance, Kernel,
     KernelInfo, LibraryCall, MemoryStats, Occupancy, Op, Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs,
     PlanCache, Planner, Platform, Recording, Repeatable, StepProfile, Stream, TemplateArgs, TensorFile, TensorMap,
-    TensorType, TunedCandidate, TunedChoice, Tuning, Variables, Workspace, params,
+    TensorType, TunedCandidate, TunedChoice, Tuning, Variables, WarmUp, Workspace, params,
 };
 pub use oparg_tensor::{
     DataType, Element, Error, ErrorKind, Geometry, Layout, MAX_RANK, Result, Scalar, ScalarRef, Tensor, TensorRef,
@@ -77,5 +77,4 @@ pub mod testing {
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/signatures.md"))]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/porting.md"))]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/testing.md"))]
-#[cfg_attr(feature = "testing", doc = include_str!("../docs/tiles.md"))]
 mod manual {}

@@ -53,6 +53,23 @@ fn the_counter_counts() {
 }
 
 #[test]
+fn warm_calls_on_a_batching_stream_allocate_nothing() {
+    on_devices(|device, _| {
+        let (stream, x) = (device.stream()?.into_batching()?, device.zeros(DataType::F32, &[4])?);
+        let round = || {
+            (0..70)
+                .try_for_each(|_| ops::neg_get_workspace_size(device, &x, &x)?.execute(&Default::default(), &stream))?;
+            stream.flush()
+        };
+        // Until its chains are built, or its thread's buffers have grown.
+        (0..20).try_for_each(|_| round())?;
+        let counts = [(); 3].map(|()| allocations(round));
+        assert!(counts.contains(&0), "{counts:?}");
+        Ok(())
+    });
+}
+
+#[test]
 fn warm_calls_allocate_nothing() {
     on_devices(|device, stream| {
         let [a, b, out] = [(); 3].map(|()| device.zeros(DataType::F32, &[4, 8]).unwrap());

@@ -7,10 +7,11 @@ use std::ptr::null_mut;
 
 use oparg_core::MemoryFormat;
 use oparg_runtime::internal::outline;
-use oparg_runtime::{Device, Executor, Op, Repeatable, Workspace};
+use oparg_runtime::{Device, Executor, Op, Repeatable, Stream, Workspace};
 use oparg_tensor::{DataType, Error, Geometry, MAX_RANK, Result};
 
 use crate::abi::{Shape, Value};
+use crate::batching::with_stream;
 use crate::handle::{Handle, Held};
 use crate::pointers::{null, out};
 use crate::status::{Status, guard};
@@ -111,13 +112,14 @@ impl Planned {
             Form::Lost => 0,
         };
         // SAFETY: the caller's promise.
-        let (workspace, stream) =
-            unsafe { (self.workspace(workspace, given.min(needed))?, self.device.wrap_stream_untracked(stream)?) };
-        match &mut self.form {
-            Form::Plain(executor) => executor.execute(&workspace, &stream),
-            Form::Repeatable(repeatable) => repeatable.execute(&workspace, &stream),
+        let workspace = unsafe { self.workspace(workspace, given.min(needed)) }?;
+        let execute = |stream: &Stream| match &mut self.form {
+            Form::Plain(executor) => executor.execute(&workspace, stream),
+            Form::Repeatable(repeatable) => repeatable.execute(&workspace, stream),
             Form::Lost => Err(lost()),
-        }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { with_stream(self.device, stream, execute) }
     }
 
     /// # Safety

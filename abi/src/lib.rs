@@ -2,6 +2,7 @@
 //! crate.
 
 mod abi;
+mod batching;
 mod declarations;
 mod executor;
 mod export;
@@ -20,6 +21,7 @@ pub use load::OpLibrary;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::abi::{OpInfo, Shape, TensorInfo, Value, ValueKind};
+    pub use crate::batching::{start_batching, stop_batching, with_stream};
     pub use crate::executor::{Planned, destroy_executor, execute, infer_geometries, infer_outputs, plan};
     pub use crate::export::{device_named, op_table};
     pub use crate::handle::{Handle, Held};

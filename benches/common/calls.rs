@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use oparg::{
-    DataType, Device, Grid, Kernel, Op, PlanArgs, Planner, Result, Stream, Tensor, TensorRef, Workspace, op_attr,
-    op_input, op_output, params,
+    DataType, Device, Grid, Kernel, Op, PlanArgs, PlanCache, Planner, Result, Stream, Tensor, TensorRef, Workspace,
+    op_attr, op_input, op_output, ops, params,
 };
 
 const SOURCE: &str = "
@@ -57,6 +57,11 @@ impl Calls {
         Self { device, stream: device.stream().unwrap(), workspace: Workspace::default() }
     }
 
+    pub fn batching() -> Self {
+        let plain = Self::new();
+        Self { stream: plain.stream.into_batching().unwrap(), ..plain }
+    }
+
     /// Four tensors of rank 4. Each `variant` has other dims.
     pub fn tensors(&self, variant: usize) -> [Tensor; 4] {
         [(); 4].map(|()| self.device.zeros(DataType::F32, &[2, 3 + variant / 1000, 4 + variant % 1000, 8]).unwrap())
@@ -74,6 +79,22 @@ impl Calls {
         let [a, b, c, out] = black_box(tensors);
         let executor = FUSED.get_workspace_size(&self.device, (op_input!(a, b, c), op_output!(out))).unwrap();
         executor.execute(&self.workspace, &self.stream).unwrap();
+    }
+
+    /// Each call of the result adds vectors of a length that no earlier one had. The plan cache is already full.
+    pub fn new_shapes(&self) -> impl FnMut() {
+        let whole = [(); 3].map(|()| self.device.zeros(DataType::F32, &[1 << 30]).unwrap());
+        let mut len = 1024;
+        let mut call = move || {
+            len += 1;
+            let a = whole[0].narrow(0, 0, len).unwrap();
+            let b = whole[1].narrow(0, 0, len).unwrap();
+            let out = whole[2].narrow(0, 0, len).unwrap();
+            let executor = ops::add_get_workspace_size(&self.device, &a, &b, 2f32.into(), &out).unwrap();
+            executor.execute(&self.workspace, &self.stream).unwrap();
+        };
+        (0..2 * PlanCache::stats().max_plans).for_each(|_| call());
+        call
     }
 
     #[inline(never)]

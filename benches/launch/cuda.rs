@@ -62,6 +62,32 @@ impl RawLaunch {
         status.result().unwrap();
     }
 
+    /// The same as a programmatic dependent launch, which is the kind that oparg makes.
+    pub(crate) fn launch_early(&self) {
+        let Self { node, stream } = self;
+        // SAFETY: zeros are a valid attribute. This repeats a launch whose tensors are alive, and whose kernel waits for
+        // the one before it.
+        let status = unsafe {
+            let mut early: sys::CUlaunchAttribute = std::mem::zeroed();
+            early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            early.value.programmaticStreamSerializationAllowed = 1;
+            let config = sys::CUlaunchConfig {
+                gridDimX: node.gridDimX,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: node.blockDimX,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                hStream: *stream,
+                attrs: &mut early,
+                numAttrs: 1,
+            };
+            sys::cuLaunchKernelEx(&config, node.func, node.kernelParams, node.extra)
+        };
+        status.result().unwrap();
+    }
+
     /// A graph of one launch, as a function that gives it the parameters of another and replays it.
     pub(crate) fn patched_graph(&self) -> impl Fn(&Self) {
         let graph = capture(self.stream, || self.launch());

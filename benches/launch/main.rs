@@ -1,5 +1,6 @@
 //! What a call costs on a real device. On NVIDIA, the driver's own calls and cudarc run beside it.
 
+mod batching;
 #[path = "../common/mod.rs"]
 mod common;
 mod cuda;
@@ -128,7 +129,8 @@ impl Bench {
         let mut lengths = (LEN + 1..LEN + LENGTHS).cycle();
         let mut call = move || {
             let len = lengths.next().unwrap();
-            self.add(&whole.each_ref().map(|tensor| tensor.narrow(0, 0, len).unwrap()), &self.stream);
+            let part = |index: usize| whole[index].narrow(0, 0, len).unwrap();
+            self.add(&[part(0), part(1), part(2)], &self.stream);
         };
         (0..LENGTHS).for_each(|_| call());
         self.queued("oparg: a new shape each call", call)
@@ -147,7 +149,10 @@ fn main() {
     let raw = (device.info().platform == Platform::Nvidia).then(|| RawLaunch::of(stream, || bench.add(first, stream)));
     let raw = raw.as_ref();
 
+    batching::compare(&mut criterion, bench, raw);
+
     let mut one = Vec::from_iter(raw.map(|raw| bench.queued("cuLaunchKernel", || raw.launch())));
+    one.extend(raw.map(|raw| bench.queued("a bare dependent launch", || raw.launch_early())));
     one.extend([bench.queued("oparg: warm add, both phases", || bench.add(first, stream)), bench.new_shapes()]);
     one.extend(bench.repeatable(&ops::ADD));
     one.extend(bench.graph().unwrap());

@@ -415,6 +415,19 @@ opargStatus opargGraphGetWorkspaceSize(const opargGraph *graph, const opargBindi
 opargStatus opargRebindGraph(opargExecutor *executor, const opargGraph *graph, const opargBinding *bindings,
     size_t count);
 
+/* ---- Batching ---- */
+
+/* From now on, calls on this stream are checked at once but held back, and go to the driver many at a time.
+ * Call opargFlush before anything but this library uses the stream or the calls' memory. The stream must live until
+ * opargStopBatching. */
+opargStatus opargStartBatching(const opargDevice *device, void *stream);
+
+/* Submits a stream's held calls, and reports the first that the driver has refused. It does not wait for them. */
+opargStatus opargFlush(const opargDevice *device, void *stream);
+
+/* Waits for a batching stream, and makes it a plain one again, even if it reports a failure. */
+opargStatus opargStopBatching(const opargDevice *device, void *stream);
+
 /* ---- Tuning ---- */
 
 /* Has phase one on this thread time the candidates of each choice that has no winner, on copies of its tensors, whose
@@ -428,6 +441,16 @@ opargStatus opargFinishTuning(const char **report);
 
 /* Has every thread plan by the winners in a tuning file. It measures nothing, and never writes the file. */
 opargStatus opargLoadTuning(const char *path);
+
+/* ---- Warming up ---- */
+
+/* Has this thread's calls only planned, while the kernels that they need compile on all cores. Until
+ * opargFinishWarmUp, phase two of those calls does nothing, and their workspace sizes mean nothing. After it, their
+ * executors can only be destroyed. See docs/running.md. */
+opargStatus opargStartWarmUp(void);
+
+/* Ends this thread's warm-up, and waits until every kernel is loaded. It fails as the first kernel that failed did. */
+opargStatus opargFinishWarmUp(void);
 
 /* ---- Built-in ops ----
  *

@@ -5,8 +5,8 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr::{null, null_mut, with_exposed_provenance_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use oparg::{DataType, Device, Error, Geometry, Result, Tensor};
-use oparg_abi::internal::{Handle, Held, Status, c_string, device_named, guard, items, out, text};
+use oparg::{DataType, Device, Error, Geometry, Result, Stream, Tensor};
+use oparg_abi::internal::{Handle, Held, Status, c_string, device_named, guard, items, out, text, with_stream};
 
 use crate::{create, destroy};
 
@@ -69,7 +69,7 @@ unsafe fn waited(device: *const OpargDevice, stream: *mut c_void) -> Result<Devi
     // SAFETY: the caller's promise.
     unsafe {
         let device = Handle::get(device, "device")?.device;
-        device.wrap_stream_untracked(stream)?.synchronize().map(|()| device)
+        with_stream(device, stream, Stream::synchronize).map(|()| device)
     }
 }
 

@@ -5,6 +5,7 @@
 //! while it is destroyed, and memory and streams are the device's. Safety notes call this "the header's rules".
 
 mod arguments;
+mod batching;
 mod calls;
 mod device;
 mod executor;
@@ -12,6 +13,7 @@ mod generated;
 mod graph;
 mod tuning;
 mod typed;
+mod warm_up;
 
 use std::ffi::c_char;
 use std::ptr::null_mut;

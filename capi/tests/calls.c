@@ -279,8 +279,45 @@ static void a_sum_is_tuned_into_a_file(void) {
     OK(opargDestroyTensor(out));
 }
 
+static void a_warm_up_plans_calls_but_runs_none(void) {
+    _Alignas(16) float x[4] = {1, -2, 3, -4}, y[4] = {0};
+    opargTensor *input = vector(x, OPARG_F32, 4), *out = vector(y, OPARG_F32, 4);
+    REFUSED(opargFinishWarmUp(), INVALID_ARGUMENT, "not warming up");
+    OK(opargStartWarmUp());
+    REFUSED(opargStartWarmUp(), INVALID_ARGUMENT, "warming up already");
+    OK(opargNegGetWorkspaceSize(input, out, &size, &executor));
+    OK(opargNeg(NULL, 0, executor, NULL));
+    OK(opargFinishWarmUp());
+    REFUSED(opargNeg(NULL, 0, executor, NULL), INVALID_ARGUMENT, "planned during a warm-up");
+    OK(opargDestroyExecutor(executor));
+    EXPECT(y[1] == 0);
+
+    OK(opargNegGetWorkspaceSize(input, out, &size, &executor));
+    run_once(executor, size);
+    EXPECT(y[1] == 2);
+    OK(opargDestroyTensor(input));
+    OK(opargDestroyTensor(out));
+}
+
 static void a_failure_at_exit_has_its_message(void) {
     REFUSED(opargDestroyIntArray(NULL), INVALID_ARGUMENT, "`array` must not be null");
+}
+
+static void a_stream_batches_from_start_to_stop(void) {
+    float x[] = {1, 2};
+    opargTensor *a = vector(x, OPARG_F32, 2);
+    REFUSED(opargStopBatching(host, NULL), INVALID_ARGUMENT, "is not batching");
+    REFUSED(opargStartBatching(host, (void *)2), INVALID_ARGUMENT, "per-thread");
+    OK(opargStartBatching(host, NULL));
+    REFUSED(opargStartBatching(host, NULL), INVALID_ARGUMENT, "batching already");
+    for (int call = 0; call < 3; ++call) {
+        OK(opargAddGetWorkspaceSize(a, a, NULL, a, &size, &executor));
+        run_once(executor, size);
+    }
+    OK(opargFlush(host, NULL));
+    OK(opargStopBatching(host, NULL));
+    EXPECT(x[0] == 8 && x[1] == 16);
+    OK(opargFlush(host, NULL) | opargDestroyTensor(a));
 }
 
 int main(void) {
@@ -301,7 +338,9 @@ int main(void) {
     ops_are_listed_and_called_by_name();
     only_a_call_by_name_leaves_a_bool_to_its_default();
     each_thread_has_its_message_and_executors_can_move();
+    a_stream_batches_from_start_to_stop();
     a_sum_is_tuned_into_a_file();
+    a_warm_up_plans_calls_but_runs_none();
     EXPECT(!atexit(a_failure_at_exit_has_its_message));
     OK(opargDestroyDevice(host));
     return 0;

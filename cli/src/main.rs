@@ -9,6 +9,7 @@ mod graphs;
 mod job;
 mod memory;
 mod output;
+mod progress;
 mod run;
 mod tune;
 
@@ -90,7 +91,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let command = Command::parse();
+    // The doctor reports what its steps print.
+    if !matches!(command, Command::Doctor(_) | Command::DoctorStep(_)) {
+        progress::watch();
+    }
+    let result = match command {
         Command::Devices => devices::list(),
         Command::Check { graph } => graphs::check(&graph),
         Command::Convert { input, output } => graphs::convert(&input, &output),

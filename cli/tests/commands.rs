@@ -52,7 +52,8 @@ impl Folder {
         let output = self.command(OPARG, arguments).output().unwrap();
         assert_eq!(output.status.code(), Some(code), "{output:?}");
         let (text, other) = if code == 0 { (output.stdout, output.stderr) } else { (output.stderr, output.stdout) };
-        assert!(other.is_empty());
+        // On a busy machine any compile can be slow.
+        assert!(String::from_utf8_lossy(&other).lines().all(|line| line.starts_with("oparg: compiling `")));
         String::from_utf8(text).unwrap()
     }
 
@@ -64,6 +65,22 @@ impl Folder {
 #[track_caller]
 fn assert_contains(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+}
+
+#[test]
+fn a_long_compile_shows_progress_on_standard_error() {
+    // It stalls until the command has said something, or for a minute.
+    const COMPILER: &str = r#"
+        case "$*" in *-shared*) for _ in $(seq 600); do [ -s "$ERRORS" ] || sleep 0.1; done; esac
+        exec c++ "$@""#;
+    let folder = Folder::new(PRODUCT);
+    let [script, errors, cache] = ["compiler.sh", "errors", "cache"].map(|name| folder.0.path().join(name));
+    fs::write(&script, COMPILER).unwrap();
+    let mut command = folder.command(OPARG, &["explain", "in.json", "--device", "host"]);
+    command.env("OPARG_CXX", format!("sh {}", script.display())).env("ERRORS", &errors).env("OPARG_CACHE_DIR", cache);
+    let output = command.stderr(File::create(&errors).unwrap()).output().unwrap();
+    assert!(output.status.success() && !String::from_utf8_lossy(&output.stdout).contains("compiling"), "{output:?}");
+    assert_contains(&folder.read("errors"), &["oparg: compiling `", ": 0 done, after 5 s\n"]);
 }
 
 #[test]

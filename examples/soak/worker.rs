@@ -86,7 +86,7 @@ impl<'s> Worker<'s> {
     pub(crate) fn new(device: Device, shared: &'s Shared, seed: u64) -> Result<Self> {
         // The cache then fills early, and evicts plans whose work is in flight.
         PlanCache::set_limits(256, usize::MAX);
-        let streams = [device.stream()?, device.stream()?];
+        let streams = [device.stream()?, device.stream()?.into_batching()?];
         Ok(Self { device, shared, random: Random::new(seed), streams, unchecked: VecDeque::new() })
     }
 
@@ -112,7 +112,8 @@ impl<'s> Worker<'s> {
         }
         self.shared.in_flight.fetch_add(usize::from(!self.streams[0].event()?.is_reached()?), Relaxed);
         match self.random.below(64) {
-            0..4 => self.streams[0] = self.device.stream()?,
+            0..2 => self.streams[0] = self.device.stream()?,
+            2..4 => self.streams[0] = self.device.stream()?.into_batching()?,
             4 => PlanCache::clear(),
             // Only while warming up: releasing the cache later would hide its growth.
             5 if !self.shared.is_warm.load(Relaxed) => self.device.release_cached_memory(),

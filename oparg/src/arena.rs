@@ -79,11 +79,13 @@ impl Arena {
         unsafe { spill(self.0, layout) }
     }
 
+    #[inline]
     pub(crate) fn pushed(&self) -> &[Group] {
         // SAFETY: this arena owns the node.
         unsafe { &(*self.0.as_ptr()).extras.pushed }
     }
 
+    #[inline]
     pub(crate) fn note_push(&mut self, group: Group) {
         // SAFETY: this arena owns the node, and borrows of its block do not cover these fields.
         unsafe {

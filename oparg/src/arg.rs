@@ -169,6 +169,7 @@ impl<'a> OpArg<'a> {
     }
 
     /// What it is, present or not.
+    #[inline]
     pub fn kind(&self) -> Kind {
         match self.0 {
             Value::Absent(kind) | Value::Number(kind, ..) | Value::Numbers(kind, ..) | Value::ForKernel(kind, _) => {
@@ -187,6 +188,7 @@ impl<'a> OpArg<'a> {
     }
 
     /// Whether it was given as `None`.
+    #[inline]
     pub fn is_absent(&self) -> bool {
         matches!(self.0, Value::Absent(_))
     }

@@ -7,7 +7,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 use crate::arena::Arena;
 use crate::group::GROUPS;
 use crate::pack::Shape;
-use crate::{FromArg, Group, Groups, OpArg};
+use crate::{FromArg, Group, Groups, Kind, OpArg};
 
 /// The arguments of one call, by group.
 ///
@@ -38,34 +38,42 @@ impl<'a> OpArgContext<'a> {
     }
 
     /// Adds one argument to the end of its group, if the group can hold its kind.
+    #[inline]
     pub fn push(&mut self, group: Group, arg: OpArg<'a>) -> Result<()> {
         if !group.holds(arg.kind()) {
-            return Err(Error::new(
-                ErrorKind::WrongType,
-                format!("the {group} group cannot hold a value of the kind {}", arg.kind()),
-            ));
+            return Err(refuse_kind(group, arg.kind()));
         }
+        let (len, at) = (self.len(), self.starts[group as usize + 1] as usize);
+        if len == self.capacity {
+            self.grow()?;
+        }
+        // SAFETY: `at <= len < capacity`, so both ranges are inside the block.
+        unsafe {
+            let slot = self.entries.add(at);
+            if at < len {
+                slot.copy_to(slot.add(1), len - at);
+            }
+            slot.write(arg);
+        }
+        for (index, start) in self.starts.iter_mut().enumerate() {
+            *start += u32::from(index > group as usize);
+        }
+        self.arena.note_push(group);
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
         let len = self.len();
         if len == u32::MAX as usize {
             return Err(Error::invalid("a context cannot hold 2^32 arguments"));
         }
-        if len == self.capacity {
-            self.capacity = (2 * len).max(16);
-            let layout = Layout::array::<OpArg<'_>>(self.capacity).expect("a context has under 2^33 entries");
-            let grown = self.arena.spill(layout).cast();
-            // SAFETY: the old block holds `len` entries, and the new one is larger and apart from it.
-            unsafe { self.entries.copy_to_nonoverlapping(grown, len) };
-            self.entries = grown;
-        }
-        let at = self.starts[group as usize + 1] as usize;
-        // SAFETY: `at <= len < capacity`, so both ranges are inside the block.
-        unsafe {
-            let slot = self.entries.add(at);
-            slot.copy_to(slot.add(1), len - at);
-            slot.write(arg);
-        }
-        self.starts[group as usize + 1..].iter_mut().for_each(|start| *start += 1);
-        self.arena.note_push(group);
+        self.capacity = (2 * len).clamp(16, u32::MAX as usize);
+        let layout = Layout::array::<OpArg<'_>>(self.capacity).expect("a context has under 2^32 entries");
+        let grown = self.arena.spill(layout).cast();
+        // SAFETY: the old block holds `len` entries, and the new one is larger and apart from it.
+        unsafe { self.entries.copy_to_nonoverlapping(grown, len) };
+        self.entries = grown;
         Ok(())
     }
 
@@ -103,14 +111,26 @@ impl<'a> OpArgContext<'a> {
     }
 
     /// Every argument with its group, in the order written.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (Group, &OpArg<'_>)> {
         let (entries, &(mut cursors)) = entries(self);
-        self.shape.order().chain(self.arena.pushed().iter().copied()).map(move |group| {
+        let (mut macro_calls, mut pushed) = (self.shape.macro_calls().iter(), self.arena.pushed().iter());
+        let (mut group, mut left) = (Group::Input, 0);
+        std::iter::from_fn(move || {
+            while left == 0 {
+                (group, left) = macro_calls.next().copied().or_else(|| Some((*pushed.next()?, 1)))?;
+            }
+            left -= 1;
             let cursor = &mut cursors[group as usize];
             *cursor += 1;
-            (group, &entries[*cursor as usize - 1])
+            Some((group, &entries[*cursor as usize - 1]))
         })
     }
+}
+
+#[cold]
+fn refuse_kind(group: Group, kind: Kind) -> Error {
+    Error::new(ErrorKind::WrongType, format!("the {group} group cannot hold a value of the kind {kind}"))
 }
 
 /// All arguments sorted by group, and where each group starts.
@@ -122,6 +142,7 @@ pub fn entries<'c>(context: &'c OpArgContext<'_>) -> (&'c [OpArg<'c>], &'c [u32;
 
 impl Default for OpArgContext<'_> {
     /// An empty context, to be built with [`OpArgContext::push`].
+    #[inline]
     fn default() -> Self {
         Self::new(())
     }

@@ -26,6 +26,7 @@ macro_rules! groups {
             pub const ALL: &'static [Self] = &[$(Self::$group),*];
 
             /// Whether arguments of this kind can be in the group.
+            #[inline]
             pub(crate) fn holds(self, kind: Kind) -> bool {
                 match self { $(Self::$group => matches!(kind, $(Kind::$kind)|*),)* }
             }

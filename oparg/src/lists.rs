@@ -25,19 +25,6 @@ impl<'a> Tensors<'a> {
         }
     }
 
-    /// Appends the address of each tensor. At a hole it calls `hole` with the length of `found`.
-    #[inline]
-    pub fn append_to(self, found: &mut Vec<*const Tensor>, mut hole: impl FnMut(usize)) {
-        match self {
-            Self::Owned(list) => found.extend(list.iter().map(std::ptr::from_ref)),
-            Self::Borrowed(list) => found.extend(list.iter().copied().map(std::ptr::from_ref)),
-            _ => (0..self.count()).for_each(|index| match self.at(index) {
-                Some(tensor) => found.push(tensor),
-                None => hole(found.len()),
-            }),
-        }
-    }
-
     /// The element at `index`, which must be in range.
     #[inline]
     pub fn at(self, index: usize) -> Option<&'a Tensor> {

@@ -100,11 +100,10 @@ impl Shape {
         self
     }
 
-    /// The group of each argument, as written.
-    pub(crate) fn order(&self) -> impl Iterator<Item = Group> {
-        self.macro_calls[..self.macro_call_count]
-            .iter()
-            .flat_map(|&(group, len)| std::iter::repeat_n(group, len as usize))
+    /// The group of each macro and the number of its arguments, as written.
+    #[inline]
+    pub(crate) fn macro_calls(&self) -> &[(Group, u32)] {
+        &self.macro_calls[..self.macro_call_count]
     }
 }
 

@@ -25,6 +25,7 @@ pub use call::executor::Executor;
 pub use call::owned_op::OwnedOp;
 pub use call::replay::{Recording, Repeatable};
 pub use call::tuning::{TunedCandidate, TunedChoice, Tuning};
+pub use call::warm_up::WarmUp;
 pub use compile::bundle::Bundle;
 pub use compile::kernel::{Instance, Kernel, TemplateArgs};
 pub use compile::owned_kernel::OwnedKernel;
@@ -52,6 +53,7 @@ pub mod internal {
     pub use crate::call::owned_op::with_closure;
     pub use crate::call::replay::is_planned_for;
     pub use crate::call::tuning::promising_workspace;
+    pub use crate::compile::progress::{CompileProgress, compile_progress};
     pub use crate::compile::report::Report;
     pub use crate::compile::watching::{Races, find_races};
     pub use crate::device::lent::LentStream;

@@ -21,9 +21,10 @@ pub struct Geometry {
 
 impl Geometry {
     /// Row-major with no gaps.
+    #[inline]
     pub fn contiguous(dtype: DataType, dims: &[usize]) -> Result<Self> {
         if dims.len() > MAX_RANK {
-            return Err(Error::invalid(format!("rank {} is over the limit of {MAX_RANK}", dims.len())));
+            return Err(Self::refuse_dims(dims));
         }
         let mut geometry = Self::scalar(dtype);
         geometry.rank = dims.len() as u8;
@@ -34,9 +35,17 @@ impl Geometry {
             stride = stride.saturating_mul(dim.max(1));
         }
         if stride > MAX_ELEMENTS {
-            return Err(Error::invalid(format!("dims {dims:?} hold more than 2^56 elements")));
+            return Err(Self::refuse_dims(dims));
         }
         Ok(geometry)
+    }
+
+    #[cold]
+    fn refuse_dims(dims: &[usize]) -> Error {
+        Error::invalid(match dims.len() {
+            ..=MAX_RANK => format!("dims {dims:?} hold more than 2^56 elements"),
+            rank => format!("rank {rank} is over the limit of {MAX_RANK}"),
+        })
     }
 
     /// With any strides, 0 included.
@@ -124,10 +133,13 @@ impl Geometry {
     }
 
     /// False only when no two elements share an address. Interleaved dims count as overlapping.
+    #[inline]
     pub fn may_overlap_itself(&self) -> bool {
-        if self.is_contiguous() {
-            return false;
-        }
+        !self.is_contiguous() && self.has_crowded_axis()
+    }
+
+    /// Whether some stride is within what the smaller ones cover.
+    fn has_crowded_axis(&self) -> bool {
         let mut axes: [_; MAX_RANK] = std::array::from_fn(|axis| (self.strides[axis], self.dims[axis]));
         axes.sort_unstable();
         let mut covered = 1;
@@ -158,6 +170,12 @@ impl Geometry {
         packed || self.is_empty()
     }
 
+    /// For so few, a loop beats the call that comparing slices makes.
+    #[inline]
+    pub(crate) fn has_dims(&self, dims: &[usize]) -> bool {
+        dims.len() == self.rank() && dims.iter().zip(&self.dims).all(|(dim, own)| dim == own)
+    }
+
     /// Each dim's size and stride.
     #[inline]
     pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
@@ -172,8 +190,14 @@ impl Geometry {
     }
 }
 
+/// The dims, and then zeros.
+#[inline]
+pub fn padded_dims(geometry: &Geometry) -> &[usize; MAX_RANK] {
+    &geometry.dims
+}
+
 impl PartialEq for Geometry {
-    // Every warm call runs this for each tensor. Fixed lengths compile to a few vector compares.
+    // Fixed lengths compile to a few vector compares.
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         const LOW: usize = MAX_RANK / 2;

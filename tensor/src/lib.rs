@@ -10,6 +10,7 @@ mod files;
 mod geometry;
 mod layout;
 mod scalar;
+mod short_form;
 mod stand_in;
 mod storage;
 mod tensor;
@@ -29,8 +30,12 @@ pub use tensor::Tensor;
 pub mod internal {
     pub use crate::codes::{code_at, decode, encoder, set_code};
     pub use crate::files::{FileKind, TELLING_BYTES, in_file, unreadable};
+    pub use crate::geometry::padded_dims;
     pub use crate::scalar::{scalar_bits, scalar_from_bits};
-    pub use crate::stand_in::{Label, Origin, Waived, origin, refuse_dtype, scalar_origin, scalar_ref, tensor_ref};
+    pub use crate::short_form::ShortPattern;
+    pub use crate::stand_in::{
+        Label, Origin, Waived, check_dims, origin, refuse_dtype, scalar_origin, scalar_ref, tensor_ref,
+    };
     pub use crate::storage::{Allocation, Memory, Source, Storage};
     pub use crate::tensor::{Binding, VECTOR_ALIGNMENT, binding, mix, tensor_at};
 }

@@ -65,17 +65,28 @@ impl Scalar {
         })
     }
 
+    #[inline]
     fn to_integer(self, dtype: DataType) -> Result<Self> {
         if self.dtype.is_float() || dtype.is_float() || dtype.bits() < 8 {
-            return Err(Error::new(ErrorKind::WrongType, format!("the {} {self} cannot become {dtype}", self.dtype)));
+            return Err(self.refuse_type(dtype));
         }
         let value = self.integer();
         let bits = value as u64 & (u64::MAX >> (64 - dtype.bits()));
         let converted = Self { bits, dtype };
         if converted.integer() != value || (dtype == DataType::Bool && bits > 1) {
-            return Err(Error::invalid(format!("{self} does not fit {dtype}")));
+            return Err(self.refuse_value(dtype));
         }
         Ok(converted)
+    }
+
+    #[cold]
+    fn refuse_type(self, dtype: DataType) -> Error {
+        Error::new(ErrorKind::WrongType, format!("the {} {self} cannot become {dtype}", self.dtype))
+    }
+
+    #[cold]
+    fn refuse_value(self, dtype: DataType) -> Error {
+        Error::invalid(format!("{self} does not fit {dtype}"))
     }
 
     #[inline]

@@ -77,6 +77,17 @@ pub fn refuse_dtype(tensor: Label, found: DataType, allowed: &[DataType]) -> Err
     Error::new(ErrorKind::WrongType, format!("{tensor} must {rule} {names}, but is {found}"))
 }
 
+/// As [`TensorRef::expect_dims`], without the copies.
+#[inline]
+pub fn check_dims(tensor: &TensorRef, dims: &[usize]) -> Result<()> {
+    if tensor.has_dims(dims) { Ok(()) } else { Err(refuse_dims(tensor, dims)) }
+}
+
+#[cold]
+fn refuse_dims(tensor: &TensorRef, dims: &[usize]) -> Error {
+    Error::invalid(format!("{tensor} must have dims {dims:?}, but has {:?}", tensor.dims()))
+}
+
 impl TensorRef {
     #[inline]
     fn view(&self, view: Result<View>) -> Result<Self> {
@@ -151,10 +162,8 @@ impl TensorRef {
     /// Itself, if it has these dims.
     #[inline]
     pub fn expect_dims(self, dims: &[usize]) -> Result<Self> {
-        if self.dims() == dims {
-            return Ok(self);
-        }
-        Err(Error::invalid(format!("{self} must have dims {dims:?}, but has {:?}", self.dims())))
+        check_dims(&self, dims)?;
+        Ok(self)
     }
 
     /// Itself, if it has the dtype and dims of `other`.
@@ -166,31 +175,34 @@ impl TensorRef {
     /// Rewrites views of equal dims to the lowest rank (at least 1) that still pairs up the same
     /// elements. Dims are reordered so that the first view is walked in memory order.
     pub fn coalesce(views: &mut [TensorRef]) -> Result<()> {
-        let Some(&lead) = views.first() else { return Ok(()) };
-        views.iter().try_for_each(|view| view.expect_dims(lead.dims()).map(drop))?;
+        let [lead, others @ ..] = &*views else { return Ok(()) };
+        others.iter().try_for_each(|view| check_dims(view, lead.dims()))?;
         let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
         let order = &mut order[..lead.rank()];
         order.sort_unstable_by_key(|&axis| (std::cmp::Reverse(lead.strides[axis]), axis));
 
-        // Each merged dim is a size, and the innermost old dim that gives its stride.
-        let (mut merged, mut rank) = ([(1, 0); MAX_RANK], 0);
+        // Each merged dim has a size, and the innermost old dim that gives its stride.
+        let (mut dims, mut innermost, mut rank) = ([0; MAX_RANK], [0; MAX_RANK], 0);
         for &axis in order.iter().filter(|&&axis| lead.dims[axis] != 1) {
             let dim = lead.dims[axis];
             let continues =
                 |outer: usize| views.iter().all(|view| view.strides[outer] == view.strides[axis].wrapping_mul(dim));
-            if rank > 0 && continues(merged[rank - 1].1) {
-                merged[rank - 1] = (merged[rank - 1].0 * dim, axis);
+            if rank > 0 && continues(innermost[rank - 1]) {
+                dims[rank - 1] *= dim;
             } else {
-                merged[rank] = (dim, axis);
+                dims[rank] = dim;
                 rank += 1;
             }
+            innermost[rank - 1] = axis;
         }
-        for view in views {
-            let old = std::mem::replace(&mut view.geometry, Geometry::scalar(lead.dtype));
-            view.geometry.dtype = old.dtype;
-            merged[..rank].iter().for_each(|&(dim, axis)| view.geometry.push_axis((dim, old.strides[axis])));
+        for TensorRef { geometry, .. } in views {
+            let old_strides = std::mem::take(&mut geometry.strides);
+            (geometry.dims, geometry.rank) = (dims, rank as u8);
+            for axis in 0..rank {
+                geometry.strides[axis] = old_strides[innermost[axis]];
+            }
             if rank == 0 {
-                view.geometry.push_axis((1, 1));
+                geometry.push_axis((1, 1));
             }
         }
         Ok(())

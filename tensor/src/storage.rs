@@ -42,6 +42,8 @@ pub struct Storage(Arc<Shared>);
 struct Shared {
     /// One bit for each stream that has used this memory.
     streams: AtomicU64,
+    /// Those of the batching streams that may still hold a call which writes it.
+    held_writes: AtomicU64,
     address: u64,
     bytes: usize,
     // The mutex only makes the owner `Sync`; it is never locked.
@@ -56,7 +58,8 @@ impl Storage {
     /// The range must be readable and writable on `memory`'s device until it is released.
     pub unsafe fn new(memory: &'static dyn Memory, allocation: Allocation, streams: u64) -> Self {
         let Allocation { address, bytes, source } = allocation;
-        Self(Arc::new(Shared { streams: AtomicU64::new(streams), address, bytes, source: Mutex::new(source), memory }))
+        let (streams, held_writes, source) = (streams.into(), 0.into(), source.into());
+        Self(Arc::new(Shared { streams, held_writes, address, bytes, source, memory }))
     }
 
     /// Notes that the stream with this bit uses the memory.
@@ -72,6 +75,23 @@ impl Storage {
     #[inline]
     pub fn streams(&self) -> u64 {
         self.0.streams.load(Ordering::Relaxed)
+    }
+
+    /// Notes that the batching stream with this bit holds a call which writes the memory.
+    #[inline]
+    pub fn note_held_write(&self, stream: u64) {
+        if self.0.held_writes.load(Ordering::Relaxed) & stream == 0 {
+            self.0.held_writes.fetch_or(stream, Ordering::Relaxed);
+        }
+    }
+
+    /// Those of `streams` that were so noted, which the caller must now flush.
+    #[inline]
+    pub fn take_held_writes(&self, streams: u64) -> u64 {
+        match self.0.held_writes.load(Ordering::Relaxed) & streams {
+            0 => 0,
+            _ => self.0.held_writes.fetch_and(!streams, Ordering::Relaxed) & streams,
+        }
     }
 
     /// Whether both are handles to one storage.

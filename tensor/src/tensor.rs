@@ -3,6 +3,7 @@ use std::ops::Deref;
 
 use bytemuck::Zeroable;
 
+use crate::short_form::ShortForm;
 use crate::storage::{Memory, Storage};
 use crate::views::{View, view_methods};
 use crate::{DataType, Element, Error, ErrorKind, Geometry, Result};
@@ -30,6 +31,8 @@ pub struct Binding {
     pub end: u64,
     /// A hash of the geometry and `aligned`.
     pub fingerprint: u64,
+    /// The same two and `device`, for comparing.
+    pub short_form: ShortForm,
     /// The address of the storage's [`Memory`]. Zero without storage.
     pub device: usize,
     /// The memory, if there is any.
@@ -62,6 +65,7 @@ impl Tensor {
         Self::assemble(geometry, 0, None)
     }
 
+    #[inline(always)]
     fn assemble(geometry: Geometry, offset: usize, storage: Option<Storage>) -> Self {
         Self::of_size(geometry, offset, geometry.dtype.bytes(geometry.span()), storage)
     }
@@ -77,7 +81,8 @@ impl Tensor {
         let aligned = start == end || start.is_multiple_of(VECTOR_ALIGNMENT as u64);
         let seed = mix(0, (geometry.dtype as u64 + 1) << 1 | u64::from(aligned));
         let fingerprint = geometry.axes().fold(seed, |hash, (dim, stride)| mix(mix(hash, dim as u64), stride as u64));
-        Self { geometry, offset, binding: Binding { start, end, fingerprint, device, storage, aligned } }
+        let short_form = ShortForm::new(&geometry, aligned, device);
+        Self { geometry, offset, binding: Binding { start, end, fingerprint, short_form, device, storage, aligned } }
     }
 
     /// For views that may reach outside their parent. Calls from Python run it for every tensor.
@@ -96,6 +101,7 @@ impl Tensor {
         Ok(Self::of_size(geometry, offset, bytes, storage))
     }
 
+    #[inline(always)]
     fn view(&self, view: Result<View>) -> Result<Self> {
         let (geometry, skipped) = view?;
         Ok(Self::assemble(geometry, self.offset + geometry.byte_offset(skipped)?, self.binding.storage.clone()))

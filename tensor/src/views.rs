@@ -8,7 +8,11 @@ use crate::{DataType, Error, Geometry, MAX_RANK, Result};
 pub(crate) type View = (Geometry, usize);
 
 impl Geometry {
+    #[inline(always)]
     fn check_axis(&self, axis: usize) -> Result<()> {
+        if axis < self.rank() {
+            return Ok(());
+        }
         self.axis(i64::try_from(axis).unwrap_or(i64::MAX)).map(drop)
     }
 
@@ -18,6 +22,7 @@ impl Geometry {
         geometry
     }
 
+    #[inline(always)]
     pub(crate) fn sliced(&self, axis: usize, range: Range<usize>, step: usize) -> Result<View> {
         self.check_axis(axis)?;
         if step == 0 {
@@ -70,7 +75,7 @@ impl Geometry {
     }
 
     pub(crate) fn broadcast(&self, dims: &[usize]) -> Result<View> {
-        if dims == self.dims() {
+        if self.has_dims(dims) {
             return Ok((*self, 0));
         }
         let refuse = || Error::invalid(format!("dims {:?} do not broadcast to {dims:?}", self.dims()));
@@ -158,7 +163,7 @@ macro_rules! view_methods {
     () => {
         /// The `len` entries of dim `axis` that begin at `start`.
         pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Result<Self> {
-            self.slice(axis, start..start.saturating_add(len), 1)
+            self.view(self.geometry.sliced(axis, start..start.saturating_add(len), 1))
         }
 
         /// Every `step`th entry of dim `axis` within `range`.

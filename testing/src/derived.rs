@@ -29,6 +29,7 @@ pub(crate) struct Derived<'r> {
     pub tolerance: Option<f64>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a check has few inputs, and most are tensors")]
 enum Input {
     Tensor(Data),
     Scalar(Scalar, Array),

@@ -207,6 +207,36 @@ fn a_recording() {
 }
 
 #[test]
+fn a_batching_stream() {
+    OWN_COMPILER.run(|hip| {
+        hip.compile_to(stored_entries()[0][6]);
+        let device = Device::new("hip:0")?;
+        // Where a chain fails, plain launches take its place.
+        let for_chains = [
+            "hipStreamBeginCapture",
+            "hipStreamGetCaptureInfo_v2",
+            "hipStreamEndCapture",
+            "hipGraphInstantiateWithFlags",
+            "hipGraphExecKernelNodeSetParams",
+            "hipGraphLaunch",
+            "hipStreamCreateWithFlags",
+            "hipModuleLaunchKernel",
+        ];
+        let scenario = || {
+            let (stream, out) = (device.stream()?.into_batching()?, probe::output(&device)?);
+            for round in [0.0, 0.0, 0.0, 1.0] {
+                (0..3).try_for_each(|_| execute(probe::prepare(&device, round, &out), &stream))?;
+                stream.flush()?;
+            }
+            stream.synchronize()
+        };
+        let names = sweep(hip, &device, &for_chains, || scenario);
+        assert!(for_chains.iter().all(|&name| names.contains(name)), "only {names:?}");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_replay_that_failed_while_it_was_patched_is_patched_in_full_by_the_next() {
     OWN_COMPILER.run(|hip| {
         hip.compile_to(stored_entries()[0][6]);

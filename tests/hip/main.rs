@@ -9,6 +9,7 @@ mod child;
 #[path = "../common/mod.rs"]
 mod common;
 
+mod batching;
 mod binaries;
 mod bundle_files;
 mod bundles;

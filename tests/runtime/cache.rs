@@ -108,6 +108,26 @@ fn each_part_of_the_key_misses_and_is_named() {
     differ!([attr: DataType], op_attr!(F32), op_attr!(F16), "`attr` changed from f32 to f16");
 }
 
+/// A rebind compares the key without its hash.
+#[test]
+fn dims_and_strides_are_compared_whatever_their_size_and_number() {
+    let strided =
+        |dims: &[usize], strides: &[usize]| Tensor::without_storage(Geometry::strided(F32, dims, strides).unwrap());
+    let pairs = [
+        [blank(&[3]), blank(&[3 + (1 << 32)])],
+        [blank(&[3 + (1 << 32)]), blank(&[3 + (2 << 32)])],
+        [strided(&[2, 2], &[1, 2]), strided(&[2, 2], &[1, 2 + (1 << 32)])],
+        [strided(&[1, 1, 1, 1, 2], &[1; 5]), strided(&[1, 1, 1, 1, 3], &[1; 5])],
+        [strided(&[1, 1, 1, 1, 2], &[1; 5]), strided(&[1, 1, 1, 1, 2], &[1, 1, 1, 1, 2])],
+    ];
+    let op = op!([a: Tensor], |_, _| Ok(()));
+    for (own, other) in pairs.iter().flat_map(|[first, second]| [(first, second), (second, first)]) {
+        let mut repeatable = op.get_workspace_size(&devices()[0], op_input!(own)).unwrap().into_repeatable().unwrap();
+        repeatable.rebind(op_input!(own.clone())).unwrap();
+        crate::common::assert_refused(repeatable.rebind(op_input!(other)), &["must keep the plan's key"]);
+    }
+}
+
 #[test]
 fn the_device_is_in_the_key() {
     let [host, warp] = ["host", "host-warp32"].map(|name| oparg::Device::new(name).unwrap());

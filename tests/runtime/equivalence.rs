@@ -1,4 +1,4 @@
-//! Random call sequences give the same bits uncached, cached, rebound and recorded.
+//! Random call sequences give the same bits uncached, cached, rebound, recorded and batched.
 
 use oparg::DataType::{BF16, F32};
 use oparg::{
@@ -154,9 +154,30 @@ fn recorded(calls: &[Call], stream: &Stream) -> Outcome {
     })
 }
 
+/// Some calls go to a plain stream, ordered by events, or come from another thread; and some are followed by a read or
+/// a drop. `breaks` decides which, and 0 gives none.
+fn batched(calls: &[Call], [batching, plain]: [&Stream; 2], breaks: u64) -> Outcome {
+    let mut random = Random::new(breaks);
+    let mut run = |call: &Call, buffers: &[Tensor]| {
+        match if breaks == 0 { 0 } else { random.below(24) } {
+            1 => {
+                plain.wait_for(&batching.event()?)?;
+                return call.execute(buffers, plain).and(batching.wait_for(&plain.event()?));
+            }
+            2 => return std::thread::scope(|scope| scope.spawn(|| call.execute(buffers, batching)).join().unwrap()),
+            3 => drop(buffers[random.below(buffers.len())].to_bytes()?),
+            4 => drop(ops::neg(batching, &buffers[0])?),
+            _ => {}
+        }
+        call.execute(buffers, batching)
+    };
+    outcome(batching.device(), |buffers| calls.iter().map(|call| run(call, buffers)).collect())
+}
+
 #[test]
-fn cached_uncached_rebound_and_recorded_calls_give_the_same_bits() {
-    on_first_device_and_gpu(|_, stream| {
+fn cached_uncached_rebound_recorded_and_batched_calls_give_the_same_bits() {
+    on_first_device_and_gpu(|device, stream| {
+        let (batching, sequences) = (device.stream()?.into_batching()?, std::cell::Cell::new(0));
         // Sanitizers make graphs so slow that they ask for fewer.
         let cases = std::env::var("OPARG_TEST_SEQUENCES").map_or(64, |cases| cases.parse().unwrap());
         let config = Config { cases, failure_persistence: None, ..Config::default() };
@@ -169,6 +190,10 @@ fn cached_uncached_rebound_and_recorded_calls_give_the_same_bits() {
             prop_assert!(cached(&calls, stream, 1000) == uncached, "with a large cache");
             prop_assert!(rebound(&calls, stream, &reuses) == uncached, "rebound");
             prop_assert!(recorded(&calls, stream) == uncached, "recorded");
+            sequences.set(sequences.get() + 1);
+            for breaks in [0, sequences.get()] {
+                prop_assert!(batched(&calls, [&batching, stream], breaks) == uncached, "batched, with breaks {breaks}");
+            }
             Ok(())
         };
         runner.run(&calls(), same).unwrap();

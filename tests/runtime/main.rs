@@ -4,7 +4,6 @@
 mod common;
 
 #[path = "../common/child.rs"]
-#[expect(dead_code, reason = "each test program uses its own part")]
 mod child;
 
 #[path = "../common/capture.rs"]
@@ -13,8 +12,10 @@ mod capturing;
 #[macro_use]
 mod support;
 
+mod batching;
 mod cache;
 mod capture;
+mod cold_start;
 mod debugging;
 mod declaring;
 mod dialect;

@@ -8,6 +8,7 @@ mod checks;
 mod files;
 mod model;
 mod tokenizer;
+mod warm_up;
 mod weights;
 
 use std::io::Write;
@@ -34,18 +35,21 @@ fn command() -> Command {
             arg!(--tokens <N> "How many tokens to add, unless the text ends first")
                 .value_parser(value_parser!(u32).range(1..))
                 .default_value("32")
-                .conflicts_with_all(["check", "self-test", "bench"]),
+                .conflicts_with_all(["check", "self-test", "bench", "first-token"]),
             arg!(--model <DIR> "A folder with the model's files, in place of openai-community/gpt2 from the hub")
                 .value_parser(path())
-                .conflicts_with_all(["self-test", "bench"]),
+                .conflicts_with_all(["self-test", "bench", "first-token"]),
             arg!(--dtype <DTYPE> "The type of weights and activations [default: f32, or bf16 with --bench]")
                 .value_parser(["f32", "bf16", "f16"]),
             arg!(--check <FILE> "Compare with a JSON file of prompt, prompt_ids, new_ids, new_text and top_logits")
                 .value_parser(path()),
             arg!(--"self-test" "Compare the device's logits with the host's, using random weights"),
             arg!(--bench "Print the microseconds that a decode step takes, using random weights"),
+            arg!(--"first-token" "Print the seconds from the start until the first token, using random weights"),
+            arg!(--"no-warm-up" "With --first-token, compile each call's kernels when it is first made")
+                .conflicts_with_all(["prompt", "check", "self-test", "bench"]),
         ])
-        .group(ArgGroup::new("task").args(["prompt", "check", "self-test", "bench"]).required(true))
+        .group(ArgGroup::new("task").args(["prompt", "check", "self-test", "bench", "first-token"]).required(true))
 }
 
 fn main() -> ExitCode {
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &ArgMatches) -> Result<()> {
+    let start = Instant::now();
     let dtype = options.get_one::<String>("dtype");
     let dtype = dtype.and_then(|name| DataType::ALL.iter().copied().find(|dtype| dtype.name() == name));
     let device = Device::from_env()?;
@@ -75,6 +80,8 @@ fn run(options: &ArgMatches) -> Result<()> {
         continue_text(&device, dtype, &files, prompt, count as usize)
     } else if let Some(path) = options.get_one::<PathBuf>("check") {
         checks::match_file(&device, dtype, &files, path)
+    } else if options.get_flag("first-token") {
+        bench::time_first_token(&device, dtype, !options.get_flag("no-warm-up"), start)
     } else {
         checks::match_host(&device, dtype)
     }
@@ -85,7 +92,7 @@ fn continue_text(device: &Device, dtype: DataType, files: &Files, prompt: &str, 
     let tokenizer = Tokenizer::load(files)?;
     let prompt = tokenizer.encode(prompt)?;
     config.check_room(prompt.len(), count)?;
-    let weights = Weights::load(device, dtype, config, files)?;
+    let weights = warm_up::alongside(device, dtype, config, &prompt, || Weights::load(device, dtype, config, files))?;
     let stream = device.stream()?;
     let sequence = Sequence::start(&weights, &stream, &prompt)?;
     let mut step = stream.record(|stream| sequence.step(stream))?;

@@ -1,6 +1,6 @@
 //! The model's sizes and weights: from its files, or random.
 
-use oparg::{DataType, Device, Tensor, ops};
+use oparg::{DataType, Device, Geometry, Tensor, ops};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
@@ -117,6 +117,13 @@ impl Weights {
                 centre + spread * ((state >> 32) as i32 as f32 / i32::MAX as f32)
             };
             Ok(device.tensor(dims, &(0..dims.iter().product::<usize>()).map(next).collect::<Vec<_>>())?)
+        })
+    }
+
+    /// For a warm-up, in which the copies that would fill them do not run.
+    pub(crate) fn unwritten(device: &Device, dtype: DataType, config: Config) -> Result<Self> {
+        Self::new(device, dtype, config, |_, dims| {
+            Ok(Tensor::without_storage(Geometry::contiguous(DataType::F32, dims)?))
         })
     }
 

@@ -16,6 +16,7 @@ use crate::Uid;
 pub struct GraphInputs(Vec<(Uid, Input)>);
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all inputs are tensors")]
 enum Input {
     Tensor(Tensor),
     Scalar(Scalar),

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::KeyedPlan;
 use super::describe::summary;
-use super::key::Probe;
+use super::probe::Probe;
+use super::table::Table;
 use super::{Local, with_local};
 use crate::plan::bindings::Bindings;
-use crate::winners::shared::Expires;
+use crate::winners::shared::{self, Revision};
 
 /// The calling thread's plan cache.
 #[derive(Debug)]
@@ -57,7 +57,6 @@ impl PlanCache {
     /// Drops every plan. Executors keep theirs, and compiled kernels stay.
     pub fn clear() {
         let dropped = with_local(|Local { cache, .. }| {
-            cache.table.clear();
             cache.stats.bytes = 0;
             (std::mem::take(&mut cache.entries), cache.last_miss.take())
         });
@@ -95,16 +94,25 @@ fn drop_orphans() {
 /// Has this thread plan anew each call that offers a choice.
 pub(super) fn expire_plans_with_choices() {
     with_local(|Local { cache, .. }| {
-        cache.entries.iter().filter(|entry| entry.plan.choices.is_some()).for_each(|entry| entry.plan.expire());
+        cache.entries.iter_mut().filter(|entry| entry.keep != Keep::Always).for_each(|entry| entry.keep = Keep::Never);
     });
 }
 
+/// For how long a plan may serve calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keep {
+    Always,
+    /// It offered a choice, so other winners may give another plan.
+    During(Revision),
+    Never,
+}
+
 struct Entry {
-    hash: u64,
     plan: Arc<KeyedPlan>,
     /// See [`crate::plan::overlap::relate`].
     order: Vec<u32>,
     bytes: usize,
+    keep: Keep,
     /// Whether it was hit since the clock hand last passed.
     used: bool,
     /// Whether its op was made at run time. Kept here, so that a search for orphans reads no other plan.
@@ -112,13 +120,15 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_expired_for(&self, hash: u64) -> bool {
-        self.hash == hash && !self.plan.serves(self.plan.key.identity)
+    #[inline(always)]
+    fn is_expired(&self) -> bool {
+        self.keep != Keep::Always && self.keep != Keep::During(shared::revision())
     }
 
     #[inline(always)]
     fn hit(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<KeyedPlan>> {
-        if !self.plan.serves(probe.identity) || !probe.matches(&self.plan.key, bindings, &mut self.order) {
+        let key = &self.plan.key;
+        if key.identity != probe.identity || self.is_expired() || !probe.matches(key, bindings, &mut self.order) {
             return None;
         }
         self.used = true;
@@ -127,9 +137,7 @@ impl Entry {
 }
 
 pub(crate) struct Cache {
-    /// Indices into `entries`.
-    table: HashTable<usize>,
-    entries: Vec<Entry>,
+    entries: Table<Entry>,
     hand: usize,
     stats: CacheStats,
     last_miss: Option<Arc<KeyedPlan>>,
@@ -141,7 +149,7 @@ impl Default for Cache {
     fn default() -> Self {
         let stats =
             CacheStats { hits: 0, misses: 0, evictions: 0, plans: 0, bytes: 0, max_plans: 16_384, max_bytes: 64 << 20 };
-        Self { table: HashTable::new(), entries: Vec::new(), hand: 0, stats, last_miss: None, dropped_ops: 0 }
+        Self { entries: Table::default(), hand: 0, stats, last_miss: None, dropped_ops: 0 }
     }
 }
 
@@ -156,27 +164,22 @@ impl Cache {
 
     #[inline(always)]
     pub(super) fn find(&mut self, probe: &mut Probe<'_>, bindings: &Bindings) -> Option<Arc<KeyedPlan>> {
-        // Plans that differ only in their overlaps share a hash, so the first match nearly always settles it.
-        let &first = self.table.find(probe.hash, |&index| self.entries[index].hash == probe.hash)?;
-        match self.entries[first].hit(probe, bindings) {
-            None => self.find_other(probe, bindings, first),
-            hit => hit,
-        }
-        .inspect(|_| self.stats.hits += 1)
+        // Plans that differ only in their overlaps share a hash.
+        let plan = self.entries.find_map(
+            probe.hash,
+            #[inline(always)]
+            |_, entry| entry.hit(probe, bindings),
+        )?;
+        self.stats.hits += 1;
+        Some(plan)
     }
 
-    #[inline(never)]
-    fn find_other(&mut self, probe: &mut Probe<'_>, bindings: &Bindings, tried: usize) -> Option<Arc<KeyedPlan>> {
-        let mut others = self.table.iter_hash(probe.hash).filter(|&&index| index != tried);
-        others.find_map(|&index| self.entries[index].hit(probe, bindings))
-    }
-
-    pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>, may_keep: bool) -> Evicted {
-        let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + size_of::<(Entry, usize)>());
-        let fits = may_keep && self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
+    pub(super) fn insert(&mut self, plan: Arc<KeyedPlan>, keep: Keep) -> Evicted {
+        let (hash, bytes) = (plan.key.hash, plan.heap_bytes() + Table::<Entry>::ITEM_BYTES);
+        let fits = keep != Keep::Never && self.stats.max_plans > 0 && bytes <= self.stats.max_bytes;
         let mut evicted = self.take_orphans();
-        // An expired plan of this call would come before the new one on every hit.
-        while let Some(&index) = self.table.find(hash, |&index| self.entries[index].is_expired_for(hash)) {
+        // An expired plan of this call would only be in the way.
+        while let Some(index) = self.entries.find_map(hash, |index, entry| entry.is_expired().then_some(index)) {
             evicted.push(self.remove(index));
         }
         if fits {
@@ -185,9 +188,8 @@ impl Cache {
         evicted.extend(self.last_miss.replace(plan.clone()));
         self.stats.misses += 1;
         if fits {
-            self.table.insert_unique(hash, self.entries.len(), |&index| self.entries[index].hash);
             let is_owned = plan.owner.is_some();
-            self.entries.push(Entry { hash, plan, order: Vec::new(), bytes, used: true, is_owned });
+            self.entries.push(hash, Entry { plan, order: Vec::new(), bytes, keep, used: true, is_owned });
             self.stats.bytes += bytes;
         }
         evicted
@@ -212,7 +214,8 @@ impl Cache {
     /// Evicts by the clock rule: a plan goes when the hand finds it unused for a whole turn.
     fn make_room(&mut self, plans: usize, bytes: usize) -> Evicted {
         let mut evicted = Evicted::new();
-        while self.entries.len() + plans > self.stats.max_plans || self.stats.bytes + bytes > self.stats.max_bytes {
+        let max_plans = self.stats.max_plans.min(Table::<Entry>::MAX_LEN);
+        while self.entries.len() + plans > max_plans || self.stats.bytes + bytes > self.stats.max_bytes {
             self.hand = (self.hand + 1) % self.entries.len();
             if !std::mem::take(&mut self.entries[self.hand].used) {
                 evicted.push(self.remove(self.hand));
@@ -224,15 +227,6 @@ impl Cache {
 
     fn remove(&mut self, index: usize) -> Arc<KeyedPlan> {
         let entry = self.entries.swap_remove(index);
-        if let Ok(place) = self.table.find_entry(entry.hash, |&other| other == index) {
-            place.remove();
-        }
-        let last = self.entries.len();
-        if let Some(place) =
-            self.entries.get(index).and_then(|moved| self.table.find_mut(moved.hash, |&other| other == last))
-        {
-            *place = index;
-        }
         self.stats.bytes -= entry.bytes;
         entry.plan
     }

@@ -78,7 +78,7 @@ impl Key {
             let (tensors, is_scalar) = match header.kind() {
                 _ if header.is_absent() => (0, false),
                 Kind::Tensor => (1, false),
-                Kind::TensorList => (payload[0] as usize + 1 - payload.len(), false),
+                Kind::TensorList => (header.list_tensors(payload), false),
                 kind => (0, kind == Kind::Scalar && payload.is_empty()),
             };
             slot += tensors;
@@ -136,7 +136,8 @@ impl Key {
             compare(&|| name(None), old_value, new_value + bits);
             for ((old_slot, element), new_slot) in was.elements().zip(is.slots) {
                 let (old, now) = (&self.tensors[old_slot], &new.tensors[new_slot]);
-                if old == now && self.relations.is_empty() && new.relations.is_empty() {
+                let is_same = old.geometry == now.geometry && old.aligned == now.aligned;
+                if is_same && self.relations.is_empty() && new.relations.is_empty() {
                     continue;
                 }
                 let alignment =

@@ -94,7 +94,7 @@ impl KeyedPlan {
             }
             Type::Pointer(_) | Type::Table(_) | Type::View { .. } | Type::TensorList { .. } => f.write_str("absent"),
             Type::Unknown if matches!(step.action, Action::Library(_)) => f.write_str("absent"),
-            Type::Struct | Type::Unknown => {
+            Type::TensorMap { .. } | Type::Struct | Type::Unknown => {
                 write!(f, "constant: {size} bytes =")?;
                 for chunk in step.bytes[at..][..size.min(MAX_SHOWN)].chunks(4) {
                     f.write_str(" ")?;

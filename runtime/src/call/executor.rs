@@ -7,8 +7,8 @@ use std::sync::Arc;
 use oparg_tensor::internal::{binding, tensor_at};
 use oparg_tensor::{Error, Result, Tensor};
 
-use super::KeyedPlan;
 use super::pooled::Pooled;
+use super::{KeyedPlan, batching, warm_up};
 use crate::call::replay::{RecordedCall, recorded};
 use crate::device::stream::Role;
 use crate::plan::Site;
@@ -34,13 +34,26 @@ impl Executor {
     /// Nor does it plan, but for an op of a loaded library: that library looks up its own plan here, and makes it anew
     /// if this thread's cache lacks it.
     pub fn execute(&self, workspace: &Workspace, stream: &Stream) -> Result<()> {
+        if !self.plan.runs_on(stream.device) {
+            // During a warm-up, a call that was planned for it does nothing.
+            return if self.plan.is_for_warm_up() && warm_up::is_on() {
+                Ok(())
+            } else {
+                Err(self.refuse_stream(stream))
+            };
+        }
         let site = self.admit(workspace, stream)?;
         if let Role::Recorder(calls) = &stream.role {
             self.record(workspace, calls.as_ref());
             return Ok(());
         }
         // SAFETY: `admit` checked and stamped the tensors and the workspace.
-        unsafe { self.plan.launch(&self.bindings, site, stream) }
+        unsafe {
+            match stream.device.0.progress.batching() {
+                0 => self.plan.launch(&self.bindings, site, stream),
+                _ => batching::launch(&self.plan, &self.bindings, site, stream),
+            }
+        }
     }
 
     #[cold]
@@ -53,24 +66,22 @@ impl Executor {
     #[inline(always)]
     pub(crate) fn admit(&self, workspace: &Workspace, stream: &Stream) -> Result<Site> {
         let (plan, bindings) = (&*self.plan, &*self.bindings);
-        if stream.device != plan.key.device {
-            return Err(self.refuse(format_args!(
-                "the stream is on {}, but the call was planned for {}",
-                stream.device, plan.key.device
-            )));
+        if !plan.runs_on(stream.device) {
+            return Err(self.refuse_stream(stream));
         }
         if bindings.slots.len() != plan.slot_count {
             return Err(self.refuse(format_args!(
                 "the call leaves out an output: give them all, or use the one-call form, which allocates"
             )));
         }
-        if !bindings.stamp(stream.track.bit) {
+        if !self.bindings.stamp(stream.track.bit) {
             let slot = bindings.slots.iter().take_while(|slot| slot.storage.is_some()).count();
             return Err(self.refuse(format_args!(
                 "{} has no storage: it can be planned with, but not executed",
                 plan.key.label(slot)
             )));
         }
+        let mut site = Site { workspace: 0, faults: stream.track.faults.address() };
         if plan.workspace_size != 0 {
             check_workspace(plan, bindings, workspace)?;
             workspace
@@ -78,8 +89,17 @@ impl Executor {
                 .iter()
                 .flat_map(|tensor| &binding(tensor).storage)
                 .for_each(|storage| storage.stamp(stream.track.bit));
+            site.workspace = workspace.address();
         }
-        Ok(Site { workspace: workspace.address(), faults: stream.track.faults.address() })
+        Ok(site)
+    }
+
+    #[cold]
+    fn refuse_stream(&self, Stream { device, .. }: &Stream) -> Error {
+        if self.plan.is_for_warm_up() {
+            return self.refuse(format_args!("it was planned during a warm-up, and so cannot run: plan it again"));
+        }
+        self.refuse(format_args!("the stream is on {device}, but the call was planned for {}", self.plan.key.device))
     }
 
     #[cold]
@@ -99,7 +119,12 @@ impl Executor {
                 bound.ok_or_else(|| self.refuse(format_args!("{} has no storage", self.plan.key.label(slot))))?;
             tensor_at(*self.plan.geometry(slot), storage, address)
         };
-        let (largest, dims) = (tensor(dynamic.slot)?, tensor(dynamic.shape_slot)?.to_vec::<i64>()?);
+        let largest = tensor(dynamic.slot)?;
+        if self.plan.is_for_warm_up() {
+            // In a warm-up no kernel writes the dims.
+            return Ok(largest);
+        }
+        let dims = tensor(dynamic.shape_slot)?.to_vec::<i64>()?;
         if dims.iter().zip(largest.dims()).any(|(&dim, &limit)| dim as usize > limit) {
             return Err(self.refuse(format_args!(
                 "the kernel gave the dims {dims:?}, which do not fit the output's {:?}",

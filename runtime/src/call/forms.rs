@@ -49,10 +49,13 @@ impl Stream {
             && (to.len() * to.dtype().bits()).is_multiple_of(8)
             && [source.device, target.device] == [self.device.id(); 2]
             && (source.end <= target.start || target.end <= source.start)
-            && !matches!(self.role, Role::Recorder(_));
+            && !matches!(self.role, Role::Recorder(_))
+            // The kernel can be held, and the driver's copy cannot.
+            && self.track.batch.get().is_none();
         if !is_plain {
             return COPY.run(self, (op_input!(from), op_output!(to))).map(drop);
         }
+        self.flush_users_of(source.storage.iter(), target.storage.iter());
         source.storage.iter().chain(&target.storage).for_each(|storage| storage.stamp(self.track.bit));
         // SAFETY: both ranges are on this device, of equal size and apart; the stamps keep them valid.
         unsafe {

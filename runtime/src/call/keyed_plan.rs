@@ -2,45 +2,34 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Weak;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use oparg_core::{Group, OpArgContext};
 use oparg_tensor::{Geometry, Result};
 use tracing::level_filters::LevelFilter;
 
-use super::debug;
 use super::key::Key;
 use super::owned_op::Definition;
+use super::{debug, warm_up};
+use crate::compile::watching::is_finding_races;
 use crate::plan::annotations::Operand;
 use crate::plan::bindings::Bindings;
 use crate::plan::{Action, Buffer, Place, Plan, Site, Step};
-use crate::planner::OutermostCall;
 use crate::planner::choices::{Choice, Choices};
-use crate::winners::shared::Expires;
-use crate::{OwnedOp, Stream};
+use crate::planner::{ColdKernels, OutermostCall};
+use crate::{Device, OwnedOp, Stream};
 
 pub(crate) struct KeyedPlan {
     pub key: Key,
     plan: Plan,
+    /// The key's device; or `None` for a plan of a [`WarmUp`](crate::WarmUp), which may lack steps.
+    runs_on: Option<Device>,
     /// The op, if it was made at run time.
     pub(super) owner: Option<Weak<Definition>>,
     /// See [`debug::Settings::watch_level`].
     watch_level: LevelFilter,
-    /// What a cache compares in the place of the key's identity: that, or [`EXPIRED`]. So another thread can withdraw
-    /// the plan, and a hit has nothing more to ask.
-    findable_as: AtomicUsize,
     /// `None` if no choice was offered.
     pub(super) choices: Option<Box<Choices>>,
-}
-
-/// No op has this address.
-const EXPIRED: usize = 0;
-
-impl Expires for KeyedPlan {
-    fn expire(&self) {
-        self.findable_as.store(EXPIRED, Ordering::Relaxed);
-    }
 }
 
 impl Deref for KeyedPlan {
@@ -65,35 +54,47 @@ impl KeyedPlan {
         owned: Option<&OwnedOp>,
         context: &OpArgContext<'_>,
         choices: &mut Choices,
-    ) -> Result<Self> {
+    ) -> Result<Arc<Self>> {
         let op = key.op;
         let settings = debug::settings().map_err(|error| error.context(op.name))?;
         let _span = debug::planning(op, key.device);
-        let total_rank = key.tensors.iter().map(|tensor| tensor.geometry.rank()).sum();
-        let mut call = OutermostCall::new(op, key.device, key.tensors.len(), total_rank);
-        for argument in key.arguments() {
-            let label = |element| op.label(argument.group, argument.index, element);
-            for (slot, element) in argument.elements() {
-                let tensor = &key.tensors[slot];
-                call.add_tensor(tensor.geometry, tensor.aligned, argument.group, label(element));
-            }
-            if argument.scalar.is_some() {
-                call.add_scalar(argument.header.dtype(), label(None).0);
-            }
+        let call = OutermostCall {
+            op,
+            closure: owned.map(OwnedOp::planner),
+            device: key.device,
+            context,
+            relations: &key.relations,
+            tensors: key.tensors.len(),
+            total_rank: key.tensors.iter().map(|tensor| tensor.geometry.rank()).sum(),
+            guard_bytes: settings.guard_bytes(),
+        };
+        let mut cold_kernels = if warm_up::takes(&key) {
+            ColdKernels::Listed(Vec::new())
+        } else if choices.is_tuning() || is_finding_races() {
+            // Tuning notes the steps of each choice as they are added, and races are looked for on one thread.
+            ColdKernels::InTurn(Vec::new())
+        } else {
+            ColdKernels::SideBySide
+        };
+        let plan = call.plan(choices, &mut cold_kernels).map_err(|error| error.context(op.name))?;
+        let mut runs_on = Some(key.device);
+        if let ColdKernels::Listed(kernels) = cold_kernels {
+            warm_up::start_on(key.device, &kernels);
+            runs_on = None;
         }
-        let plan = call.plan(owned.map(OwnedOp::planner), context, &key.relations, settings.guard_bytes(), choices);
-        let plan = plan.map_err(|error| error.context(op.name))?;
         let watch_level = settings.watch_level(key.device);
         choices.finish();
         let choices = choices.was_offered.then(|| Box::new(std::mem::take(choices)));
-        let findable_as = key.identity.into();
-        Ok(Self { key, plan, owner: owned.map(OwnedOp::watch), watch_level, findable_as, choices })
+        Ok(Arc::new(Self { key, plan, runs_on, owner: owned.map(OwnedOp::watch), watch_level, choices }))
     }
 
-    /// Whether a cache may give it to a call of the op with this identity.
     #[inline(always)]
-    pub(super) fn serves(&self, identity: usize) -> bool {
-        self.findable_as.load(Ordering::Relaxed) == identity
+    pub(super) fn runs_on(&self, device: Device) -> bool {
+        self.runs_on.map_or(0, |own| own.id()) == device.id()
+    }
+
+    pub(super) fn is_for_warm_up(&self) -> bool {
+        self.runs_on.is_none()
     }
 
     pub(super) fn made_choices(&self) -> &[Choice] {
@@ -110,6 +111,11 @@ impl KeyedPlan {
         self.owner.as_ref().is_some_and(|owner| owner.strong_count() == 0)
     }
 
+    #[inline(always)]
+    pub(super) fn is_watched(&self) -> bool {
+        LevelFilter::current() >= self.watch_level
+    }
+
     /// Queues every step.
     ///
     /// # Safety
@@ -117,7 +123,7 @@ impl KeyedPlan {
     /// none of them, and all that memory stays valid until the stream has passed.
     #[inline(always)]
     pub(crate) unsafe fn launch(&self, bindings: &Bindings, site: Site, stream: &Stream) -> Result<()> {
-        if LevelFilter::current() >= self.watch_level {
+        if self.is_watched() {
             // SAFETY: the caller's promise.
             return unsafe { debug::launch(self, bindings, site, stream) };
         }

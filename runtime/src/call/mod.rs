@@ -1,5 +1,6 @@
 //! Calling an op. Phase one goes from a context to an executor, by way of the key and the plan cache.
 
+mod batching;
 pub(crate) mod cache;
 pub(crate) mod debug;
 mod describe;
@@ -12,8 +13,11 @@ pub(crate) mod offline;
 pub(crate) mod one_call;
 pub(crate) mod owned_op;
 mod pooled;
+mod probe;
 pub(crate) mod replay;
+mod table;
 pub(crate) mod tuning;
+pub(crate) mod warm_up;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -24,9 +28,9 @@ use oparg_tensor::Result;
 
 use self::cache::Cache;
 pub(crate) use self::describe::Argument;
-use self::key::{Probe, Scratch};
 use self::keyed_plan::KeyedPlan;
 use self::pooled::Pooled;
+use self::probe::{Probe, Scratch};
 use self::tuning::Purpose;
 use crate::plan::bindings::Bindings;
 use crate::{Device, Executor, Op, OwnedOp};
@@ -36,8 +40,6 @@ use crate::{Device, Executor, Op, OwnedOp};
 struct Local {
     cache: Cache,
     scratch: Scratch,
-    #[expect(clippy::vec_box, reason = "an executor holds one by pointer, which keeps it cheap to move")]
-    spare: Vec<Box<Bindings>>,
 }
 
 thread_local! {
@@ -61,13 +63,6 @@ fn blank() -> *const RefCell<Local> {
             ManuallyDrop::new(RefCell::new(Local { cache: Cache::disabled(), ..Local::default() }));
     }
     BLANK.with(|blank| &raw const **blank)
-}
-
-impl Local {
-    #[inline(always)]
-    fn bindings(&mut self) -> Pooled {
-        Pooled::new(self.spare.pop().unwrap_or_else(Bindings::boxed))
-    }
 }
 
 /// The op that a call is for.
@@ -97,25 +92,30 @@ pub fn outline(op: &'static Op, device: Device, context: &OpArgContext<'_>) -> R
 
 #[inline(always)]
 fn prepare_with(
-    callee: Callee<'_>,
+    Callee { op, identity, owned }: Callee<'_>,
     device: Device,
     context: &OpArgContext<'_>,
     derive_scalars: impl FnOnce(&KeyedPlan, &mut Bindings) -> Result<()>,
 ) -> Result<Executor> {
-    let (mut bindings, found) = with_local(
+    let mut bindings = Pooled::take();
+    let mut stamps = 0;
+    let found = with_local(
         #[inline(always)]
         |local| {
-            let mut bindings = local.bindings();
-            let mut probe = Probe::gather(callee.identity, device, context, &mut local.scratch, &mut bindings);
-            let found = local.cache.find(&mut probe, &bindings).ok_or_else(|| probe.into_key(callee.op, &bindings));
-            (bindings, found)
+            let mut probe = Probe::gather(identity, device, context, &mut local.scratch, &mut bindings);
+            stamps = probe.stamps;
+            match local.cache.find(&mut probe, &bindings) {
+                Some(plan) => Ok(plan),
+                None => Err(probe.into_key(op, &bindings)),
+            }
         },
     );
     let plan = match found {
         Ok(plan) => plan,
-        Err(key) => plan_anew(key, callee.owned, context)?,
+        Err(key) => plan_anew(key, owned, context)?,
     };
     derive_scalars(&plan, &mut bindings)?;
+    bindings.note_stamps(stamps);
     Ok(Executor { plan, bindings })
 }
 
@@ -125,23 +125,22 @@ fn plan_anew(
     owned: Option<&OwnedOp>,
     context: &OpArgContext<'_>,
 ) -> Result<Arc<KeyedPlan>> {
-    let (plan, may_keep) = tuning::plan(*key?, owned, context)?;
+    let (plan, keep) = tuning::plan(*key?, owned, context)?;
     if plan.key.device.0.compiler.is_collecting() {
         offline::plan_alternatives(&plan, owned, context)?;
     }
     // A plan may own an author's closures, so evicted ones are dropped outside the borrow.
-    let evicted = with_local(|local| local.cache.insert(plan.clone(), may_keep));
+    let evicted = with_local(|local| local.cache.insert(plan.clone(), keep));
     drop(evicted);
     Ok(plan)
 }
 
 /// The bindings of `context`, if its key is that of `plan`.
 pub(crate) fn bind(plan: &KeyedPlan, context: &OpArgContext<'_>, order: &mut Vec<u32>) -> Result<Pooled> {
-    let (mut bindings, other_key) = with_local(|local| {
-        let mut bindings = local.bindings();
+    let mut bindings = Pooled::take();
+    let other_key = with_local(|local| {
         let mut probe = Probe::gather(plan.key.identity, plan.key.device, context, &mut local.scratch, &mut bindings);
-        let other_key = (!probe.matches(&plan.key, &bindings, order)).then(|| probe.into_key(plan.key.op, &bindings));
-        (bindings, other_key)
+        (!probe.matches(&plan.key, &bindings, order)).then(|| probe.into_key(plan.key.op, &bindings))
     });
     if let Some(other) = other_key {
         return Err(plan.key.refuse_change(&*other?));

@@ -18,7 +18,7 @@ fn damaged(what: &str) -> Error {
 /// The ready binary for a target: an architecture and any features, as in `gfx90a:sramecc+:xnack-`.
 pub(super) fn choose(instance: &Instance, binaries: &[(&str, &[u8])], target: &str) -> Result<Binary> {
     let architecture = target.split(':').next().unwrap_or(target);
-    if !instance.arguments.is_empty() || !instance.defines.is_empty() {
+    if !instance.variant.is_empty() {
         return Err(Error::invalid("a ready binary takes no template arguments or defines"));
     }
     let &(_, image) =

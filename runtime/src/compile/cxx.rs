@@ -110,7 +110,7 @@ fn dynamic_shared_memory(image: &[u8]) -> Result<Option<String>> {
     }
     Ok((!labels.is_empty()).then(|| {
         format!(
-            ".section .tbss,\"awT\",%nobits\n.balign 128\n{labels}.zero {MAX_SHARED}\n\
+            ".section .tbss,\"awT\",%nobits\n.balign 1024\n{labels}.zero {MAX_SHARED}\n\
              .section .note.GNU-stack,\"\",%progbits\n"
         )
     }))

@@ -5,7 +5,8 @@ use std::fmt;
 
 use oparg_tensor::DataType;
 
-use super::kernel::{Code, TemplateArg};
+use super::kernel::Code;
+use super::variant::TemplateArg;
 use crate::{Instance, Platform};
 
 /// A toolkit kernel's types have their names in HIP.
@@ -17,24 +18,24 @@ impl fmt::Display for Instance {
 
 impl Instance {
     pub(super) fn expression(&self, platform: Platform) -> String {
-        let spell = |argument: &TemplateArg| match argument {
-            TemplateArg::Type(dtype) => self.type_name(*dtype, platform).into(),
+        let spell = |argument| match argument {
+            TemplateArg::Type(dtype) => self.type_name(dtype, platform).into(),
             TemplateArg::Integer(value) => value.to_string().into(),
             TemplateArg::Bool(value) => value.to_string().into(),
-            TemplateArg::Code(code) => code.clone(),
+            TemplateArg::Code(code) => Cow::Borrowed(code),
         };
-        let arguments: Vec<Cow<'_, str>> = self.arguments.iter().map(spell).collect();
+        let arguments: Vec<Cow<'_, str>> = self.variant.arguments().map(spell).collect();
         let name = self.kernel.name;
         if arguments.is_empty() { name.into() } else { format!("{name}<{}>", arguments.join(", ")) }
     }
 
     /// The vendor's headers that a toolkit kernel's template arguments need.
     pub(super) fn toolkit_headers(&self, platform: Platform) -> Vec<&'static str> {
-        let header = |argument: &TemplateArg| match argument {
-            TemplateArg::Type(dtype) => vendor_type(*dtype, platform).map(|(_, header)| header),
+        let header = |argument| match argument {
+            TemplateArg::Type(dtype) => vendor_type(dtype, platform).map(|(_, header)| header),
             _ => None,
         };
-        self.arguments.iter().filter_map(header).collect()
+        self.variant.arguments().filter_map(header).collect()
     }
 
     fn type_name(&self, dtype: DataType, platform: Platform) -> &'static str {

@@ -1,13 +1,12 @@
 //! Kernels as their authors declare them.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use oparg_tensor::DataType;
-use smallvec::SmallVec;
 
 use super::owned_kernel::Definition;
+use super::variant::{TemplateArg, Variant};
 use crate::driver::base_architecture;
 use crate::{DeviceInfo, Platform};
 
@@ -113,28 +112,19 @@ impl fmt::Debug for Kernel {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum TemplateArg {
-    Type(DataType),
-    Integer(i64),
-    Bool(bool),
-    Code(Cow<'static, str>),
-}
-
 /// A kernel with its template arguments and defines. Each distinct one is compiled once.
 #[derive(Clone)]
 pub struct Instance {
     /// With an `owner`, it lasts only as long as that does: keep nothing from it beyond the instance.
     pub(crate) kernel: &'static Kernel,
     pub(crate) owner: Option<Arc<Definition>>,
-    pub(crate) arguments: SmallVec<[TemplateArg; 6]>,
-    pub(crate) defines: Vec<(&'static str, String)>,
+    pub(crate) variant: Variant,
 }
 
 impl Instance {
     #[inline]
     pub(super) fn new(kernel: &'static Kernel, owner: Option<Arc<Definition>>, arguments: impl TemplateArgs) -> Self {
-        let mut instance = Self { kernel, owner, arguments: SmallVec::new(), defines: Vec::new() };
+        let mut instance = Self { kernel, owner, variant: Variant::new() };
         arguments.append_to(&mut instance);
         instance
     }
@@ -142,18 +132,17 @@ impl Instance {
     /// Adds `#define name value`. The value is C++ code on one line: never put a caller's text in it.
     #[must_use]
     pub fn define(mut self, name: &'static str, value: impl fmt::Display) -> Self {
-        self.defines.push((name, value.to_string()));
+        self.variant.add_define(name, &value);
         self
     }
 }
 
 impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kernel, arguments, defines, .. } = self;
         f.debug_struct("Instance")
-            .field("kernel", kernel)
-            .field("arguments", arguments)
-            .field("defines", defines)
+            .field("kernel", self.kernel)
+            .field("arguments", &Vec::from_iter(self.variant.arguments()))
+            .field("defines", &Vec::from_iter(self.variant.defines()))
             .finish()
     }
 }
@@ -161,47 +150,6 @@ impl fmt::Debug for Instance {
 impl From<&'static Kernel> for Instance {
     fn from(kernel: &'static Kernel) -> Self {
         kernel.instantiate(())
-    }
-}
-
-/// An instance as the key of loaded kernels. It does not keep an owned kernel alive.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct InstanceKey {
-    kernel: usize,
-    compiler: usize,
-    arguments: SmallVec<[TemplateArg; 6]>,
-    defines: Vec<(&'static str, String)>,
-}
-
-impl InstanceKey {
-    /// `compiler` is the address of the compiler that loads it.
-    pub(super) fn new(instance: &Instance, compiler: usize) -> Self {
-        let (arguments, defines) = (instance.arguments.clone(), instance.defines.clone());
-        Self { kernel: std::ptr::from_ref(instance.kernel).addr(), compiler, arguments, defines }
-    }
-}
-
-/// Finds an [`InstanceKey`] without the copies that making one takes. The two hash alike.
-#[derive(Hash)]
-pub(super) struct InstanceProbe<'i> {
-    kernel: usize,
-    compiler: usize,
-    arguments: &'i SmallVec<[TemplateArg; 6]>,
-    defines: &'i Vec<(&'static str, String)>,
-}
-
-impl<'i> InstanceProbe<'i> {
-    pub(super) fn new(instance: &'i Instance, compiler: usize) -> Self {
-        let Instance { kernel, arguments, defines, .. } = instance;
-        Self { kernel: std::ptr::from_ref(*kernel).addr(), compiler, arguments, defines }
-    }
-}
-
-impl hashbrown::Equivalent<InstanceKey> for InstanceProbe<'_> {
-    fn equivalent(&self, key: &InstanceKey) -> bool {
-        (self.kernel, self.compiler) == (key.kernel, key.compiler)
-            && *self.arguments == key.arguments
-            && *self.defines == key.defines
     }
 }
 
@@ -225,7 +173,7 @@ macro_rules! template_args {
             #[inline]
             fn append_to(&self, instance: &mut Instance) {
                 let $value = *self;
-                instance.arguments.push($argument);
+                instance.variant.add_argument($argument);
             }
         }
     )*)*};
@@ -234,13 +182,13 @@ macro_rules! template_args {
 template_args! {
     DataType => |value| TemplateArg::Type(value);
     bool => |value| TemplateArg::Bool(value);
-    &'static str => |value| TemplateArg::Code(value.into());
+    &'static str => |value| TemplateArg::Code(value);
     i32, u32, i64, usize => |value| TemplateArg::Integer(value as i64);
 }
 
 impl Append for String {
     fn append_to(&self, instance: &mut Instance) {
-        instance.arguments.push(TemplateArg::Code(self.clone().into()));
+        instance.variant.add_argument(TemplateArg::Code(self));
     }
 }
 

@@ -10,11 +10,13 @@ pub(crate) mod disassembly;
 pub(crate) mod disk_cache;
 mod expression;
 mod flags;
+pub(crate) mod functions;
 mod headers;
 mod includes;
 pub(crate) mod kernel;
 pub(crate) mod owned_kernel;
 mod program;
+pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod resources;
 mod rtc;
@@ -25,16 +27,17 @@ mod toolkit;
 mod trust;
 mod unit;
 mod variables;
+mod variant;
 pub(crate) mod watching;
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use hashbrown::HashMap;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::bundle::{Compiled, Identity, installed};
-use self::kernel::{Code, InstanceKey, InstanceProbe};
+use self::functions::{Functions, InstanceProbe};
+use self::kernel::Code;
 use self::resources::ClusterRule;
 use self::signature::{Member, Parameter};
 use self::toolchain::{Toolchain, compile_cached};
@@ -46,8 +49,6 @@ use crate::{DeviceInfo, Instance, Platform, lock, trace};
 
 /// The most bytes of parameters that every platform takes.
 pub(crate) const MAX_PARAMETER_BYTES: usize = 4096;
-
-type Functions = RwLock<HashMap<InstanceKey, Arc<Function>>>;
 
 /// A loaded kernel.
 pub(crate) struct Function {
@@ -94,6 +95,8 @@ pub(crate) struct Compiler {
     /// Each is found on first use, so that bundles and ready binaries need no compiler.
     portable: OnceLock<Box<dyn Toolchain>>,
     toolkit: OnceLock<Box<dyn Toolchain>>,
+    /// Held during the search for either, which threads then need not repeat.
+    searching: Mutex<()>,
     /// Those of static kernels. An owned kernel holds its own.
     functions: Functions,
     /// What it has compiled, if that is for a bundle.
@@ -127,8 +130,8 @@ fn load_checked(
 
 impl Compiler {
     pub(crate) fn new(target: Target, warp_size: usize) -> Self {
-        let (portable, toolkit) = Default::default();
-        Self { target, warp_size, portable, toolkit, functions: RwLock::default(), collected: None }
+        let (portable, toolkit, searching) = Default::default();
+        Self { target, warp_size, portable, toolkit, searching, functions: Functions::default(), collected: None }
     }
 
     /// One that keeps what it compiles, and takes nothing from a bundle.
@@ -156,27 +159,34 @@ impl Compiler {
         Ok(function)
     }
 
+    /// The instance, if this device has loaded it.
+    #[inline]
+    pub(crate) fn loaded(&self, instance: &Instance) -> Option<Arc<Function>> {
+        self.functions_of(instance).get(&self.probe(instance))
+    }
+
+    pub(crate) fn probe<'i>(&self, instance: &'i Instance) -> InstanceProbe<'i> {
+        InstanceProbe::new(instance, std::ptr::from_ref(self).addr())
+    }
+
+    fn functions_of<'f>(&'f self, instance: &'f Instance) -> &'f Functions {
+        instance.owner.as_ref().map_or(&self.functions, |owner| &owner.functions)
+    }
+
     fn find_or_build(
         &self,
         instance: &Instance,
         device: &'static impl Destination,
         finds_races: bool,
     ) -> Result<Arc<Function>> {
-        let functions = instance.owner.as_ref().map_or(&self.functions, |owner| &owner.functions);
         // The form that finds races is kept as if a compiler at the next byte had made it.
-        let compiler = std::ptr::from_ref(self).addr() + usize::from(finds_races);
-        let probe = InstanceProbe::new(instance, compiler);
-        if let Some(function) = functions.read().unwrap_or_else(PoisonError::into_inner).get(&probe) {
-            return Ok(function.clone());
+        let probe = InstanceProbe::new(instance, std::ptr::from_ref(self).addr() + usize::from(finds_races));
+        let functions = self.functions_of(instance);
+        if let Some(function) = functions.get(&probe) {
+            return Ok(function);
         }
-        // No lock is held, so other kernels compile meanwhile. Two threads may build the same one.
-        let built = self
-            .build(instance, device, finds_races)
-            .map_err(|error| error.context(format_args!("kernel `{instance}`")))?;
-        // The one that comes second is unloaded, after the lock is gone.
-        let built = Arc::new(built);
-        let mut functions = functions.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(functions.entry(InstanceKey::new(instance, compiler)).or_insert_with(|| built.clone()).clone())
+        let built = functions.build_once(&probe, || self.build(instance, device, finds_races));
+        built.map_err(|error| error.context(format_args!("kernel `{instance}`")))
     }
 
     #[cold]
@@ -254,6 +264,7 @@ impl Compiler {
     fn toolchain(&self, unit: &Unit) -> Result<&dyn Toolchain> {
         let is_toolkit = unit.toolkit_file.is_some();
         let found = if is_toolkit { &self.toolkit } else { &self.portable };
+        let _searching = lock(&self.searching);
         if let Some(toolchain) = found.get() {
             return Ok(toolchain.as_ref());
         }

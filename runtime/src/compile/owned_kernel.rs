@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
-use super::Functions;
+use super::functions::Functions;
 use crate::{Instance, Kernel, Platform, TemplateArgs};
 
 /// A [`Kernel`] that owns its name, source, headers and flags. Cloning it is cheap, and shares what it has loaded.

@@ -49,6 +49,11 @@ pub(crate) enum Type {
         element: DataType,
         capacity: usize,
     },
+    /// The tile header's.
+    TensorMap {
+        target: Target,
+        rank: usize,
+    },
     Struct,
     /// A ready binary gives only the size.
     Unknown,
@@ -117,6 +122,7 @@ fn parameter_at(offset: usize, row: [u32; 8]) -> Parameter {
         (4, ..) => Type::TensorList { target, capacity: count },
         (5, Some(element), _) => Type::Array { element, capacity: count },
         (6, ..) => Type::Table(target),
+        (7, ..) => Type::TensorMap { target, rank: count },
         _ => Type::Struct,
     };
     Parameter { offset, size: size as usize, ty }
@@ -188,6 +194,7 @@ impl fmt::Display for Parameter {
             Type::View { target, rank, index } => write!(f, "View<{target}, {rank}, {index}>"),
             Type::TensorList { target, capacity } => write!(f, "TensorList<{target}, {capacity}>"),
             Type::Array { element, capacity } => write!(f, "Array<{element}, {capacity}>"),
+            Type::TensorMap { target, rank } => write!(f, "tile::TensorMap<{target}, {rank}>"),
             Type::Struct => write!(f, "a struct of {} bytes", self.size),
             Type::Unknown => write!(f, "{} bytes at offset {}", self.size, self.offset),
         }

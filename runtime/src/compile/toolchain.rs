@@ -9,6 +9,7 @@ use oparg_tensor::Result;
 use sha2::{Digest, Sha256};
 
 use super::dialect::{self, Dialect};
+use super::progress::Listed;
 use super::unit::Unit;
 use super::{cxx, disk_cache, rtc, toolkit};
 use crate::driver::{Binary, Target};
@@ -48,6 +49,7 @@ impl Target {
 }
 
 pub(super) fn compile(toolchain: &dyn Toolchain, unit: &Unit) -> Result<(Output, Dialect)> {
+    let _listed = Listed::new(&unit.expression);
     if unit.toolkit_file.is_some() {
         Ok((toolchain.compile(unit, &Dialect::default())?, Dialect::default()))
     } else {

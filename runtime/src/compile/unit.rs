@@ -126,7 +126,7 @@ impl Unit {
         };
         let trailing: Vec<_> = ["oparg/signature.h"].into_iter().chain(trailing).collect();
         let defines: Vec<_> = (defines.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-            .chain(instance.defines.iter().map(|(name, value)| (*name, value.as_str())))
+            .chain(instance.variant.defines())
             .collect();
         let mut unit = Self {
             leading_headers: include_lines(leading),

@@ -48,7 +48,8 @@ thread_local! {
     static WATCHED: RefCell<Option<Vec<Arc<Function>>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn is_finding_races() -> bool {
+#[inline]
+pub(crate) fn is_finding_races() -> bool {
     WATCHED.try_with(|watched| watched.borrow().is_some()).unwrap_or(false)
 }
 

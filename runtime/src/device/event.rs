@@ -18,6 +18,7 @@ impl Stream {
         self.check_not_recording("make an event")?;
         let handle = self.device.0.with_room(|| self.device.driver().create_event(true))?;
         let event = Event { device: self.device, handle };
+        self.track.flush();
         self.device.driver().record_event(event.handle, self.handle)?;
         Ok(event)
     }
@@ -26,6 +27,7 @@ impl Stream {
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         self.check_not_recording("wait for an event")?;
         event.check_device(self.device)?;
+        self.track.flush();
         self.device.driver().wait_for_event(self.handle, event.handle)
     }
 }

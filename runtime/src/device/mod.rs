@@ -1,5 +1,6 @@
 //! Devices by name, with their streams, events and memory.
 
+pub(crate) mod batch;
 mod choice;
 pub(crate) mod event;
 pub mod inventory;

@@ -5,9 +5,11 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
+use oparg_tensor::internal::Storage;
 use oparg_tensor::{Error, Result};
 
 use crate::Device;
+use crate::device::batch::Batch;
 use crate::device::memory::progress::{self, Track};
 use crate::driver::{Handle, Room};
 
@@ -85,8 +87,53 @@ impl Stream {
         &self.device
     }
 
+    /// Makes it a batching stream, on which calls cost a fraction of a launch.
+    ///
+    /// Each call is checked at once, but its launches are held back and go to the driver many at a time. Whatever could
+    /// observe the work submits it first, as does [`Stream::flush`]. A launch that the driver refuses is reported by
+    /// the next flush or wait. A host device still runs each call at once.
+    pub fn into_batching(self) -> Result<Self> {
+        if !matches!(self.role, Role::Owned | Role::Foreign) {
+            return Err(Error::invalid("an untracked stream cannot batch, since nothing would flush it in the end"));
+        }
+        if let Some(gpu) = self.device.driver().as_gpu().filter(|_| self.track.batch.get().is_none()) {
+            let batch = Batch::new(gpu, self.handle)?;
+            self.track.batch.get_or_init(|| batch);
+            self.device.0.progress.count_batching();
+        }
+        Ok(self)
+    }
+
+    /// Submits the calls that a [batching](Stream::into_batching) stream holds, and does not wait for them.
+    pub fn flush(&self) -> Result<()> {
+        self.track.flush();
+        self.track.batch.get().map_or(Ok(()), Batch::take_failure)
+    }
+
+    /// Flushes the other batching streams that hold a write of what is to be read, or have used what is to be written.
+    #[inline(never)]
+    pub(crate) fn flush_users_of<'s>(
+        &self,
+        read: impl Iterator<Item = &'s Storage>,
+        written: impl Iterator<Item = &'s Storage>,
+    ) {
+        let state = self.device.0;
+        let others = state.progress.batching() & !self.track.bit;
+        // All untracked memory is one storage, which says nothing of what a call touches.
+        let is_tracked = |storage: &&Storage| !state.address_space.get().is_some_and(|all| all.is(storage));
+        let writers = read.filter(is_tracked).map(|storage| storage.take_held_writes(others));
+        let users = written.filter(is_tracked).map(|storage| storage.streams() & others);
+        match writers.chain(users).fold(0, |all, streams| all | streams) {
+            0 => {}
+            streams => state.progress.flush(streams),
+        }
+    }
+
     /// Its `hipStream_t` or `CUstream`; null on a host device. To capture it, see [`Device::wrap_stream`].
+    ///
+    /// A batching stream is flushed first, so ask again before each use.
     pub fn raw(&self) -> *mut c_void {
+        self.track.flush();
         std::ptr::with_exposed_provenance_mut(self.handle.0)
     }
 
@@ -103,7 +150,7 @@ impl Stream {
             _ => self.device.0.progress.finish(self.device.driver(), &self.track),
         }?;
         self.device.0.allocator.drop_owners(self.device.0);
-        self.track.faults.take()
+        self.track.take_failure()
     }
 
     pub(crate) fn check_not_recording(&self, action: &str) -> Result<()> {
@@ -130,6 +177,6 @@ impl Drop for Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream({:?} on {})", self.raw(), self.device)
+        write!(f, "Stream({:#x} on {})", self.handle.0, self.device)
     }
 }

@@ -12,6 +12,8 @@ use super::table::{
 use super::teams::pointers_to;
 use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Team};
 
+const LAUNCH: &str = "launch a kernel";
+
 pub(crate) struct Gpu {
     pub(super) calls: Common,
     pub(super) vendor: Vendor,
@@ -97,30 +99,82 @@ impl Gpu {
         Error::new(kind, format!("the driver failed to {action}: {} ({status})", name.to_string_lossy()))
     }
 
+    /// The ordinal or the context that the thread has selected, unless it is this device's.
     #[inline(always)]
-    pub(super) fn make_current(&self) -> Result<Current<'_>> {
-        // SAFETY: the pointers are to locals, and the ordinal and context are this device's.
-        let previous = unsafe {
+    fn other_current(&self) -> Result<Option<usize>> {
+        // SAFETY: the pointers are to locals.
+        unsafe {
             match &self.vendor {
                 Vendor::Amd { calls, ordinal, .. } => {
                     let mut current = 0;
                     self.check("get the current device", (calls.get_device)(&mut current))?;
-                    if current != *ordinal {
-                        self.check("select the device", (calls.set_device)(*ordinal))?;
-                    }
-                    (current != *ordinal).then_some(current as usize)
+                    Ok((current != *ordinal).then_some(current as usize))
                 }
                 Vendor::Nvidia { calls, context, .. } => {
                     let mut current = Handle(0);
                     self.check("get the current context", (calls.get_context)(&mut current))?;
-                    if current != *context {
-                        self.check("select the device", (calls.set_context)(*context))?;
-                    }
-                    (current != *context && current.0 != 0).then_some(current.0)
+                    Ok((current != *context).then_some(current.0))
                 }
             }
+        }
+    }
+
+    /// Makes the device current in the place of `other`.
+    fn select(&self, other: usize) -> Result<Current<'_>> {
+        // SAFETY: the ordinal and the context are this device's.
+        let (status, previous) = unsafe {
+            match &self.vendor {
+                Vendor::Amd { calls, ordinal, .. } => ((calls.set_device)(*ordinal), Some(other)),
+                // A thread that had no context keeps this one.
+                Vendor::Nvidia { calls, context, .. } => ((calls.set_context)(*context), (other != 0).then_some(other)),
+            }
         };
-        Ok(Current { gpu: self, previous })
+        self.check("select the device", status).map(|()| Current { gpu: self, previous })
+    }
+
+    #[inline(always)]
+    pub(super) fn make_current(&self) -> Result<Current<'_>> {
+        match self.other_current()? {
+            None => Ok(Current { gpu: self, previous: None }),
+            Some(other) => self.select(other),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Driver::launch`].
+    #[cold]
+    #[inline(never)]
+    unsafe fn select_and_launch(&self, other: usize, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {
+        let _current = self.select(other)?;
+        // SAFETY: the caller's promise.
+        self.check(LAUNCH, unsafe { self.launch_while_current(launch, parameters, stream) })
+    }
+
+    /// # Safety
+    /// As for [`Driver::launch`], and the device is current.
+    #[inline(always)]
+    unsafe fn launch_while_current(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Status {
+        static EARLY: CudaLaunchAttribute =
+            CudaLaunchAttribute { id: table::CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+        self.with_extra(
+            parameters,
+            #[inline(always)]
+            |extra| unsafe {
+                let Launch { function, grid, block, shared, early } = *launch;
+                match &self.vendor {
+                    Vendor::Nvidia { calls, launches_early: true, .. } if early => {
+                        let config =
+                            CudaLaunchConfig { grid, block, shared, stream, attributes: &EARLY, attribute_count: 1 };
+                        (calls.launch_with)(&config, function, null(), extra)
+                    }
+                    _ => {
+                        let ([x, y, z], [width, height, depth]) = (grid, block);
+                        (self.calls.launch)(function, x, y, z, width, height, depth, shared, stream, null(), extra)
+                    }
+                }
+            },
+        )
     }
 
     /// Makes one driver call with the device current.
@@ -156,7 +210,7 @@ impl Gpu {
     }
 
     /// Lends the `extra` list that passes `parameters` as one packed buffer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_extra<R>(&self, parameters: &[u8], call: impl FnOnce(*const usize) -> R) -> R {
         let size = parameters.len();
         let extra = [
@@ -332,34 +386,13 @@ impl Driver for Gpu {
     }
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {
-        static EARLY: CudaLaunchAttribute =
-            CudaLaunchAttribute { id: table::CUDA_LAUNCH_PROGRAMMATIC_SERIALIZATION, value: [1, 0, 0, 0, 0, 0, 0, 0] };
-        self.call("launch a kernel", |common| {
-            let Launch { function, grid, block, shared, early } = *launch;
-            // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-            self.with_extra(parameters, |extra| unsafe {
-                match &self.vendor {
-                    Vendor::Nvidia { calls, launches_early: true, .. } if early => {
-                        let config =
-                            CudaLaunchConfig { grid, block, shared, stream, attributes: &EARLY, attribute_count: 1 };
-                        (calls.launch_with)(&config, function, null(), extra)
-                    }
-                    _ => (common.launch)(
-                        function,
-                        grid[0],
-                        grid[1],
-                        grid[2],
-                        block[0],
-                        block[1],
-                        block[2],
-                        shared,
-                        stream,
-                        null(),
-                        extra,
-                    ),
-                }
-            })
-        })
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.other_current()? {
+                None => self.check(LAUNCH, self.launch_while_current(launch, parameters, stream)),
+                Some(other) => self.select_and_launch(other, launch, parameters, stream),
+            }
+        }
     }
 
     unsafe fn launch_team(

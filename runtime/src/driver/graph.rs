@@ -41,6 +41,12 @@ impl Capture {
     }
 }
 
+impl Gpu {
+    pub(crate) fn uses_graphs(&self) -> bool {
+        self.graphs.is_some()
+    }
+}
+
 impl Graph {
     /// Captures what `launch` does. `None` if this device does not use graphs.
     pub(crate) fn capture(
@@ -87,7 +93,7 @@ impl Graph {
     /// Gives a kernel node new parameters for later launches.
     ///
     /// # Safety
-    /// `node` was captured from `launch`, and `parameters` fits it.
+    /// `node` is one of its kernels, and `parameters` fits `launch`.
     #[inline]
     pub(crate) unsafe fn set_kernel(
         &mut self,

@@ -5,17 +5,19 @@ use std::fmt::{self, Formatter};
 
 use oparg_core::Group;
 use oparg_tensor::internal::{Label, origin, scalar_from_bits};
-use oparg_tensor::{DataType, Geometry, Scalar, TensorRef};
+use oparg_tensor::{DataType, Geometry, MAX_RANK, Scalar, TensorRef};
+use smallvec::SmallVec;
 
 use super::{Action, Place, Plan, Source, Step, held};
 use crate::compile::signature::Parameter;
 
+#[derive(Default)]
 pub(crate) struct Annotations {
     scopes: Vec<Scope>,
     /// One for each address that a step takes, in the order of its patches.
     uses: Vec<Use>,
-    /// The dims and then the strides of each [`Shape`].
-    extents: Vec<usize>,
+    /// Each dim of each [`Shape`], with its stride.
+    extents: Vec<(usize, usize)>,
 }
 
 /// An op that another called, or a label.
@@ -62,14 +64,15 @@ impl Operand {
 
 impl Annotations {
     /// With room for a plan that passes each of its arguments once, since growing costs more than all the rest.
+    #[inline]
     pub(crate) fn with_capacity(tensors: usize, total_rank: usize) -> Self {
-        Self { scopes: Vec::new(), uses: Vec::with_capacity(tensors), extents: Vec::with_capacity(2 * total_rank) }
+        Self { scopes: Vec::new(), uses: Vec::with_capacity(tensors), extents: Vec::with_capacity(total_rank) }
     }
 
+    #[inline]
     pub(crate) fn keep(&mut self, geometry: &Geometry) -> Shape {
         let start = self.extents.len() as u32;
-        self.extents.extend_from_slice(geometry.dims());
-        self.extents.extend_from_slice(geometry.strides());
+        self.extents.extend(geometry.dims().iter().zip(geometry.strides()).map(|(&dim, &stride)| (dim, stride)));
         Shape { start, rank: geometry.rank() as u8, dtype: geometry.dtype() }
     }
 
@@ -77,6 +80,7 @@ impl Annotations {
         self.uses.len() as u32
     }
 
+    #[inline]
     pub(crate) fn add_use(&mut self, tensor: &TensorRef, group: Group) {
         let shape = self.keep(tensor);
         self.uses.push(Use { label: origin(tensor).label, group, shape });
@@ -100,11 +104,11 @@ impl Annotations {
     }
 
     pub(crate) fn geometry(&self, shape: Shape) -> Geometry {
-        let rank = usize::from(shape.rank);
-        let (dims, strides) = self.extents[shape.start as usize..][..2 * rank].split_at(rank);
+        let axes = self.extents[shape.start as usize..][..shape.rank.into()].iter().copied();
+        let (dims, strides): (SmallVec<[_; MAX_RANK]>, SmallVec<[_; MAX_RANK]>) = axes.unzip();
         // Only an empty view can have strides that a new geometry may not.
         let geometry =
-            Geometry::strided(shape.dtype, dims, strides).or_else(|_| Geometry::contiguous(shape.dtype, &[0]));
+            Geometry::strided(shape.dtype, &dims, &strides).or_else(|_| Geometry::contiguous(shape.dtype, &[0]));
         geometry.expect("an empty vector is a geometry")
     }
 

@@ -32,9 +32,18 @@ pub(crate) struct Bindings {
 }
 
 impl Bindings {
-    #[cold]
-    pub(crate) fn boxed() -> Box<Self> {
-        Box::default()
+    /// Should a storage's drop panic, the later ones are leaked. Providing for that would slow every call.
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.scalars.clear();
+        let len = self.slots.len();
+        // SAFETY: the first `len` are initialised, and the list has forgotten them before they are dropped.
+        unsafe {
+            self.slots.set_len(0);
+            for slot in &mut self.slots.spare_capacity_mut()[..len] {
+                slot.assume_init_drop();
+            }
+        }
     }
 
     #[inline]

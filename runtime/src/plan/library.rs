@@ -10,7 +10,7 @@ use crate::compile::signature::{Parameter, Type};
 use crate::driver::Handle;
 use crate::driver::host::pool;
 
-type Callback = dyn Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync;
+pub(crate) type Callback = dyn Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync;
 
 /// Each argument takes eight bytes of the step's buffer.
 pub(crate) struct Library {

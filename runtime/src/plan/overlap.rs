@@ -24,6 +24,21 @@ impl Relation {
     }
 }
 
+/// Whether there is one output and nothing near it, as in most calls.
+#[inline(always)]
+pub(crate) fn are_plainly_apart(slots: &[BoundTensor], first_written: usize) -> bool {
+    let [read @ .., written] = slots else { return false };
+    if read.len() != first_written {
+        return false;
+    }
+    for slot in read {
+        if slot.intersects(written.start, written.end) {
+            return false;
+        }
+    }
+    true
+}
+
 /// Leaves in `found` one relation for each slot, or none at all if nothing overlaps an output.
 ///
 /// `order` holds the slots sorted by address as they were last time. That order rarely changes, and

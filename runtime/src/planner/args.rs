@@ -19,23 +19,31 @@ pub fn planned_group<'a>(args: &PlanArgs<'a>, group: Group) -> (&'static Op, &'a
 }
 
 impl<'a> PlanArgs<'a> {
+    #[inline]
     pub(super) fn group(&self, group: Group) -> &'a [OpArg<'a>] {
         &self.args[self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
     }
 
     #[inline]
     fn get<T: FromArg<'a>>(&self, group: Group, index: usize) -> Result<T> {
-        let Some(arg) = self.group(group).get(index) else {
-            self.check_declared(group, index)?;
-            return OpArg::absent(Kind::Tensor).get().map_err(|_| self.missing(group, index));
-        };
-        arg.get()
-            .map_err(|error| error.context(format_args!("{group} {index} ({})", self.op.label(group, index, None))))
+        let Some(arg) = self.group(group).get(index) else { return self.left_out(group, index) };
+        arg.get().map_err(|error| self.placed(group, index, error))
+    }
+
+    #[inline(never)]
+    fn left_out<T: FromArg<'a>>(&self, group: Group, index: usize) -> Result<T> {
+        self.check_declared(group, index)?;
+        OpArg::absent(Kind::Tensor).get().map_err(|_| self.missing(group, index))
+    }
+
+    #[cold]
+    fn placed(&self, group: Group, index: usize, error: Error) -> Error {
+        error.context(format_args!("{group} {index} ({})", self.op.label(group, index, None)))
     }
 
     /// Or an index that is off by one would read as absent, and silently take the default.
     fn check_declared(&self, group: Group, index: usize) -> Result<()> {
-        match self.op.group(group).count() {
+        match self.op.count(group) {
             count if index < count => Ok(()),
             count => Err(Error::invalid(format!("the planner reads {group} {index}, but the op names only {count}"))),
         }

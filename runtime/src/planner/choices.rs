@@ -47,6 +47,15 @@ impl Choices {
         Self { winners, is_tuning, ..Self::default() }
     }
 
+    pub(crate) fn is_tuning(&self) -> bool {
+        self.is_tuning
+    }
+
+    /// Forgets what came of a run.
+    pub(super) fn start_again(&mut self) {
+        *self = Self::new(self.winners.take(), self.is_tuning);
+    }
+
     pub(crate) fn heap_bytes(&self) -> usize {
         let text = |own: &Choice| own.subject.class.len() + own.labels.iter().map(String::len).sum::<usize>();
         size_of::<Self>() + size_of_val(&*self.made) + self.made.iter().map(text).sum::<usize>()

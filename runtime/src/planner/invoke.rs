@@ -1,14 +1,14 @@
 //! Running an op's planner, for a call from outside or from another planner.
 
 use oparg_core::internal::{StandIns, Value, entries, from_value, value};
-use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
-use oparg_tensor::internal::{Label, Origin, Waived, origin, tensor_ref};
-use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, ScalarRef, TensorRef};
+use oparg_core::{Arguments, Group, OpArg, OpArgContext};
+use oparg_tensor::internal::{Label, Origin, Waived, binding, origin, tensor_ref};
+use oparg_tensor::{Error, ErrorKind, Result, ScalarRef, Tensor, TensorRef};
 use smallvec::SmallVec;
 
 use super::choices::Choices;
 use super::outputs::Frame;
-use super::{Closure, PlanArgs, Planner};
+use super::{Closure, ColdKernels, PlanArgs, Planner};
 use crate::plan::bindings::BoundTensor;
 use crate::plan::overlap::{self, Relation};
 use crate::plan::{Derived, Place, Plan};
@@ -37,50 +37,83 @@ fn is_written(group: Group) -> bool {
     group as usize >= Group::Output as usize
 }
 
-/// A call from outside, while its stand-ins are made. They are added in the order of the arguments.
-pub(crate) struct OutermostCall {
-    planner: Planner,
-    args: StandInArgs,
+/// A call from outside.
+#[derive(Clone, Copy)]
+pub(crate) struct OutermostCall<'c> {
+    pub op: &'static Op,
+    /// Takes the place of the op's own planner.
+    pub closure: Option<&'c Closure>,
+    pub device: Device,
+    pub context: &'c OpArgContext<'c>,
+    pub relations: &'c [Relation],
+    /// How many tensors it has, and the sum of their ranks.
+    pub tensors: usize,
+    pub total_rank: usize,
+    /// What each temporary gets to spare on both sides.
+    pub guard_bytes: usize,
 }
 
-impl OutermostCall {
-    /// `total_rank` is the sum of the ranks of its `tensors` tensors.
-    #[inline]
-    pub(crate) fn new(op: &'static Op, device: Device, tensors: usize, total_rank: usize) -> Self {
-        Self { planner: Planner::new(op, device, tensors, total_rank), args: StandInArgs::default() }
+impl OutermostCall<'_> {
+    /// `choices` is filled in even if it fails.
+    #[inline(always)]
+    pub(crate) fn plan(&self, choices: &mut Choices, cold_kernels: &mut ColdKernels) -> Result<Plan> {
+        loop {
+            let may_postpone = matches!(cold_kernels, ColdKernels::SideBySide);
+            let mut planner = Planner::new(self.op, self.device, self.tensors, self.total_rank);
+            std::mem::swap(choices, &mut planner.choices);
+            std::mem::swap(cold_kernels, &mut planner.cold_kernels);
+            let mut planned = planner.call_from_outside(self);
+            if planner.has_postponed {
+                planned = planner.add_postponed(planned);
+            }
+            std::mem::swap(choices, &mut planner.choices);
+            std::mem::swap(cold_kernels, &mut planner.cold_kernels);
+            if planned.is_err() && may_postpone && planner.has_postponed {
+                choices.start_again();
+                continue;
+            }
+            planned?;
+            if !matches!(cold_kernels, ColdKernels::Listed(_)) {
+                planner.check_omitted_are_written()?;
+            }
+            return planner.finish(self.guard_bytes);
+        }
     }
+}
 
-    pub(crate) fn add_tensor(&mut self, geometry: Geometry, aligned: bool, group: Group, label: Label) {
-        let place = Place::Slot(self.args.tensors.len() as u32);
-        self.args.tensors.push(self.planner.add_base(place, geometry, aligned, is_written(group), label));
-        self.args.first_written += usize::from(!is_written(group));
-    }
-
-    pub(crate) fn add_scalar(&mut self, dtype: DataType, name: &'static str) {
-        self.args.scalars.push(self.planner.add_scalar_input(dtype, name));
-    }
-
-    /// Runs `closure`, or else the op's planner. Each temporary gets `guard_bytes` to spare on both sides.
-    /// `choices` is filled in even if that fails.
-    #[inline]
-    pub(crate) fn plan(
-        mut self,
-        closure: Option<&Closure>,
-        context: &OpArgContext<'_>,
-        relations: &[Relation],
-        guard_bytes: usize,
-        choices: &mut Choices,
-    ) -> Result<Plan> {
-        for (slot, relation) in relations.iter().enumerate() {
-            if let Some((output, true)) = relation.decode() {
-                self.planner.bases[slot].address = self.planner.bases[output].address;
+impl Planner {
+    fn call_from_outside(&mut self, call: &OutermostCall<'_>) -> Result<()> {
+        let mut args = StandInArgs::default();
+        for (group, index, arg) in by_group(call.context) {
+            let label = |element| call.op.label(group, index, element);
+            match value(arg) {
+                Value::Tensor(tensor) => self.add_given(&mut args, tensor, group, label(None)),
+                Value::Tensors(list) => {
+                    for (at, tensor) in (0..list.count()).filter_map(|at| Some((at, list.at(at)?))) {
+                        self.add_given(&mut args, tensor, group, label(Some(at)));
+                    }
+                }
+                Value::Scalar(scalar) if group == Group::Input => {
+                    args.scalars.push(self.add_scalar_input(scalar.dtype(), label(None).0));
+                }
+                _ => {}
             }
         }
-        std::mem::swap(choices, &mut self.planner.choices);
-        let planned = self.planner.invoke(closure, context, &mut self.args, relations);
-        std::mem::swap(choices, &mut self.planner.choices);
-        planned?;
-        self.planner.finish(guard_bytes)
+        for (slot, relation) in call.relations.iter().enumerate() {
+            if let Some((output, true)) = relation.decode() {
+                self.bases[slot].address = self.bases[output].address;
+            }
+        }
+        self.invoke(call.closure, call.context, &mut args, call.relations)
+    }
+
+    /// Makes the stand-in for the next tensor of a call from outside. It takes only what is in the key.
+    #[inline]
+    fn add_given(&mut self, args: &mut StandInArgs, tensor: &Tensor, group: Group, label: Label) {
+        let place = Place::Slot(args.tensors.len() as u32);
+        let origin = self.add_origin(place, tensor, binding(tensor).aligned, is_written(group), label);
+        args.tensors.push(tensor_ref(*tensor.geometry(), origin));
+        args.first_written += usize::from(!is_written(group));
     }
 }
 
@@ -195,21 +228,27 @@ impl Planner {
         self.separate(stand_ins, relations)?;
 
         // A list with holes needs a form of its own, which must outlive the arguments that borrow it.
-        let lists = lists_with_holes(context, &stand_ins.tensors);
+        let has_list =
+            entries(context).0.iter().any(|arg| matches!(value(arg), Value::Tensors(_) | Value::TensorRefs(_)));
+        let lists = if has_list { lists_with_holes(context, &stand_ins.tensors) } else { Vec::new() };
         let (mut tensors, mut scalars, mut lists) = (&stand_ins.tensors[..], stand_ins.scalars.iter(), lists.iter());
-        let mut args = SmallVec::<[OpArg<'_>; 8]>::new();
-        for (group, _, arg) in by_group(context) {
-            let (len, present) = tensor_counts(arg);
-            let own = tensors.split_off(..present).unwrap_or_default();
-            let stand_in = match arg.kind() {
-                _ if arg.is_absent() => None,
-                Kind::Tensor => own.first().map(Value::TensorRef),
-                Kind::TensorList if len == present => Some(Value::TensorRefs(StandIns::Full(own))),
-                Kind::TensorList => lists.next().map(|list| Value::TensorRefs(StandIns::WithHoles(list))),
-                Kind::Scalar if group == Group::Input => scalars.next().copied().map(Value::ScalarRef),
+        let mut args = SmallVec::<[OpArg<'_>; 8]>::from_slice(entries(context).0);
+        for arg in &mut args {
+            let stand_in = match value(arg) {
+                Value::Tensor(_) | Value::TensorRef(_) => tensors.split_off_first().map(Value::TensorRef),
+                Value::Tensors(_) | Value::TensorRefs(_) => {
+                    let (len, present) = tensor_counts(arg);
+                    let own = tensors.split_off(..present).unwrap_or_default();
+                    let with_holes = if len == present { None } else { lists.next() };
+                    Some(Value::TensorRefs(with_holes.map_or(StandIns::Full(own), |list| StandIns::WithHoles(list))))
+                }
+                // The inputs come first, and only they have stand-ins for their scalars.
+                Value::Scalar(_) | Value::ScalarRef(_) => scalars.next().copied().map(Value::ScalarRef),
                 _ => None,
             };
-            args.push(stand_in.map_or(*arg, from_value));
+            if let Some(stand_in) = stand_in {
+                *arg = from_value(stand_in);
+            }
         }
         let args = PlanArgs { op, args: &args, starts: *entries(context).1 };
         self.frame.open(&args)?;
@@ -254,7 +293,7 @@ impl Planner {
 fn check_arguments(op: &Op, context: &OpArgContext<'_>) -> Result<()> {
     for group in [Group::Input, Group::Attr, Group::Output] {
         let given = context.group(group).len();
-        if given > op.group(group).count() {
+        if given > op.count(group) {
             let names: Vec<_> = op.group(group).map(crate::Param::name).collect();
             return Err(Error::new(
                 ErrorKind::WrongType,

@@ -1,6 +1,7 @@
 //! What makes plans: ops, their parameters, and the state of one planning run.
 
 mod args;
+pub(crate) mod builders;
 pub(crate) mod choices;
 mod copy;
 pub(crate) mod declare;
@@ -15,6 +16,7 @@ mod shape_class;
 mod workspace;
 
 use std::fmt;
+use std::mem::take;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use oparg_tensor::internal::{Label, Origin, Waived, origin, scalar_origin, scalar_ref, tensor_ref};
@@ -25,6 +27,8 @@ pub use self::args::{PlanArgs, planned_group};
 use self::choices::Choices;
 pub(crate) use self::copy::COPY;
 pub(crate) use self::invoke::OutermostCall;
+pub(crate) use self::launch::postponed::ColdKernels;
+use self::launch::postponed::Postponed;
 pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables};
 pub(crate) use self::op::Closure;
 pub use self::op::Op;
@@ -62,6 +66,10 @@ pub struct Planner {
     /// The innermost called op or label, among the annotations.
     scope: Option<u32>,
     choices: Choices,
+    cold_kernels: ColdKernels,
+    postponed: Vec<Postponed>,
+    /// Whether it has postponed a step, even one that was taken back.
+    has_postponed: bool,
 }
 
 /// A stand-in's made-up address. With equal geometries, two that have one are the very same view on every call.
@@ -75,10 +83,14 @@ pub fn is_same_view(plan: &Planner, first: &TensorRef, second: &TensorRef) -> bo
 }
 
 impl Planner {
+    #[inline(always)]
     fn new(op: &'static Op, device: Device, tensors: usize, total_rank: usize) -> Self {
         static RUNS: AtomicU64 = AtomicU64::new(0);
+        // With these made first, the rest is written in its place.
+        let (id, steps) = (RUNS.fetch_add(1, Ordering::Relaxed), Vec::with_capacity(1));
+        let annotations = Annotations::with_capacity(tensors, total_rank);
         Self {
-            id: RUNS.fetch_add(1, Ordering::Relaxed),
+            id,
             device,
             frame: Frame::new(op, true),
             bases: SmallVec::new(),
@@ -87,13 +99,16 @@ impl Planner {
             scalar_names: SmallVec::new(),
             scalar_dtypes: SmallVec::new(),
             derived: Vec::new(),
-            steps: Vec::with_capacity(1),
+            steps,
             given_slots: tensors,
             omitted: Vec::new(),
             dynamic_outputs: Vec::new(),
-            annotations: Annotations::with_capacity(tensors, total_rank),
+            annotations,
             scope: None,
             choices: Choices::default(),
+            cold_kernels: ColdKernels::SideBySide,
+            postponed: Vec::new(),
+            has_postponed: false,
         }
     }
 
@@ -148,16 +163,19 @@ impl Planner {
     }
 
     fn add_base(&mut self, place: Place, geometry: Geometry, aligned: bool, writable: bool, label: Label) -> TensorRef {
+        tensor_ref(geometry, self.add_origin(place, &geometry, aligned, writable, label))
+    }
+
+    #[inline]
+    fn add_origin(&mut self, place: Place, geometry: &Geometry, aligned: bool, writable: bool, label: Label) -> Origin {
         let base = self.bases.len() as u32;
         self.bases.push(Base { place, address: self.next_address });
         self.next_address =
             self.next_address.saturating_add(geometry.dtype().bytes(geometry.span()) as u64).min(u64::MAX >> 1);
-        tensor_ref(
-            geometry,
-            Origin { plan: self.id, base, offset: 0, aligned, writable, label, waived: Waived::default() },
-        )
+        Origin { plan: self.id, base, offset: 0, aligned, writable, label, waived: Waived::default() }
     }
 
+    #[inline]
     fn base(&self, tensor: &TensorRef) -> Result<&Base> {
         let origin = origin(tensor);
         if origin.plan != self.id {
@@ -171,6 +189,7 @@ impl Planner {
         self.add_scalar_input(dtype, name)
     }
 
+    #[inline]
     fn add_scalar_input(&mut self, dtype: DataType, name: &'static str) -> ScalarRef {
         self.scalar_names.push(name);
         self.scalar_dtypes.push(dtype);
@@ -187,10 +206,11 @@ impl Planner {
     /// Runs `add`, and takes back its steps if it fails, so that a planner can try another way.
     fn atomically<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (steps, derived, scalars) = (self.steps.len(), self.derived.len(), self.scalar_names.len());
-        let choices = self.choices.made.len();
+        let (choices, postponed) = (self.choices.made.len(), self.postponed.len());
         add(self).inspect_err(|_| {
             self.choices.made.truncate(choices);
             self.steps.truncate(steps);
+            self.postponed.truncate(postponed);
             self.derived.truncate(derived);
             self.scalar_names.truncate(scalars);
             self.scalar_dtypes.truncate(scalars);
@@ -200,8 +220,8 @@ impl Planner {
         })
     }
 
-    fn finish(mut self, guard_bytes: usize) -> Result<Plan> {
-        self.check_omitted_are_written()?;
+    #[inline(always)]
+    fn finish(&mut self, guard_bytes: usize) -> Result<Plan> {
         // The size reported and the offsets used come from this one pass.
         let workspace_size = workspace::assign(&mut self.temporaries, guard_bytes)?;
         let patches = self.steps.iter_mut().flat_map(|step| &mut step.patches);
@@ -211,15 +231,15 @@ impl Planner {
         Ok(Plan {
             name: self.frame.op.name,
             device: self.device,
-            steps: self.steps,
             scalar_inputs: self.scalar_names.len() - self.derived.len(),
-            derived: self.derived,
-            workspace_size,
             slot_count: self.given_slots + self.omitted.len(),
-            omitted: self.omitted,
-            dynamic_outputs: self.dynamic_outputs,
-            temporaries: self.temporaries,
-            annotations: self.annotations,
+            workspace_size,
+            steps: take(&mut self.steps),
+            derived: take(&mut self.derived),
+            omitted: take(&mut self.omitted),
+            dynamic_outputs: take(&mut self.dynamic_outputs),
+            temporaries: take(&mut self.temporaries),
+            annotations: take(&mut self.annotations),
         })
     }
 }

@@ -21,6 +21,8 @@ pub struct Op {
     /// Takes the place of `planner` in a leaked [`OwnedOp`](crate::OwnedOp).
     pub(crate) closure: Option<AssertUnwindSafe<&'static Closure>>,
     params: &'static [Param],
+    /// How many of them each group has.
+    counts: [u32; Group::ALL.len()],
     in_place: &'static [(&'static str, &'static str)],
     pub(super) declaration: Option<&'static dyn Declaration>,
 }
@@ -28,14 +30,19 @@ pub struct Op {
 impl Op {
     /// An op with no parameters yet. The planner runs once for each distinct key.
     pub const fn new(name: &'static str, planner: fn(&PlanArgs<'_>, &mut Planner) -> Result<()>) -> Self {
-        Self { name, planner, closure: None, params: &[], in_place: &[], declaration: None }
+        Self { name, planner, closure: None, params: &[], counts: [0; _], in_place: &[], declaration: None }
     }
 
     /// Declares its parameters, which [`params!`](crate::params) makes. A call may leave out the last inputs and
     /// attributes, which then read as absent, and the last outputs, which [`Op::run`] then allocates.
     #[must_use]
     pub const fn params(self, params: &'static [Param]) -> Self {
-        Self { params, ..self }
+        let (mut counts, mut rest) = ([0; _], params);
+        while let [param, others @ ..] = rest {
+            counts[param.group() as usize] += 1;
+            rest = others;
+        }
+        Self { params, counts, ..self }
     }
 
     /// Pairs of an output and an input that its kernels allow to be the very same view; for lists,
@@ -91,6 +98,11 @@ impl Op {
         self.params.iter().filter(move |param| param.group() == group)
     }
 
+    #[inline]
+    pub(crate) fn count(&self, group: Group) -> usize {
+        self.counts[group as usize] as usize
+    }
+
     /// Whether these two parameters may be given the very same view: see [`Op::in_place`].
     pub fn allows_in_place(&self, output: &str, input: &str) -> bool {
         let is_updated = || output == input && self.params.iter().any(|own| own.is_updated() && own.name() == input);
@@ -114,6 +126,7 @@ impl Op {
         input.and_then(given).copied().unwrap_or(absent(output.kind()))
     }
 
+    #[inline]
     pub(crate) fn label(&self, group: Group, index: usize, element: Option<usize>) -> Label {
         let unnamed = if group == Group::OutShape { "output shape" } else { "unnamed argument" };
         Label(self.group(group).nth(index).map_or(unnamed, Param::name), element.map(|element| element as u32))

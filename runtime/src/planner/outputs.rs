@@ -1,7 +1,8 @@
 //! An op's outputs. Stating one checks it if it was given, and says what to allocate if not.
 
+use oparg_core::internal::{Value, value};
 use oparg_core::{Group, OpArg};
-use oparg_tensor::internal::{Origin, origin, tensor_ref};
+use oparg_tensor::internal::{Origin, check_dims, origin, refuse_dtype, tensor_ref};
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, TensorRef};
 use smallvec::SmallVec;
 
@@ -17,7 +18,9 @@ enum Output {
     Absent,
     Tensor(TensorRef),
     List(Vec<Option<TensorRef>>),
-    Stated(Option<TensorRef>),
+    Stated(TensorRef),
+    /// A list that is stated, or anything that could not be.
+    Taken,
 }
 
 /// The entries of `op_outshape!`: each output's index, and the tensor for its shape.
@@ -47,29 +50,37 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    #[inline]
     pub(super) fn new(op: &'static Op, outermost: bool) -> Self {
-        let (outputs, shapes, copy_backs, made) = Default::default();
-        Self { op, outermost, outputs, shapes, copy_backs, made, order: None, input_class: None }
+        let (shapes, copy_backs, made) = Default::default();
+        Self { op, outermost, outputs: SmallVec::new(), shapes, copy_backs, made, order: None, input_class: None }
     }
 
     pub(super) fn open(&mut self, args: &PlanArgs<'_>) -> Result<()> {
-        for index in 0..self.op.group(Group::Output).count() {
-            self.outputs.push(match args.group(Group::Output).get(index) {
-                None => Output::Omitted,
-                Some(arg) if arg.is_absent() => Output::Absent,
-                Some(arg) if arg.kind() == oparg_core::Kind::Tensor => Output::Tensor(arg.get()?),
-                Some(arg) => Output::List(arg.get()?),
-            });
+        let given = args.group(Group::Output);
+        for arg in given {
+            match value(arg) {
+                Value::TensorRef(tensor) => self.outputs.push(Output::Tensor(**tensor)),
+                Value::Absent(_) => self.outputs.push(Output::Absent),
+                _ => self.outputs.push(Output::List(arg.get()?)),
+            }
         }
-        self.shapes = shape_pairs(args.group(Group::OutShape)).collect::<Result<_>>()?;
-        self.order = Order::of(args);
+        for _ in given.len()..self.op.count(Group::Output) {
+            self.outputs.push(Output::Omitted);
+        }
+        for pair in shape_pairs(args.group(Group::OutShape)) {
+            self.shapes.push(pair?);
+        }
+        if !args.group(Group::Option).is_empty() {
+            self.order = Order::of(args);
+        }
         Ok(())
     }
 
     /// The outputs that a choice's class has. It is the same whether a call gives a plain output or leaves it out.
     pub(super) fn telling_outputs(&self) -> impl Iterator<Item = &TensorRef> {
         self.outputs.iter().filter_map(|output| match output {
-            Output::Stated(stated) => stated.as_ref(),
+            Output::Stated(stated) => Some(stated),
             Output::Tensor(given) if !given.is_contiguous() => Some(given),
             _ => None,
         })
@@ -80,20 +91,23 @@ impl Frame {
         self.made.into_iter().map(|(_, tensor)| tensor).collect()
     }
 
+    #[inline]
+    fn output_mut(&mut self, index: usize) -> Result<&mut Output> {
+        let count = self.outputs.len();
+        let refuse = || Error::invalid(format!("the planner states output {index}, but the op names only {count}"));
+        self.outputs.get_mut(index).ok_or_else(refuse)
+    }
+
     fn take(&mut self, index: usize) -> Result<Output> {
-        match self.outputs.get_mut(index) {
-            None => Err(Error::invalid(format!(
-                "the planner states output {index}, but the op names only {}",
-                self.outputs.len()
-            ))),
-            Some(output) => Ok(std::mem::replace(output, Output::Stated(None))),
-        }
+        Ok(std::mem::replace(self.output_mut(index)?, Output::Taken))
     }
 
     #[cold]
     fn refuse(&self, index: usize, expected: &str, found: &Output) -> Error {
         let found = match found {
-            Output::Stated(_) => return Error::invalid(format!("the planner states output {index} twice")),
+            Output::Stated(_) | Output::Taken => {
+                return Error::invalid(format!("the planner states output {index} twice"));
+            }
             Output::Omitted | Output::Absent => "absent".into(),
             Output::Tensor(_) => "a tensor".into(),
             Output::List(list) if list.iter().any(Option::is_none) => "a list with a hole".into(),
@@ -112,13 +126,25 @@ impl Frame {
 impl Planner {
     /// States the dims and dtype of output `index`, and returns it with whatever strides it has.
     pub fn output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<TensorRef> {
-        let output = match self.frame.take(index)? {
-            Output::Tensor(given) => given.expect_dtype(&[dtype])?.expect_dims(dims)?,
-            Output::Omitted => self.make_output(Some(index), None, dims, dtype)?,
-            other => return Err(self.frame.refuse(index, "a tensor", &other)),
-        };
-        self.frame.outputs[index] = Output::Stated(Some(output));
-        Ok(output)
+        self.state_output(index, dims, dtype).copied()
+    }
+
+    pub(super) fn state_output(&mut self, index: usize, dims: &[usize], dtype: DataType) -> Result<&TensorRef> {
+        match self.frame.take(index)? {
+            Output::Tensor(ref given) => {
+                if given.dtype() != dtype {
+                    return Err(refuse_dtype(origin(given).label, given.dtype(), &[dtype]));
+                }
+                check_dims(given, dims)?;
+                self.frame.outputs[index] = Output::Stated(*given);
+            }
+            Output::Omitted => {
+                self.frame.outputs[index] = Output::Stated(self.make_output(Some(index), None, dims, dtype)?)
+            }
+            ref other => return Err(self.frame.refuse(index, "a tensor", other)),
+        }
+        let Output::Stated(stated) = &self.frame.outputs[index] else { unreachable!("it was just stated") };
+        Ok(stated)
     }
 
     /// As [`Planner::output`], for an output that callers can decline by passing `None`.
@@ -169,7 +195,7 @@ impl Planner {
     /// Says that output `index`, declared `dynamic` and stated at its largest size, has a data-dependent shape.
     /// Returns the contiguous `i64` tensor, one element for each dim, that a kernel must write it to.
     pub fn output_shape(&mut self, index: usize) -> Result<TensorRef> {
-        let Some(&Output::Stated(Some(output))) = self.frame.outputs.get(index) else {
+        let Some(&Output::Stated(output)) = self.frame.outputs.get(index) else {
             return Err(Error::invalid(format!(
                 "the planner must state output {index} as a tensor before it asks for its shape"
             )));
@@ -240,6 +266,9 @@ impl Planner {
             return Err(Error::invalid(format!(
                 "`op_outshape!` describes output {index}, which has no data-dependent shape"
             )));
+        }
+        if self.frame.copy_backs.is_empty() {
+            return Ok(());
         }
         std::mem::take(&mut self.frame.copy_backs)
             .into_iter()

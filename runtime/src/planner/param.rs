@@ -170,17 +170,25 @@ impl Param {
     }
 
     /// Checks what a call gives for it; `None` if the call leaves it out.
+    #[inline]
     pub(crate) fn check(&self, given: Option<&OpArg<'_>>) -> Result<()> {
-        let (expected, kinds) = self.kind.accepted();
+        let fits = match given {
+            None => self.optional || self.group == Group::Output,
+            Some(arg) if arg.is_absent() => self.optional,
+            Some(arg) => self.kind.accepted().1.contains(&arg.kind()),
+        };
+        if fits { Ok(()) } else { Err(self.refuse(given)) }
+    }
+
+    #[cold]
+    fn refuse(&self, given: Option<&OpArg<'_>>) -> Error {
+        let (expected, _) = self.kind.accepted();
         let problem = match given {
-            None if self.group == Group::Output => return Ok(()),
-            _ if self.optional && given.is_none_or(OpArg::is_absent) => return Ok(()),
             None => format!("is missing, and must be {expected}"),
             Some(arg) if arg.is_absent() => format!("must be {expected}, but is absent"),
-            Some(arg) if kinds.contains(&arg.kind()) => return Ok(()),
             Some(arg) => format!("must be {expected}, but is of the kind {}", arg.kind()),
         };
-        Err(Error::new(ErrorKind::WrongType, format!("{} {} (`{}`) {problem}", self.group, self.index, self.name)))
+        Error::new(ErrorKind::WrongType, format!("{} {} (`{}`) {problem}", self.group, self.index, self.name))
     }
 
     /// For [`params!`]: an input or an attribute, still to be numbered.

@@ -10,7 +10,7 @@ use oparg_tensor::Result;
 
 pub use self::recording::Recording;
 pub use self::repeatable::{Repeatable, is_planned_for};
-use super::{KeyedPlan, debug};
+use super::{KeyedPlan, batching, debug};
 use crate::device::stream::Role;
 use crate::driver::gpu::Current;
 use crate::driver::graph::Graph;
@@ -157,6 +157,16 @@ impl Replay {
         if self.graph.must_be_idle() {
             self.device.0.progress.drain(self.device.driver(), std::mem::take(&mut self.streams));
         }
+    }
+}
+
+/// Submits the held calls that must come before a replay of `calls`.
+#[inline(always)]
+fn flush_before<'c>(calls: impl Iterator<Item = Call<'c>>, stream: &Stream) {
+    if stream.device.0.progress.batching() != 0 {
+        std::hint::cold_path();
+        stream.track.flush();
+        calls.for_each(|(plan, bindings, _)| batching::flush_other_streams(plan, bindings, stream));
     }
 }
 

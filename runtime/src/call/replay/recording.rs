@@ -5,7 +5,7 @@ use oparg_tensor::internal::binding;
 use oparg_tensor::{Error, Result, Tensor};
 use smallvec::SmallVec;
 
-use super::{Call, RecordedCall, Replay, launch_each, mark_rebound, recorded};
+use super::{Call, RecordedCall, Replay, flush_before, launch_each, mark_rebound, recorded};
 use crate::call::executor::check_workspace;
 use crate::call::key::TensorKey;
 use crate::call::tuning::{Purpose, planning_for};
@@ -75,6 +75,7 @@ impl Recording {
             }
             self.stamped |= bit;
         }
+        flush_before(sited(&self.calls, faults), stream);
         // SAFETY: each call was checked when it was recorded or rebound, and its memory is stamped.
         unsafe {
             match &mut self.replay {

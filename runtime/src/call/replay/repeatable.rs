@@ -5,7 +5,7 @@ use oparg_core::{ArgValue, Arguments, Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::internal::binding;
 use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, Tensor};
 
-use super::{Replay, mark_rebound};
+use super::{Replay, flush_before, mark_rebound};
 use crate::call;
 use crate::call::key::{TensorKey, is_stranger};
 use crate::device::stream::Role;
@@ -53,7 +53,9 @@ impl Executor {
         };
         let places = plan.key.arguments().map(place).collect();
         // A library call cannot be patched, and capturing again would make `execute` slow.
-        let patchable = plan.omitted.is_empty() && plan.steps.iter().all(|step| step.action.launch().is_some());
+        let patchable = !plan.is_for_warm_up()
+            && plan.omitted.is_empty()
+            && plan.steps.iter().all(|step| step.action.launch().is_some());
         let calls = [(plan, &*self.bindings, Site::default())].into_iter().filter(|_| patchable);
         // SAFETY: the bindings are this plan's, and nothing is omitted.
         let replay =
@@ -161,7 +163,7 @@ impl Repeatable {
 
     fn set_slot(&mut self, slot: usize, tensor: &Tensor) -> Result<()> {
         let key = &self.executor.plan.key;
-        if !key.tensors[slot].fits(tensor) || is_stranger(tensor, key.device) {
+        if !key.tensors[slot].fits(tensor, key.device) {
             return Err(self.refuse_tensor(slot, tensor));
         }
         self.executor.bindings.slots[slot] = BoundTensor::new(binding(tensor));
@@ -191,12 +193,15 @@ impl Repeatable {
             }
             self.moved = false;
         }
-        let Some(replay) = self.replay.as_mut().filter(|_| !matches!(stream.role, Role::Recorder(_))) else {
+        let is_deferred = matches!(stream.role, Role::Recorder(_)) || stream.track.batch.get().is_some();
+        let Some(replay) = self.replay.as_mut().filter(|_| !is_deferred) else {
             return self.executor.execute(workspace, stream);
         };
         let site = self.executor.admit(workspace, stream)?;
+        let calls = std::iter::once((&**plan, &**bindings, site));
+        flush_before(calls.clone(), stream);
         // SAFETY: the bindings have the plan's key, and `admit` checked and stamped all memory.
-        unsafe { replay.run(std::iter::once((&**plan, &**bindings, site)), site, stream) }
+        unsafe { replay.run(calls, site, stream) }
     }
 
     /// See [`Executor::output_view`].

@@ -19,8 +19,9 @@ pub use self::report::{TunedCandidate, TunedChoice};
 use self::search::Search;
 use self::session::Session;
 pub use self::session::Tuning;
-use super::KeyedPlan;
+use super::cache::Keep;
 use super::key::Key;
+use super::{KeyedPlan, warm_up};
 use crate::compile::bundle::installed;
 use crate::planner::choices::{Choice, Choices};
 use crate::winners::{DeviceClass, Labels, Subject, Winners, settings, shared};
@@ -83,7 +84,7 @@ pub(super) struct Request<'r, 'a> {
 
 impl Request<'_, '_> {
     /// A winner was found for one call of its class, and may not plan for another. It then gives way to the default.
-    pub(super) fn plan_by(&self, mut winners: Option<Arc<Labels>>, is_tuning: bool) -> Result<KeyedPlan> {
+    pub(super) fn plan_by(&self, mut winners: Option<Arc<Labels>>, is_tuning: bool) -> Result<Arc<KeyedPlan>> {
         loop {
             let mut choices = Choices::new(winners.clone(), is_tuning);
             let planned = KeyedPlan::new(self.key.clone(), self.owned, self.context, &mut choices);
@@ -94,22 +95,22 @@ impl Request<'_, '_> {
         }
     }
 
-    fn plan_for_tuning(&self) -> Result<KeyedPlan> {
+    fn plan_for_tuning(&self) -> Result<Arc<KeyedPlan>> {
         self.plan_by(shared::labels(self.key.device.info()), true)
     }
 }
 
-/// Plans a call that the cache lacks. Also says whether the cache may keep the plan, which it may not while tuning
-/// waits for a call that it can measure.
-pub(super) fn plan(key: Key, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<(Arc<KeyedPlan>, bool)> {
+/// Plans a call that the cache lacks, and says for how long the cache may keep the plan.
+pub(super) fn plan(key: Key, owned: Option<&OwnedOp>, context: &OpArgContext<'_>) -> Result<(Arc<KeyedPlan>, Keep)> {
     let (name, device, purpose) = (key.op.name, key.device, PURPOSE.get());
     let settings = settings::get().map_err(|error| error.context(name))?;
     let loaded = settings.load(false).map_err(|error| error.context(name))?;
     if device.info().platform != Platform::Host && !device.0.compiler.is_collecting() {
         installed::read_winners();
     }
-    let session = session::current(settings, loaded).filter(|_| !device.runs_nothing());
+    let session = session::current(settings, loaded).filter(|_| !device.runs_nothing() && !warm_up::takes(&key));
     let mut revision = shared::revision();
+    // It may not while tuning waits for a call that it can measure.
     let mut may_keep = true;
     let plan = match (session, shared::labels(device.info())) {
         (None, None) => KeyedPlan::new(key, owned, context, &mut Choices::default())?,
@@ -132,11 +133,12 @@ pub(super) fn plan(key: Key, owned: Option<&OwnedOp>, context: &OpArgContext<'_>
             plan
         }
     };
-    let plan = Arc::new(plan);
-    if plan.choices.is_some() {
-        shared::expire_on_change(&plan, revision);
-    }
-    Ok((plan, may_keep))
+    let keep = match plan.choices {
+        _ if !may_keep || plan.is_for_warm_up() => Keep::Never,
+        Some(_) => Keep::During(revision),
+        None => Keep::Always,
+    };
+    Ok((plan, keep))
 }
 
 /// Whether a choice is still to be tuned.

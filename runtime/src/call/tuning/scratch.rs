@@ -7,7 +7,7 @@ use oparg_tensor::internal::binding;
 use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, Scalar, Tensor};
 
 use super::Request;
-use crate::call::key::{self, Probe};
+use crate::call::probe::{self, Probe};
 use crate::call::{KeyedPlan, debug};
 use crate::device::tensor_file::zeroed;
 use crate::driver::Direction;
@@ -31,7 +31,7 @@ impl Arguments {
     /// `None` if the call could not run.
     pub(super) fn of(request: Request<'_, '_>, plan: &KeyedPlan, is_made_up: bool) -> Option<Self> {
         let mut bindings = Bindings::default();
-        Probe::gather(0, request.key.device, request.context, &mut key::Scratch::default(), &mut bindings);
+        Probe::gather(0, request.key.device, request.context, &mut probe::Scratch::default(), &mut bindings);
         if is_made_up {
             // A factor of 0 would hide any difference between results.
             for scalar in &mut bindings.scalars {

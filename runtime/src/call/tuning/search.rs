@@ -71,7 +71,7 @@ impl<'s, 'a> Search<'s, 'a> {
         for choice in plan.made_choices().iter().filter(|choice| choice.winner.is_none()) {
             labels.remove(&choice.subject);
         }
-        let first = Trial { plan: plan.into(), labels, decided: Vec::new() };
+        let first = Trial { plan, labels, decided: Vec::new() };
         let best = Self { session, request, device, scratch, samples, has_clock }.settle(first, &[], &[])?;
         for choice in
             best.plan.made_choices().iter().filter(|choice| has_clock && best.decided.contains(&choice.subject))
@@ -154,6 +154,6 @@ impl<'s, 'a> Search<'s, 'a> {
             return Err(Error::invalid(SIDE_EFFECTS));
         }
         self.samples.check(&mut self.scratch, &plan)?;
-        Ok(Trial { plan: plan.into(), labels, decided: default.decided.clone() })
+        Ok(Trial { plan, labels, decided: default.decided.clone() })
     }
 }

@@ -14,7 +14,7 @@ impl Identity {
     /// `flags` are those that the author gave for this architecture.
     pub(crate) fn of(instance: &Instance, unit: &Unit, architecture: &str, flags: &[&str]) -> Self {
         let (kernel, mut variant) = (instance.kernel, instance.to_string());
-        for (index, (name, value)) in instance.defines.iter().enumerate() {
+        for (index, (name, value)) in instance.variant.defines().enumerate() {
             let _ = write!(variant, "{} {name}={value}", if index == 0 { " with" } else { "," });
         }
         // A toolkit kernel goes by its file's name and not its path, which differs between machines.
@@ -27,7 +27,7 @@ impl Identity {
         };
         let headers = || kernel.headers.iter().flat_map(|&(name, contents)| [name, contents]);
         let hasher = absorb(absorb(Sha256::new(), sources.iter().copied()), headers());
-        let hasher = absorb(hasher, instance.defines.iter().flat_map(|(name, value)| [*name, value]));
+        let hasher = absorb(hasher, instance.variant.defines().flat_map(|(name, value)| [name, value]));
         // What plain HIP means does not change with our headers, so such a kernel outlives a release.
         let uses_ours =
             || headers().chain(sources.iter().copied()).chain([&*variant]).any(|text| text.contains("oparg"));

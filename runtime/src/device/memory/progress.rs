@@ -3,16 +3,19 @@
 //! Each stream has a bit, which `execute` sets on the storage that it uses. Dropping storage takes
 //! a tick from a clock. The memory is free once every stream with one of its bits has finished what
 //! was queued at that tick. Events are recorded only when someone asks, never for a launch.
+//! Launches that a batching stream still holds count as queued, and no event covers them.
 //! A lent stream cannot be asked later, so it gets a mark, which is an event, after each launch that needs one.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use oparg_tensor::{Error, Result};
 use smallvec::SmallVec;
 
 use super::faults::FaultPage;
+use crate::device::batch::Batch;
 use crate::driver::{Driver, Handle};
 use crate::lock;
 
@@ -28,6 +31,25 @@ pub(crate) struct Track {
     /// The stream has finished everything that was queued at this tick.
     passed: AtomicU64,
     fence: Mutex<Fence>,
+    /// What a batching stream holds back.
+    pub batch: OnceLock<Batch>,
+}
+
+impl Track {
+    fn new(bit: u64, faults: FaultPage, handle: Option<Handle>, passed: u64) -> Arc<Self> {
+        let (fence, batch) = Default::default();
+        Arc::new(Self { bit, faults, handle: handle.into(), passed: passed.into(), fence, batch })
+    }
+
+    /// Submits any held launches.
+    pub(crate) fn flush(&self) {
+        self.batch.get().into_iter().for_each(Batch::flush);
+    }
+
+    /// Reports the first held launch that was refused, or else the first fault that a kernel has raised.
+    pub(crate) fn take_failure(&self) -> Result<()> {
+        self.batch.get().map_or(Ok(()), Batch::take_failure).and_then(|()| self.faults.take())
+    }
 }
 
 #[derive(Default)]
@@ -54,8 +76,15 @@ impl Fence {
     }
 }
 
+/// A word that every call reads, kept off the cache lines of those that change.
+#[derive(Default)]
+#[repr(align(64))]
+struct Apart(AtomicU64);
+
 #[derive(Default)]
 pub(crate) struct Progress {
+    /// The bits of the batching streams.
+    batching: Apart,
     clock: AtomicU64,
     tracks: Mutex<Vec<Arc<Track>>>,
     spare_pages: Mutex<Vec<FaultPage>>,
@@ -80,9 +109,8 @@ impl Progress {
         if let Some(track) = self.untracked.get() {
             return Ok(track.clone());
         }
-        let (faults, passed) = (FaultPage::untracked(driver)?, AtomicU64::new(0));
-        let track = || Arc::new(Track { bit: 0, faults, handle: RwLock::new(None), passed, fence: Mutex::default() });
-        Ok(self.untracked.get_or_init(track).clone())
+        let faults = FaultPage::untracked(driver)?;
+        Ok(self.untracked.get_or_init(|| Track::new(0, faults, None, 0)).clone())
     }
 
     pub(crate) fn add(&self, driver: &dyn Driver, stream: Option<Handle>) -> Result<Arc<Track>> {
@@ -94,21 +122,45 @@ impl Progress {
         // Going round keeps a new stream from inheriting the stamps of the one just dropped.
         let turn = (self.tick() % 63) as u32;
         let bit = (0..63).map(|step| 1 << ((turn + step) % 63)).find(|bit| taken & bit == 0).unwrap_or(SHARED_BIT);
-        let passed = AtomicU64::new(self.clock.load(SeqCst));
-        let track = Arc::new(Track { bit, faults, handle: RwLock::new(stream), passed, fence: Mutex::default() });
+        let track = Track::new(bit, faults, stream, self.clock.load(SeqCst));
         tracks.push(track.clone());
         Ok(track)
     }
 
     /// Waits for a stream and forgets it.
     pub(crate) fn remove(&self, driver: &dyn Driver, track: &Arc<Track>) {
-        if let Err(failure) = self.insist(driver, track).and(track.faults.take()) {
+        if let Err(failure) = self.insist(driver, track).and(track.take_failure()) {
             lock(&self.unreported).push((track.bit, failure));
         }
+        track.batch.get().into_iter().for_each(Batch::close);
         *track.handle.write().unwrap_or_else(PoisonError::into_inner) = None;
         lock(&self.tracks).retain(|other| !Arc::ptr_eq(other, track));
+        self.count_batching();
         lock(&track.fence).event.take().into_iter().for_each(|event| driver.destroy_event(event));
         lock(&self.spare_pages).push(track.faults);
+    }
+
+    /// The bits of the batching streams.
+    #[inline(always)]
+    pub(crate) fn batching(&self) -> u64 {
+        self.batching.0.load(Relaxed)
+    }
+
+    /// Call it when a stream has begun to batch, or is gone.
+    pub(crate) fn count_batching(&self) {
+        let tracks = lock(&self.tracks);
+        let batching = tracks.iter().filter(|track| track.batch.get().is_some());
+        self.batching.0.store(batching.fold(0, |bits, track| bits | track.bit), Relaxed);
+    }
+
+    /// Submits what these streams hold.
+    pub(crate) fn flush(&self, streams: u64) {
+        self.tracks(streams).iter().for_each(|track| track.flush());
+    }
+
+    #[inline]
+    pub(crate) fn clock(&self) -> &AtomicU64 {
+        &self.clock
     }
 
     /// A tick that is later than all work queued so far.
@@ -142,11 +194,12 @@ impl Progress {
 
     /// Waits for all that is queued on one stream.
     pub(crate) fn finish(&self, driver: &dyn Driver, track: &Track) -> Result<()> {
+        let now = self.clock.load(SeqCst);
+        track.flush();
         let handle = track.handle.read().unwrap_or_else(PoisonError::into_inner);
         let Some(stream) = *handle else {
             return lock(&track.fence).marks.iter().try_for_each(|&(event, _)| driver.synchronize_event(event));
         };
-        let now = self.clock.load(SeqCst);
         wait_for(driver, stream)?;
         track.passed.fetch_max(now, SeqCst);
         Ok(())
@@ -166,7 +219,7 @@ impl Progress {
         let tracks = self.tracks(streams);
         let finished: SmallVec<[_; 4]> = tracks.iter().map(|track| self.finish(driver, track)).collect();
         finished.into_iter().collect::<Result<()>>()?;
-        tracks.iter().try_for_each(|track| track.faults.take())?;
+        tracks.iter().try_for_each(|track| track.take_failure())?;
         let mut unreported = lock(&self.unreported);
         unreported
             .iter()
@@ -208,7 +261,10 @@ impl Progress {
                     fence.tick = None;
                 }
                 None => {
-                    let now = self.clock.load(SeqCst);
+                    let now = self.clock.load(SeqCst).min(track.batch.get().map_or(u64::MAX, Batch::held_since));
+                    if now < tick {
+                        return Ok(false);
+                    }
                     driver.record_event(event, stream)?;
                     fence.tick = Some(now);
                 }

@@ -121,24 +121,26 @@ impl<const N: usize> DataTypes for [DataType; N] {
     }
 }
 
+/// As listed, so some may be there twice.
 #[derive(Default)]
-pub struct DataTypeSet(pub(super) SmallVec<[DataType; 32]>);
+pub struct DataTypeSet(SmallVec<[DataType; 32]>);
 
 impl DataTypeSet {
     #[inline]
     pub fn add(&mut self, listed: &impl DataTypes) {
-        let earlier = self.0.len();
-        for &dtype in listed.dtypes() {
-            if !self.0[..earlier].contains(&dtype) {
-                self.0.push(dtype);
-            }
-        }
+        self.0.extend_from_slice(listed.dtypes());
+    }
+
+    #[cold]
+    pub(super) fn distinct(&self) -> Vec<DataType> {
+        (0..self.0.len()).filter(|&at| !self.0[..at].contains(&self.0[at])).map(|at| self.0[at]).collect()
     }
 }
 
-pub fn expect_dtypes(parameter: &impl Types, DataTypeSet(allowed): &DataTypeSet) -> Result<()> {
-    match parameter.tensors().find(|tensor| !allowed.contains(&tensor.dtype)) {
-        Some(tensor) => Err(refuse_dtype(tensor.label, tensor.dtype, allowed)),
+#[inline]
+pub fn expect_dtypes(parameter: &impl Types, allowed: &DataTypeSet) -> Result<()> {
+    match parameter.tensors().find(|tensor| !allowed.0.contains(&tensor.dtype)) {
+        Some(tensor) => Err(refuse_dtype(tensor.label, tensor.dtype, &allowed.distinct())),
         None => Ok(()),
     }
 }

@@ -26,15 +26,22 @@ const SUPPOSED: i64 = 1 << 16;
 pub struct Dim {
     value: i64,
     source: Source,
-    /// False if it depends on data, so that `value` is only supposed.
-    is_known: bool,
 }
 
+/// Where a size comes from, in one word, since every planning run copies many. The low 32 bits say which symbol or step.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
-    Number,
-    Symbol(u32),
-    Step(u32),
+struct Source(u64);
+
+impl Source {
+    const NUMBER: Self = Self(0);
+    const SYMBOL: u64 = 1 << 32;
+    const STEP: u64 = 1 << 33;
+    /// It depends on data, so that its value is only supposed.
+    const UNKNOWN: u64 = 1 << 34;
+
+    fn new(kind: u64, index: u32, is_known: bool) -> Self {
+        Self(kind | u64::from(index) | if is_known { 0 } else { Self::UNKNOWN })
+    }
 }
 
 thread_local! {
@@ -51,7 +58,7 @@ pub(super) fn record_steps<R>(rule: impl FnOnce() -> R) -> (R, Vec<Value>) {
 fn add_step(operator: &str, left: Dim, right: Dim) -> Source {
     STEPS.with_borrow_mut(|steps| {
         steps.push(json!([operator, left.to_json(), right.to_json()]));
-        Source::Step(steps.len() as u32 - 1)
+        Source::new(Source::STEP, steps.len() as u32 - 1, left.is_known() && right.is_known())
     })
 }
 
@@ -76,29 +83,36 @@ impl Dim {
 
     /// What the two broadcast to, if they are equal or one of them is 1. As in PyTorch, a size that depends on data is
     /// taken to equal the other, which is checked when the program runs.
+    #[inline]
     pub fn broadcast(self, other: Dim) -> Option<Self> {
-        if self.is_known && self == 1 {
+        if self.is_known() && self == 1 {
             return Some(other);
         }
-        if other.is_known && other == 1 {
+        if other.is_known() && other == 1 {
             return Some(self);
         }
-        self.can_equal(other).then_some(if self.is_known { self } else { other })
+        self.can_equal(other).then_some(if self.is_known() { self } else { other })
     }
 
     /// The plain number. A traced program is then compiled again for each value, and a size that depends on data is
     /// an error.
     pub fn value(self) -> Result<i64> {
-        if !self.is_known {
+        if !self.is_known() {
             return Err(Error::invalid("its shape rule needs the value of a size that depends on data"));
         }
         self.assume("==", self.value.into());
         Ok(self.value)
     }
 
+    #[inline]
+    fn is_known(self) -> bool {
+        self.source.0 & Source::UNKNOWN == 0
+    }
+
     /// Whether they are equal, where the call fails if they are not.
+    #[inline]
     pub(super) fn can_equal(self, other: Dim) -> bool {
-        if self.is_known && other.is_known {
+        if self.is_known() && other.is_known() {
             return self == other;
         }
         self.assume("==", other);
@@ -106,8 +120,9 @@ impl Dim {
     }
 
     /// Its value as a size, or `None` if it cannot be one. It assumes nothing of a symbol, and is 1 for what is unknown.
+    #[inline]
     pub(super) fn size(self) -> Option<usize> {
-        usize::try_from(if self.is_known { self.value } else { 1 }).ok()
+        usize::try_from(if self.is_known() { self.value } else { 1 }).ok()
     }
 
     #[inline]
@@ -115,10 +130,10 @@ impl Dim {
         let is_defined = self.value != UNDEFINED && other.value != UNDEFINED;
         let value = is_defined.then(|| compute(self.value, other.value)).flatten().unwrap_or(UNDEFINED);
         let source = match (self.source, other.source) {
-            (Source::Number, Source::Number) => Source::Number,
+            (Source::NUMBER, Source::NUMBER) => Source::NUMBER,
             _ => add_step(operator, self, other),
         };
-        Self { value, source, is_known: self.is_known && other.is_known }
+        Self { value, source }
     }
 
     #[inline]
@@ -141,15 +156,15 @@ impl Dim {
         if let Some(number) = json.as_i64() {
             return Some(number.into());
         }
-        let (symbol, value) = (json["symbol"].as_u64()?.try_into().ok()?, json["value"].as_i64());
-        Some(Self { value: value.unwrap_or(SUPPOSED), source: Source::Symbol(symbol), is_known: value.is_some() })
+        let (index, value) = (json["symbol"].as_u64()?.try_into().ok()?, json["value"].as_i64());
+        Some(Self { value: value.unwrap_or(SUPPOSED), source: Source::new(Source::SYMBOL, index, value.is_some()) })
     }
 
     pub(super) fn to_json(self) -> Value {
         match self.source {
-            Source::Number => self.value.into(),
-            Source::Symbol(number) => json!({ "symbol": number }),
-            Source::Step(number) => json!({ "step": number }),
+            Source::NUMBER => self.value.into(),
+            Source(bits) if bits & Source::SYMBOL != 0 => json!({ "symbol": bits as u32 }),
+            Source(bits) => json!({ "step": bits as u32 }),
         }
     }
 }
@@ -197,7 +212,7 @@ arithmetic! {
 impl From<i64> for Dim {
     #[inline]
     fn from(value: i64) -> Self {
-        Self { value, source: Source::Number, is_known: true }
+        Self { value, source: Source::NUMBER }
     }
 }
 
@@ -254,7 +269,7 @@ impl<T: Into<Dim> + Copy> PartialOrd<T> for Dim {
 impl fmt::Display for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.value {
-            _ if !self.is_known => f.pad("?"),
+            _ if !self.is_known() => f.pad("?"),
             UNDEFINED => f.pad("undefined"),
             value => fmt::Display::fmt(&value, f),
         }

@@ -24,8 +24,8 @@ impl Notes {
         self.0[position].insert("default".into(), value.to_json());
     }
 
-    pub fn dtypes(&mut self, position: usize, DataTypeSet(allowed): &DataTypeSet) {
-        self.0[position].insert("dtypes".into(), allowed.iter().map(DefaultValue::to_json).collect());
+    pub fn dtypes(&mut self, position: usize, allowed: &DataTypeSet) {
+        self.0[position].insert("dtypes".into(), allowed.distinct().iter().map(DefaultValue::to_json).collect());
     }
 
     /// Says that some calls do not make this output.

@@ -3,11 +3,12 @@
 
 use oparg_core::{Group, OpArg};
 use oparg_tensor::internal::Label;
-use oparg_tensor::{Error, ErrorKind, MAX_RANK, Result, Scalar, TensorRef};
+use oparg_tensor::{DataType, Error, ErrorKind, MAX_RANK, Result, Scalar, TensorRef};
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
 use super::checks::{DataTypeSource, Part, Types, expect_like, join};
+use super::stand_ins::Sizes;
 use super::tensor_type::TensorType;
 use super::values::RuleValue;
 use crate::planner::memory_order::Followed;
@@ -45,6 +46,7 @@ impl<'a> Rules<'a> {
         Self { parameters, arguments, stated: SmallVec::new(), stated_lists: SmallVec::new() }
     }
 
+    #[inline]
     fn label(&self, position: usize) -> Label {
         Label(self.parameters[position].name(), None)
     }
@@ -56,31 +58,45 @@ impl<'a> Rules<'a> {
     }
 
     pub fn optional<T: RuleValue<'a>>(&self, position: usize) -> Result<Option<T>> {
-        let label = self.label(position);
-        let read = match self.arguments {
-            Arguments::Planned(_) => self.present(position).map(|arg| T::planned(arg, label)),
-            Arguments::Traced(json) => {
-                json.get(position).filter(|json| !json.is_null()).map(|json| T::traced(json, label))
-            }
-        };
-        read.transpose().map_err(|error| error.context(self.place(position)))
+        match self.present(position) {
+            Some(arg) => T::planned(arg, self.label(position)).map(Some).map_err(|error| self.placed(position, error)),
+            None => self.traced_value(position),
+        }
     }
 
     pub fn required<T: RuleValue<'a>>(&self, position: usize) -> Result<T> {
         let missing = || Error::new(ErrorKind::WrongType, format!("{} is missing", self.place(position)));
-        self.optional(position)?.ok_or_else(missing)
+        match self.present(position) {
+            Some(arg) => T::planned(arg, self.label(position)).map_err(|error| self.placed(position, error)),
+            None => self.traced_value(position)?.ok_or_else(missing),
+        }
     }
 
+    #[inline(never)]
+    fn traced_value<T: RuleValue<'a>>(&self, position: usize) -> Result<Option<T>> {
+        let Arguments::Traced(json) = self.arguments else { return Ok(None) };
+        let read = json.get(position).filter(|json| !json.is_null()).map(|json| T::traced(json, self.label(position)));
+        read.transpose().map_err(|error| self.placed(position, error))
+    }
+
+    #[cold]
+    fn placed(&self, position: usize, error: Error) -> Error {
+        error.context(self.place(position))
+    }
+
+    #[inline]
     pub fn scalar(&self, position: usize, default: Scalar) -> TensorType {
         TensorType::scalar(default.dtype(), self.label(position))
     }
 
     /// What a planned call has for a parameter, unless it leaves that out.
+    #[inline]
     fn given(&self, position: usize) -> Option<&'a OpArg<'a>> {
         let (Arguments::Planned(args), param) = (&self.arguments, &self.parameters[position]) else { return None };
         args.group(param.group()).get(param.index())
     }
 
+    #[inline]
     fn present(&self, position: usize) -> Option<&'a OpArg<'a>> {
         self.given(position).filter(|arg| !arg.is_absent())
     }
@@ -117,6 +133,7 @@ impl<'a> Rules<'a> {
     }
 
     /// `dims` and `dtype` take the place of those of `like`. The macro has checked that neither is lacking.
+    #[inline]
     pub fn state(
         &mut self,
         position: usize,
@@ -128,9 +145,7 @@ impl<'a> Rules<'a> {
         let lacking = || Error::invalid(format!("the rule for {label} names what is absent"));
         let dtype = dtype.map(|source| source.0).or(like.map(|like| like.dtype)).ok_or_else(lacking)?;
         let output = match dims {
-            Some(parts) => {
-                TensorType::new(dtype, &join(parts, |_| Err(lacking()))?).map_err(|error| error.context(label))?
-            }
+            Some(parts) => joined(dtype, parts, label, lacking)?,
             None => like.ok_or_else(lacking)?,
         };
         Ok(self.add(position, output.into_output(label, dtype)))
@@ -176,7 +191,10 @@ impl<'a> Rules<'a> {
             return Ok(None);
         }
         plan.follow(followed);
-        plan.output(self.parameters[position].index(), &sizes(output), output.dtype).map(Some)
+        let mut sizes = [0; MAX_RANK];
+        sizes.iter_mut().zip(output.dims()).for_each(|(size, dim)| *size = dim.sizes());
+        plan.state_output(self.parameters[position].index(), &sizes[..output.rank()], output.dtype)
+            .map(|own| Some(*own))
     }
 
     pub fn output_list(
@@ -207,6 +225,11 @@ impl<'a> Rules<'a> {
         };
         positions.map(output).collect()
     }
+}
+
+#[inline(never)]
+fn joined(dtype: DataType, parts: &[Part<'_>], label: Label, lacking: impl Fn() -> Error) -> Result<TensorType> {
+    TensorType::new(dtype, &join(parts, |_| Err(lacking()))?).map_err(|error| error.context(label))
 }
 
 fn sizes(tensor: &TensorType) -> SmallVec<[usize; MAX_RANK]> {

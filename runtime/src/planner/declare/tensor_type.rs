@@ -3,7 +3,7 @@
 use std::fmt;
 
 use oparg_core::OperandRef;
-use oparg_tensor::internal::{Label, origin};
+use oparg_tensor::internal::{Label, origin, padded_dims};
 use oparg_tensor::{DataType, Error, Geometry, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
@@ -23,19 +23,17 @@ pub struct TensorType {
 
 impl TensorType {
     /// One for an output to be `like`. It is an error if no tensor can have these dims.
+    #[inline]
     pub fn new(dtype: DataType, dims: &[Dim]) -> Result<Self> {
-        let size = |dim: &Dim| dim.size().ok_or_else(|| Error::invalid(format!("no tensor has dims {dims:?}")));
-        // This checks the limits on the rank and on the number of elements.
-        Geometry::contiguous(dtype, &dims.iter().map(size).collect::<Result<SmallVec<[_; MAX_RANK]>>>()?)?;
-        Ok(Self::tensor(dtype, dims.iter().copied(), Label("tensor", None)))
+        check_size(dtype, dims)?;
+        let padded = std::array::from_fn(|axis| dims.get(axis).copied().unwrap_or(0.into()));
+        Ok(Self { dims: padded, rank: dims.len() as u8, dtype, is_scalar: false, label: Label("tensor", None) })
     }
 
-    /// There are at most `MAX_RANK` dims.
-    #[inline]
-    fn tensor(dtype: DataType, dims: impl ExactSizeIterator<Item = Dim>, label: Label) -> Self {
-        let mut tensor = Self { rank: dims.len() as u8, is_scalar: false, ..Self::scalar(dtype, label) };
-        tensor.dims.iter_mut().zip(dims).for_each(|(own, dim)| *own = dim);
-        tensor
+    #[inline(always)]
+    pub(super) fn of(tensor: &Geometry, label: Label) -> Self {
+        let dims = std::array::from_fn(|axis| Dim::from(padded_dims(tensor)[axis] as i64));
+        Self { dims, rank: tensor.rank() as u8, dtype: tensor.dtype(), is_scalar: false, label }
     }
 
     #[inline]
@@ -105,6 +103,15 @@ impl TensorType {
     }
 }
 
+/// Checks the limits on the rank and on the number of elements.
+fn check_size(dtype: DataType, dims: &[Dim]) -> Result<()> {
+    let mut sizes = SmallVec::<[_; MAX_RANK]>::new();
+    for dim in dims {
+        sizes.push(dim.size().ok_or_else(|| Error::invalid(format!("no tensor has dims {dims:?}")))?);
+    }
+    Geometry::contiguous(dtype, &sizes).map(drop)
+}
+
 #[cold]
 fn refuse_broadcast(tensors: &[TensorType]) -> Error {
     let tensors = tensors.iter().filter(|tensor| !tensor.is_scalar);
@@ -116,7 +123,7 @@ fn refuse_broadcast(tensors: &[TensorType]) -> Error {
 impl From<TensorRef> for TensorType {
     #[inline]
     fn from(tensor: TensorRef) -> Self {
-        Self::tensor(tensor.dtype(), tensor.dims().iter().map(|&dim| dim.into()), origin(&tensor).label)
+        Self::of(&tensor, origin(&tensor).label)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Arguments as a rule sees them, read from a planner's stand-ins or from a tracer's JSON.
 
+use oparg_core::internal::{Value as Planned, value};
 use oparg_core::{OpArg, OperandRef};
 use oparg_tensor::internal::Label;
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
@@ -31,7 +32,10 @@ fn traced_list<'a, T: RuleValue<'a>>(json: &'a Value, label: Label) -> Result<Ve
 impl RuleValue<'_> for TensorType {
     #[inline]
     fn planned(arg: &OpArg<'_>, label: Label) -> Result<Self> {
-        Ok(Self::from(arg.get::<OperandRef>()?).named(label))
+        match value(arg) {
+            Planned::TensorRef(tensor) => Ok(Self::of(tensor, label)),
+            _ => arg.get::<OperandRef>().map(|scalar| Self::scalar(scalar.dtype(), label)),
+        }
     }
 
     fn traced(json: &Value, label: Label) -> Result<Self> {

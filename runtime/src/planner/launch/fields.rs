@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::fmt::Write;
 
-use oparg_core::internal::{Keep, Lend, Numbers, Space, StandIns, Value, from_value, kind, value};
+use oparg_core::internal::{Keep, Lend, Space, Value, kind, value};
 use oparg_core::{ArgValue, Group, Kind, OpArg};
-use oparg_tensor::{DataType, Error, Result, TensorRef};
+use oparg_tensor::{Error, Result};
 
+use super::held::Held;
 use super::{TensorMap, invalid_launch};
 use crate::Instance;
 use crate::compile::Function;
@@ -35,19 +36,6 @@ pub(super) struct Entry {
     pub path: String,
     pub group: Group,
     value: Held,
-}
-
-/// An argument that borrows nothing.
-#[derive(Clone, Debug)]
-enum Held {
-    Plain(Value<'static>),
-    Tensor(TensorRef),
-    Tensors(Vec<Option<TensorRef>>),
-    Numbers(Kind, DataType, Vec<u8>),
-    Bytes(Vec<u8>),
-    Map(TensorMap),
-    /// What no kernel can take.
-    Refused(Kind),
 }
 
 /// What an argument holds, if that is a `T` for a kernel.
@@ -117,36 +105,14 @@ impl Fields {
             self.entries.extend(nested.entries.iter().map(inside));
             return self;
         }
-        let value = match *value(&arg) {
-            Value::Absent(kind) => Held::Plain(Value::Absent(kind)),
-            Value::Scalar(scalar) => Held::Plain(Value::Scalar(scalar)),
-            Value::ScalarRef(scalar) => Held::Plain(Value::ScalarRef(scalar)),
-            Value::Number(kind, dtype, bits) => Held::Plain(Value::Number(kind, dtype, bits)),
-            Value::DataType(dtype) => Held::Plain(Value::DataType(dtype)),
-            Value::TensorRef(tensor) => Held::Tensor(*tensor),
-            Value::TensorRefs(list) => Held::Tensors(list.iter().map(|tensor| tensor.copied()).collect()),
-            Value::Numbers(kind, dtype, list) => Held::Numbers(kind, dtype, list.0.into()),
-            Value::Bytes(bytes) => Held::Bytes(bytes.into()),
-            _ => downcast(&arg).cloned().map_or(Held::Refused(arg.kind()), Held::Map),
-        };
-        self.entries.push(Entry { path: name.into(), group, value });
+        self.entries.push(Entry { path: name.into(), group, value: Held::new(&arg) });
         self
     }
 }
 
 impl Entry {
     pub(super) fn arg(&self) -> Result<OpArg<'_>> {
-        Ok(from_value(match &self.value {
-            Held::Plain(value) => *value,
-            Held::Tensor(tensor) => Value::TensorRef(tensor),
-            Held::Tensors(list) => Value::TensorRefs(StandIns::WithHoles(list)),
-            Held::Numbers(kind, dtype, bytes) => Value::Numbers(*kind, *dtype, Numbers(bytes)),
-            Held::Bytes(bytes) => Value::Bytes(bytes),
-            Held::Map(map) => map.lend(),
-            Held::Refused(kind) => {
-                return Err(Error::invalid(format!("it cannot take the {kind} given, but only stand-ins and numbers")));
-            }
-        }))
+        self.value.arg()
     }
 
     /// A variable's name, and the rest of the path.
@@ -175,6 +141,7 @@ fn is_path(path: &str) -> bool {
 }
 
 /// Which tables of `oparg/signature.h` a launch has asked for.
+#[derive(Default)]
 pub(super) struct Probe {
     has_fields: bool,
     has_variables: bool,
@@ -220,12 +187,17 @@ impl Probe {
         if (probe.has_fields || probe.has_variables) && matches!(instance.kernel.code, Code::Ready(_)) {
             return Err(invalid_launch(format!("the ready binary `{instance}` has no names for fields or variables")));
         }
-        let lists = [("OPARG_FIELDS", fields), ("OPARG_VARIABLES", named)];
-        instance.defines.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()));
+        if probe.has_fields {
+            instance.variant.add_define("OPARG_FIELDS", &fields);
+        }
+        if probe.has_variables {
+            instance.variant.add_define("OPARG_VARIABLES", &named);
+        }
         Ok(probe)
     }
 
     /// The fields and the variables, as the compiler found them.
+    #[inline]
     pub(super) fn read(&self, function: &Function) -> Result<(Rows, Rows)> {
         let read = |is_asked: bool, table| match is_asked {
             true => function.members(table).map(|rows| Rows { rows, next: 0 }),

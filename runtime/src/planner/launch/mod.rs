@@ -2,9 +2,11 @@
 
 mod fields;
 mod grid;
+mod held;
 mod library;
 mod occupancy;
 mod packer;
+pub(super) mod postponed;
 mod staging;
 mod structs;
 mod tensor_map;
@@ -17,8 +19,8 @@ use oparg_core::{Arguments, Group, Kind, OpArg, OpArgContext};
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
+use self::fields::{Entry, Probe, downcast};
 pub use self::fields::{Fields, Variables};
-use self::fields::{Probe, downcast};
 pub use self::grid::Grid;
 pub use self::occupancy::Occupancy;
 use self::packer::Packer;
@@ -35,7 +37,8 @@ type Passed<'c> = SmallVec<[(Group, &'c OpArg<'c>); 12]>;
 
 impl Planner {
     /// Adds a launch. The arguments become the kernel's parameters in the order written, and are
-    /// checked against the compiled kernel: see `docs/kernels.md`.
+    /// checked against the compiled kernel: see `docs/kernels.md`. While kernels are still to be compiled, the check
+    /// waits until the planner has returned. If it then fails, the planner runs again and gets the error here.
     ///
     /// # Safety
     /// For every call with this key and any contents of its tensors, the kernel must stay inside the
@@ -52,21 +55,44 @@ impl Planner {
     }
 
     fn launch_context(&mut self, mut instance: Instance, grid: Grid, context: &OpArgContext<'_>) -> Result<()> {
-        let mut passed = self.clear_and_collect(context)?;
+        let mut passed = Passed::new();
+        self.clear_and_collect(context, &mut passed)?;
         if grid.is_empty() {
             return Ok(());
         }
-        let variables = variables::take(&mut passed);
-        let structs = (0..).zip(&passed).filter_map(|(index, &(_, arg))| Some((index, downcast::<Fields>(arg)?)));
-        let probe = Probe::new(&mut instance, structs, &variables)?;
-        let function = self.function(&instance)?;
+        let (mut variables, mut probe) = (Vec::new(), Probe::default());
+        if passed.iter().any(|(_, arg)| matches!(value(arg), Value::ForKernel(..))) {
+            variables = variables::take(&mut passed);
+            let structs = (0..).zip(&passed).filter_map(|(index, &(_, arg))| Some((index, downcast::<Fields>(arg)?)));
+            probe = Probe::new(&mut instance, structs, &variables)?;
+        }
+        match self.function_now(&instance)? {
+            Some(function) => self.add_launch(function, &grid, &passed, &variables, &probe),
+            None => {
+                let variables: Vec<Entry> = variables.into_iter().cloned().collect();
+                self.postpone(Some(instance.clone()), &passed, move |plan, passed| {
+                    plan.add_launch(plan.function(&instance)?, &grid, passed, &Vec::from_iter(&variables), &probe)
+                });
+                Ok(())
+            }
+        }
+    }
+
+    fn add_launch(
+        &mut self,
+        function: Arc<Function>,
+        grid: &Grid,
+        passed: &Passed<'_>,
+        variables: &[&Entry],
+        probe: &Probe,
+    ) -> Result<()> {
         let in_kernel = |error: Error| error.context(format_args!("kernel `{}`", function.name));
         let (launch, team) = grid.check(&function, self.device).map_err(in_kernel)?;
         check_count(&function, passed.len()).map_err(in_kernel)?;
 
         let (mut fields, mut variable_rows) = probe.read(&function)?;
         let mut packer = Packer::new(self, function.bytes);
-        for (index, (parameter, &(group, arg))) in function.parameters.iter().zip(&passed).enumerate() {
+        for (index, (parameter, &(group, arg))) in function.parameters.iter().zip(passed).enumerate() {
             let packed = match downcast::<Fields>(arg) {
                 Some(given) => packer.pack_struct(parameter, given, &mut fields),
                 None => packer.pack(parameter, group, arg),
@@ -77,7 +103,7 @@ impl Planner {
             packer.finish(Action::Launch(launch, function));
             return Ok(());
         }
-        let copies = packer.pack_variables(&function, &variables, &mut variable_rows).map_err(in_kernel)?;
+        let copies = packer.pack_variables(&function, variables, &mut variable_rows).map_err(in_kernel)?;
         // A variable that is read back but not set carries a value from one launch to the next.
         let is_set = |variable| copies.iter().any(|copy| copy.variable == variable && !copy.is_read_back);
         let keeps_state = copies.iter().any(|copy| !is_set(copy.variable));
@@ -91,19 +117,14 @@ impl Planner {
         Ok(())
     }
 
-    fn function(&self, instance: &Instance) -> Result<Arc<Function>> {
-        self.device.0.compiler.function(instance, self.device.0)
-    }
-
-    /// Adds the steps that zero what the arguments ask to have zeroed, and returns the other arguments.
-    fn clear_and_collect<'c>(&mut self, context: &'c OpArgContext<'_>) -> Result<Passed<'c>> {
+    /// Adds the steps that zero what the arguments ask to have zeroed, and collects the other arguments.
+    fn clear_and_collect<'c>(&mut self, context: &'c OpArgContext<'_>, passed: &mut Passed<'c>) -> Result<()> {
         for pair in shape_pairs(context.group(Group::OutShape)) {
             pair?.1.expect_dtype(&[DataType::I64])?;
         }
-        let mut passed = Passed::new();
         for (group, arg) in context.iter() {
-            match (group, *value(arg)) {
-                (Group::Memset, Value::TensorRef(tensor)) => self.zero(*tensor)?,
+            match (group, value(arg)) {
+                (Group::Memset, Value::TensorRef(tensor)) => self.zero(**tensor)?,
                 (Group::Memset, Value::TensorRefs(list)) | (_, Value::ZeroedRefs(list)) => {
                     list.iter().flatten().try_for_each(|tensor| self.zero(*tensor))?
                 }
@@ -119,7 +140,7 @@ impl Planner {
                 _ => passed.push((group, arg)),
             }
         }
-        Ok(passed)
+        Ok(())
     }
 }
 

@@ -11,6 +11,9 @@ use crate::Planner;
 use crate::compile::signature::{Parameter, Pointee, Target, Type};
 use crate::plan::{Action, Derived, Patch, Place, Source, Step, write_scalar};
 
+/// Most steps have no more.
+const FEW_PATCHES: usize = 8;
+
 /// Builds one step, or bytes that steps will write to the workspace.
 pub(super) struct Packer<'p> {
     pub planner: &'p mut Planner,
@@ -22,11 +25,16 @@ pub(super) struct Packer<'p> {
 }
 
 impl<'p> Packer<'p> {
+    #[inline]
     pub(super) fn new(planner: &'p mut Planner, bytes: usize) -> Self {
         let first_use = planner.annotations.next_use();
-        Self { planner, bytes: vec![0; bytes], patches: Vec::new(), first_use, reached: None }
+        // glibc serves zeroed memory by a slow path.
+        let mut zeros = std::hint::black_box(Vec::with_capacity(bytes));
+        zeros.resize(bytes, 0);
+        Self { planner, bytes: zeros, patches: Vec::with_capacity(FEW_PATCHES), first_use, reached: None }
     }
 
+    #[inline]
     pub(super) fn finish(mut self, action: Action) {
         if self.reached.is_some() {
             self.keep_temporaries_until_now();
@@ -37,14 +45,23 @@ impl<'p> Packer<'p> {
         planner.steps.push(Step { action, bytes, patches, scope: planner.scope, first_use });
     }
 
+    #[inline]
     pub(super) fn pack(&mut self, parameter: &Parameter, group: Group, arg: &OpArg<'_>) -> Result<()> {
-        let Parameter { offset: at, size, ty } = *parameter;
-        match (ty, *value(arg)) {
-            (Type::Pointer(target), Value::TensorRef(tensor)) => self.pointer(at, target, group, tensor),
-            (Type::View { target, rank, index }, Value::TensorRef(tensor)) => {
+        let at = parameter.offset;
+        match (&parameter.ty, value(arg)) {
+            (&Type::Pointer(target), Value::TensorRef(tensor)) => self.pointer(at, target, group, tensor),
+            (&Type::View { target, rank, index }, Value::TensorRef(tensor)) => {
                 self.pointer(at, target, group, tensor)?;
                 self.view(at + 8, rank, index, tensor)
             }
+            (&Type::Number(dtype), &Value::ScalarRef(scalar)) => self.scalar(at, scalar, dtype),
+            _ => self.pack_other(parameter, group, arg),
+        }
+    }
+
+    fn pack_other(&mut self, parameter: &Parameter, group: Group, arg: &OpArg<'_>) -> Result<()> {
+        let Parameter { offset: at, size, ty } = *parameter;
+        match (ty, *value(arg)) {
             (Type::TensorList { target, capacity }, Value::TensorRefs(list)) => {
                 self.list(at, target, capacity, group, list)
             }
@@ -67,7 +84,6 @@ impl<'p> Packer<'p> {
                 Type::Array { .. } | Type::Pointer(_),
                 Value::Absent(Kind::IntList | Kind::UIntList | Kind::FloatList | Kind::BoolList),
             ) => Ok(()),
-            (Type::Number(dtype), Value::ScalarRef(scalar)) => self.scalar(at, scalar, dtype),
             (Type::Array { element, capacity }, Value::Numbers(_, dtype, list)) => {
                 self.array(at, element, capacity, dtype, list)
             }
@@ -177,8 +193,13 @@ impl<'p> Packer<'p> {
         let padding = rank
             .checked_sub(tensor.rank())
             .ok_or_else(|| Error::invalid(format!("{tensor} has rank {}", tensor.rank())))?;
-        let widest = tensor.dims().iter().fold(tensor.span().max(tensor.len()), |widest, &dim| widest.max(dim));
-        Scalar::from(widest as u64)
+        let (mut widest, mut len, mut span) = (0, 1, 1);
+        for (&dim, &stride) in tensor.dims().iter().zip(tensor.strides()) {
+            widest = widest.max(dim);
+            len *= dim;
+            span = if len == 0 { 0 } else { span + (dim - 1) * stride };
+        }
+        Scalar::from(widest.max(len).max(span) as u64)
             .convert(index)
             .map_err(|error| error.context(format_args!("{tensor} is too large for the index type")))?;
         let (bytes, width) = (self.bytes(at), index.bytes(1));

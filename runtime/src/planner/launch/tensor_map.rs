@@ -1,5 +1,6 @@
 //! TMA descriptors as arguments of a launch.
 
+use bytemuck::{Pod, Zeroable};
 use oparg_core::Group;
 use oparg_tensor::{Error, Result, TensorRef};
 
@@ -9,7 +10,8 @@ use crate::compile::signature::{Parameter, Pointee, Target, Type};
 use crate::driver::tensor_map::{BYTES, L2_PROMOTIONS, MAX_RANK, SWIZZLES, Tiling};
 
 /// A `CUtensorMap` of a view, for a parameter or a field of that type, or a pointer to one. It needs
-/// [`Capability::TensorMaps`], and goes in `op_input!` or `op_output!` as the view would.
+/// [`Capability::TensorMaps`], unless it is for the tile header's `TensorMap`, which every device has. It goes in
+/// `op_input!` or `op_output!` as the view would.
 ///
 /// Dims are in the view's order. A kernel gives coordinates the other way round, with the innermost first.
 #[derive(Clone, Debug)]
@@ -105,6 +107,12 @@ impl TensorMap {
 impl Packer<'_> {
     pub(super) fn tensor_map(&mut self, parameter: &Parameter, group: Group, map: &TensorMap) -> Result<()> {
         let (tiling, device) = (map.tiling()?, self.planner.device);
+        if let Type::TensorMap { target, rank } = parameter.ty {
+            if map.view.rank() != rank {
+                return Err(Error::invalid(format!("{} has rank {}", map.view, map.view.rank())));
+            }
+            return self.tile_map(parameter.offset, target, group, &map.view, &tiling);
+        }
         let gpu = device.driver().as_gpu().filter(|_| device.info().supports(Capability::TensorMaps));
         let gpu = gpu.ok_or_else(|| Error::invalid(format!("{device} has no tensor maps")))?;
         let write = |packer: &mut Packer<'_>, at: usize| {
@@ -118,5 +126,47 @@ impl Packer<'_> {
             }
             _ => Err(Error::invalid(format!("it cannot take a tensor map, which is a struct of {BYTES} bytes"))),
         }
+    }
+
+    /// Fills the `TensorMap` of `oparg/tile/tensor_map.h`. Both its forms start with the address.
+    fn tile_map(&mut self, at: usize, target: Target, group: Group, view: &TensorRef, tiling: &Tiling) -> Result<()> {
+        let device = self.planner.device;
+        let bytes = match device.driver().as_gpu().filter(|_| device.info().supports(Capability::WarpgroupMma)) {
+            Some(gpu) => [&gpu.tensor_map(tiling)?[..], &box_bytes(tiling).to_le_bytes()].concat(),
+            None => bytemuck::bytes_of(&PlainMap::new(tiling)).to_vec(),
+        };
+        self.bytes[at..][..bytes.len()].copy_from_slice(&bytes);
+        self.pointer(at, target, group, view)
+    }
+}
+
+/// The copy engine takes every element along the innermost dim, whatever its step.
+fn box_bytes(tiling: &Tiling) -> u32 {
+    let rows: u32 = tiling.tile.iter().zip(&tiling.steps).skip(1).map(|(dim, &step)| dim.div_ceil(step)).product();
+    rows.saturating_mul(tiling.dtype.bytes(tiling.tile[0] as usize) as u32)
+}
+
+/// What threads need in order to copy boxes themselves.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PlainMap {
+    address: u64,
+    dims: [u64; MAX_RANK],
+    strides: [u64; MAX_RANK],
+    tile: [u16; MAX_RANK],
+    steps: [u16; MAX_RANK],
+    swizzle: u16,
+    fills_with_nan: u16,
+}
+
+impl PlainMap {
+    fn new(tiling: &Tiling) -> Self {
+        let mut map = Self::zeroed();
+        for (axis, &dim) in tiling.dims.iter().enumerate() {
+            (map.dims[axis], map.tile[axis], map.steps[axis]) =
+                (dim, tiling.tile[axis] as u16, tiling.steps[axis] as u16);
+        }
+        map.strides[1..tiling.dims.len()].copy_from_slice(&tiling.strides);
+        Self { swizzle: SWIZZLES[tiling.swizzle] as u16, fills_with_nan: tiling.fills_with_nan.into(), ..map }
     }
 }
