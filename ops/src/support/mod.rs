@@ -7,6 +7,7 @@ pub(crate) mod divisor;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;
 pub(crate) mod lists;
+pub(crate) mod philox;
 pub(crate) mod rescale;
 pub(crate) mod rows;
 pub(crate) mod sums;
