@@ -26,6 +26,7 @@ mod norm;
 mod optim;
 mod pointwise;
 mod quantize;
+mod random;
 mod reduce;
 mod support;
 mod window;
@@ -45,7 +46,7 @@ macro_rules! families {
     };
 }
 
-families!(pointwise reduce norm index quantize optim window matmul attention);
+families!(pointwise reduce norm index random quantize optim window matmul attention);
 
 const fn joined<const COUNT: usize>(mut lists: &[&[&'static Op]]) -> [&'static Op; COUNT] {
     let mut all = [&ADD; COUNT];

@@ -17,9 +17,12 @@ pub(crate) const fn case(dtypes: &'static [DataType], call: fn(&mut Trial) -> Re
 /// The dims for a trial of such a case. Each one compiles a kernel, so the three host devices share out the floats
 /// and half of the other dtypes. For the rest a device gets an empty tensor, which checks types and compiles nothing.
 pub(crate) fn shared_dims(trial: &Trial) -> &'static [usize] {
-    let takes_all = !executes_kernels(trial) || is_gpu(&trial.device) || tries_everything();
-    let one_in = if trial.dtype.is_float() { 3 } else { 6 };
-    if takes_all || trial.turn.is_multiple_of(one_in) { trial.shape } else { &[3, 0] }
+    if has_turn(trial, if trial.dtype.is_float() { 3 } else { 6 }) { trial.shape } else { &[3, 0] }
+}
+
+/// Whether a trial should get elements, where the host devices give them to only `one_in` so many.
+pub(crate) fn has_turn(trial: &Trial, one_in: usize) -> bool {
+    !executes_kernels(trial) || is_gpu(&trial.device) || tries_everything() || trial.turn.is_multiple_of(one_in)
 }
 
 /// The dtype of an op's result.

@@ -7,7 +7,7 @@ use crate::convolution::DTYPES;
 use crate::harness::Case;
 use crate::sliding::Sliding;
 
-const SHAPES: &[&[usize]] = &[&[2, 3, 7, 5], &[1, 5, 11], &[2, 1, 4, 3, 5], &[1, 3, 1, 2], &[0, 3, 4, 4]];
+pub(crate) const SHAPES: &[&[usize]] = &[&[2, 3, 7, 5], &[1, 5, 11], &[2, 1, 4, 3, 5], &[1, 3, 1, 2], &[0, 3, 4, 4]];
 
 cases! {
     max_pool: Case { dtypes: DTYPES, shapes: SHAPES, rounds: 1, call: check_max };
@@ -17,7 +17,7 @@ cases! {
 /// The settings are drawn this many times for each kernel.
 const DRAWS: usize = 8;
 
-fn window(trial: &mut Trial, max_dilation: usize) -> Sliding {
+pub(crate) fn window(trial: &mut Trial, max_dilation: usize) -> Sliding {
     let ceil_mode = trial.random.below(2) == 0;
     let window = Sliding { ceil_mode, ..Sliding::random(&mut trial.random, &trial.shape[2..], max_dilation) };
     println!("{window:?}");

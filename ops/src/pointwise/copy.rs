@@ -2,13 +2,14 @@
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_macros::op;
-use oparg_runtime::{Device, Dim, Executor, Out, PlanArgs, Planner, Stream, TensorType};
-use oparg_tensor::{DataType, Error, ErrorKind, Result, Scalar, ScalarRef, Tensor, TensorRef};
+use oparg_runtime::{Device, Executor, Out, PlanArgs, Planner, Stream};
+use oparg_tensor::{DataType, Error, Result, Scalar, ScalarRef, Tensor, TensorRef};
 
 use crate::pointwise::formula::truth_of;
 use crate::pointwise::transpose::try_transpose;
 use crate::support::dtypes::{WHOLE_BYTES, compute_type, promote_with_scalar};
 use crate::support::rescale::{Destination, Scaling, rescale};
+use crate::support::views::filled_dims;
 use crate::{elementwise, only};
 
 /// Copies `input` to `out`, broadcasting it and casting it to the dtype of `out`.
@@ -87,11 +88,6 @@ pub fn fill_get_workspace_size(device: &Device, value: Scalar, out: &Tensor) -> 
 /// [`FILL`] in one call: a new contiguous tensor.
 pub fn fill(stream: &Stream, value: Scalar, size: &[usize], dtype: DataType) -> Result<Tensor> {
     only(FILL.run(stream, (op_input!(value), op_attr!(size, dtype))))
-}
-
-fn filled_dims(size: Option<Vec<Dim>>, out: Option<TensorType>) -> Result<Vec<Dim>> {
-    let dims = size.or(out.map(|out| out.dims().into()));
-    dims.ok_or_else(|| Error::new(ErrorKind::WrongType, "it needs `out` or `size`, but has neither"))
 }
 
 fn truncated(value: Scalar, dtype: DataType) -> Result<Scalar> {

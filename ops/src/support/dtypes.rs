@@ -8,6 +8,8 @@ pub(crate) const FLOATS: &[DataType] = &[F32, F16, BF16, F64];
 /// The dtypes that have arithmetic.
 pub(crate) const NUMBERS_AND_BOOL: &[DataType] = &[F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool];
 pub(crate) const NUMBERS: &[DataType] = NUMBERS_AND_BOOL.split_last().unwrap().1;
+pub(crate) const INTEGERS_AND_BOOL: &[DataType] = NUMBERS_AND_BOOL.split_at(FLOATS.len()).1;
+pub(crate) const INTEGERS: &[DataType] = NUMBERS.split_at(FLOATS.len()).1;
 /// The dtypes whose elements can be moved one by one.
 pub(crate) const WHOLE_BYTES: &[DataType] = DataType::ALL.split_at(F6E2M3 as usize).0;
 /// What indices and lengths may be.

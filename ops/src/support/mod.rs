@@ -6,6 +6,7 @@ pub(crate) mod coefficient;
 pub(crate) mod divisor;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;
+pub(crate) mod entries;
 pub(crate) mod lists;
 pub(crate) mod philox;
 pub(crate) mod rescale;
@@ -14,6 +15,8 @@ pub(crate) mod sums;
 pub(crate) mod views;
 
 pub(crate) const PREFETCH_HEADER: (&str, &str) = ("prefetch.h", include_str!("prefetch.h"));
+pub(crate) const SCAN_HEADER: (&str, &str) = ("scan.h", include_str!("scan.h"));
+pub(crate) const WALK_HEADER: (&str, &str) = ("walk.h", include_str!("walk.h"));
 
 /// Declares an enum, and a header with the same enum for kernels.
 macro_rules! shared_enum {

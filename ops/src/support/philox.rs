@@ -4,7 +4,7 @@ use oparg_core::OperandRef;
 use oparg_runtime::Planner;
 use oparg_tensor::{DataType, Error, ErrorKind, Result};
 
-use super::coefficient::Coefficient;
+use super::coefficient::{Coefficient, single};
 
 pub(crate) const HEADER: (&str, &str) = ("philox.h", include_str!("philox.h"));
 
@@ -13,7 +13,10 @@ pub(crate) fn seed_bits(plan: &mut Planner, name: &str, given: OperandRef) -> Re
     if !given.dtype().is_integer() {
         return Err(Error::new(ErrorKind::WrongType, format!("`{name}` must be an integer, but is {}", given.dtype())));
     }
-    let Some(scalar) = given.scalar() else { return Coefficient::new(plan, given, DataType::I64) };
+    let Some(scalar) = given.scalar() else {
+        let number = plan.derive_scalar(DataType::I64, &[], |_| Ok(0.into()))?;
+        return Ok(Coefficient { tensor: single(plan, given, DataType::I64)?, number });
+    };
     let number = plan.derive_scalar(DataType::I64, &[scalar], |given| {
         Ok(given[0].get::<i64>().or_else(|_| given[0].get::<u64>().map(u64::cast_signed))?.into())
     })?;

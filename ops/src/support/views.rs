@@ -1,7 +1,7 @@
 //! How kernels move elements: in vectors, or as plain bits, which need one variant for each size rather than each dtype.
 
-use oparg_runtime::{Planner, Platform};
-use oparg_tensor::{DataType, Layout, Result, TensorRef};
+use oparg_runtime::{Dim, Planner, Platform, TensorType};
+use oparg_tensor::{DataType, Error, ErrorKind, Layout, Result, TensorRef};
 
 pub(crate) const PACKED_HEADER: (&str, &str) = ("packed.h", include_str!("packed.h"));
 
@@ -46,6 +46,12 @@ pub(crate) fn reshaped_input(plan: &mut Planner, input: TensorRef, dims: &[usize
 /// An output with other dims, copied back afterwards if its strides do not allow that.
 pub(crate) fn reshaped_output(plan: &mut Planner, output: TensorRef, dims: &[usize]) -> Result<TensorRef> {
     output.reshape(dims).or_else(|_| plan.contiguous_target(output)?.reshape(dims))
+}
+
+/// The shape rule of an op that has no input to follow.
+pub(crate) fn filled_dims(size: Option<Vec<Dim>>, out: Option<TensorType>) -> Result<Vec<Dim>> {
+    let dims = size.or(out.map(|out| out.dims().into()));
+    dims.ok_or_else(|| Error::new(ErrorKind::WrongType, "it needs `out` or `size`, but has neither"))
 }
 
 /// Channels last if any of `tensors` has its dims in that order, as PyTorch chooses for images and volumes.

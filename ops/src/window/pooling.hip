@@ -22,15 +22,6 @@ OPARG_INLINE Box<Rank, Index> nearby_taps(const Site<Rank, Index>& site, const W
     return box;
 }
 
-// The row-major number of a position within one channel of one image.
-template <int Rank, class Index>
-OPARG_INLINE Index place_in_image(const Index (&dims)[Rank], const Position<Rank, Index>& at) {
-    Index offset = 0;
-#pragma unroll
-    for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * dims[axis] + at[axis];
-    return offset;
-}
-
 template <class T, class Wide, class Id, int Width, bool IsVector, int Rank, class Index>
 __global__ void max_pool(View<const T, Rank, Index> input, View<T, Rank, Index> out, View<Id, Rank, Index> indices,
                          Window window, bool channels_inner, bool pads_with_zeros) {

@@ -1,5 +1,7 @@
 //! Max and average pooling.
 
+use std::fmt::Display;
+
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_macros::op;
 use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
@@ -39,7 +41,7 @@ pub fn max_pool(
     #[arg(default([1]), rust(&[usize]))] dilation: Vec<i64>,
     #[default(false)] ceil_mode: bool,
     #[arg(keyword_only, default(false))] zero_padding: bool,
-    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &dilation])?.dims(input, ceil_mode)?)]
+    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &dilation])?.dims(input.dims(), ceil_mode)?)]
     #[arg(dtype(input), follows(suggested_layout(&[input])))]
     out: Out,
     #[arg(like(out), dtype(indices || I64), dtypes(I64, I32), follows(suggested_layout(&[input])))] indices: Option<
@@ -84,14 +86,12 @@ pub fn avg_pool(
     #[default(false)] ceil_mode: bool,
     #[default(true)] count_include_pad: bool,
     divisor_override: Option<i64>,
-    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &[]])?.dims(input, ceil_mode)?)]
+    #[dims(..Pooling::new(input, [&kernel_size, &stride, &padding, &[]])?.dims(input.dims(), ceil_mode)?)]
     #[arg(dtype(own_or_wide(input, out)), follows(suggested_layout(&[input])))]
     out: Out,
 ) -> Result<()> {
     let window = Pooling::new(input.into(), [&kernel_size, &stride, &padding, &[]])?.window(out)?;
-    if let Some(divisor @ ..=0) = divisor_override {
-        return Err(Error::invalid(format!("`divisor_override` must be positive, but is {divisor}")));
-    }
+    let divisor = checked_divisor(divisor_override)?;
     let (dtype, input, out) = (input.dtype(), channels_last(input)?, channels_last(out)?);
     if let Some(blocks) = as_blocks(&window, input)?.filter(|_| divisor_override.is_none() && dtype.is_float()) {
         return plan.call(&MEAN, (op_input!(blocks), op_output!(out), op_attr!(BLOCK_DIMS))).map(drop);
@@ -105,10 +105,17 @@ pub fn avg_pool(
     let types = (dtype, sum_type(dtype, window.taps()), out.dtype());
     let kernel = AVG_KERNEL.instantiate((types, width, is_vector, out.rank(), index));
     let grid = grid_for(plan, out.len() / width, window.taps());
-    let attrs =
-        op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor_override.unwrap_or(0));
+    let attrs = op_attr!(window.argument(), has_inner_channels(&input), count_include_pad, divisor);
     // SAFETY: `out` has the window's dims, vectors are aligned, and the kernel checks each place that it reads.
     unsafe { plan.launch(kernel, grid, (op_input!(input), op_output!(out), attrs)) }
+}
+
+/// The divisor as kernels take it: 0 stands for the number of taps that count.
+pub(super) fn checked_divisor(divisor_override: Option<i64>) -> Result<i64> {
+    match divisor_override {
+        Some(divisor @ ..=0) => Err(Error::invalid(format!("`divisor_override` must be positive, but is {divisor}"))),
+        divisor => Ok(divisor.unwrap_or(0)),
+    }
 }
 
 /// Large windows that neither overlap nor reach padding are blocks, which a reduction shares among many threads. This
@@ -131,17 +138,23 @@ fn as_blocks(window: &Window, input: TensorRef) -> Result<Option<TensorRef>> {
     covered.reshape(&dims).map(Some)
 }
 
-/// The lists of either op, checked.
-struct Pooling {
+/// The lists of a pooling op, checked.
+pub(super) struct Pooling {
     taps: Dims,
     settings: Settings,
 }
 
 impl Pooling {
-    fn new(input: TensorType, [kernel_size, stride, padding, dilation]: [&[i64]; 4]) -> Result<Self> {
-        let count = spatial_rank(input, input.dims())?;
-        if input.dims()[2..].contains(&0.into()) {
-            return Err(Error::invalid(format!("{input} must have no empty spatial dim, but has {:?}", input.dims())));
+    fn new(input: TensorType, lists: [&[i64]; 4]) -> Result<Self> {
+        Self::over(input, input.dims(), lists)
+    }
+
+    /// For an input of these `dims`, which errors call `name`.
+    pub(super) fn over(name: impl Display, dims: &[Dim], lists: [&[i64]; 4]) -> Result<Self> {
+        let [kernel_size, stride, padding, dilation] = lists;
+        let count = spatial_rank(&name, dims)?;
+        if dims[2..].contains(&0.into()) {
+            return Err(Error::invalid(format!("{name} must have no empty spatial dim, but has {dims:?}")));
         }
         if kernel_size.is_empty() {
             return Err(Error::invalid("`kernel_size` must have an entry, but has none"));
@@ -151,12 +164,12 @@ impl Pooling {
         Ok(Self { taps, settings: Settings::new(count, [stride, padding, dilation])? })
     }
 
-    fn dims(&self, input: TensorType, ceil_mode: bool) -> Result<Vec<Dim>> {
+    pub(super) fn dims(&self, input: &[Dim], ceil_mode: bool) -> Result<Vec<Dim>> {
         let taps: Vec<_> = self.taps.iter().map(|&taps| taps.into()).collect();
-        self.settings.output_dims(input.dims(), &taps, ceil_mode)
+        self.settings.output_dims(input, &taps, ceil_mode)
     }
 
-    fn window(&self, out: TensorRef) -> Result<Window> {
+    pub(super) fn window(&self, out: TensorRef) -> Result<Window> {
         let Self { taps, settings } = self;
         let window = Window::new(out.dims(), taps, settings);
         if i64::try_from(window.taps()).is_err() {

@@ -108,6 +108,15 @@ template <int Rank, class Index> struct Site {
     }
 };
 
+// The row-major number of a position within one channel of one image.
+template <int Rank, class Index>
+OPARG_INLINE Index place_in_image(const Index (&dims)[Rank], const Position<Rank, Index>& at) {
+    Index offset = 0;
+#pragma unroll
+    for (int axis = 1; axis < Rank - 1; ++axis) offset = offset * dims[axis] + at[axis];
+    return offset;
+}
+
 // Calls `visit(site)` for this thread's share of the outputs.
 template <int Width, int Rank, class Index, class Visit>
 OPARG_INLINE void for_each_site(const Window& window, Index channels, bool channels_inner, Visit visit) {

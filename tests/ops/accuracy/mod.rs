@@ -5,9 +5,11 @@
 mod attention;
 mod data;
 mod edges;
+mod gradients;
 mod norms;
 mod pointwise;
 mod products;
+mod random;
 mod sums;
 
 use std::collections::BTreeMap;
@@ -50,7 +52,10 @@ struct Meter<'a> {
 fn hold_to_bounds(family: &str, measure: impl Fn(&mut Meter) -> Result<()>) {
     on_each_device(|device, stream| {
         // Where threads do not work together, emulated warps would only repeat the same arithmetic.
-        if matches!(family, "pointwise" | "moves") && has_warps_of_fibers(device) && !tries_everything() {
+        if matches!(family, "pointwise" | "moves" | "gradients" | "random")
+            && has_warps_of_fibers(device)
+            && !tries_everything()
+        {
             return Ok(());
         }
         let mut meter = Meter { stream, random: Random::new(14), case: "its data".into(), worst: BTreeMap::new() };

@@ -64,6 +64,8 @@ fn pointwise_ops_are_within_their_bounds() {
         }
         let gelu_tanh = |x: f64| x * sigmoid(2.0 * (2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3)));
         meter.relative("gelu", &ops::gelu(stream, &x, "tanh")?, &mapped(&values, gelu_tanh))?;
+        let gated = ops::silu_and_mul(stream, &x, Some(&meter.tensor(&[values.len()], &vec![0.75; values.len()])?))?;
+        meter.relative("silu_and_mul", &gated, &mapped(&values, |x| x * sigmoid(x) * 0.75))?;
 
         // Each value meets any other, a neighbour that all but cancels it, and zero.
         let shuffled = (0..values.len()).map(|_| values[meter.random.below(values.len())]).collect();

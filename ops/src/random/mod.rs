@@ -1,0 +1,6 @@
+//! Seeded random numbers, and sampling.
+
+ops! {
+    numbers: RAND RANDN RANDINT;
+    sample: SAMPLE;
+}
