@@ -47,8 +47,8 @@ const NVIDIA: Vendor = Vendor {
     program: "nvcc",
     variable: "OPARG_NVCC",
     toolkit: library::CUDA,
-    advice: "install the CUDA toolkit, or pip's nvidia-cuda-nvcc, nvidia-cuda-runtime and nvidia-cuda-cccl, and set \
-             OPARG_NVCC if nvcc is then not on the PATH",
+    advice: "install the CUDA toolkit, or pip's nvidia-cuda-nvcc, nvidia-cuda-runtime and nvidia-cuda-cccl, or set \
+             OPARG_NVCC to an nvcc",
     flags: "-x cu --expt-relaxed-constexpr --extended-lambda --gpu-architecture=",
     binary_flag: "-cubin",
     assembly_flag: "-ptx",
@@ -64,11 +64,10 @@ pub(super) struct Toolkit {
 }
 
 impl Vendor {
-    /// What the variable names, or else the toolkit's own, or else the one on the `PATH`.
+    /// What the variable names, or else the one that is installed.
     fn command(&self) -> String {
-        let own = Some(self.toolkit.root().join("bin").join(self.program)).filter(|path| path.is_file());
         let named = env::var(self.variable).ok().filter(|text| !text.trim().is_empty());
-        named.or(own.map(|path| path.display().to_string())).unwrap_or(self.program.into())
+        named.or_else(|| Some(self.toolkit.program(self.program)?.display().to_string())).unwrap_or(self.program.into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding and loading vendor libraries at run time.
 
+mod python;
 mod search;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -11,6 +12,7 @@ use std::ptr::NonNull;
 use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
+pub use self::python::add_python_path;
 pub(crate) use self::search::{CUDA, ROCM, Search, Toolkit};
 
 /// A library that stays loaded until the process ends.

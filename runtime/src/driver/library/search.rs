@@ -1,13 +1,13 @@
 //! Where vendor libraries are looked for. A process must not mix two ROCm releases: their compilers crash each other.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
-use super::{Library, describe};
+use super::{Library, describe, python};
 use crate::environment;
 
 /// How a vendor lays out its libraries.
@@ -19,8 +19,9 @@ pub(crate) struct Layout {
     file_variables: &'static [&'static str],
     /// The files that belong together, for each major version. The first two are the runtime and its compiler.
     releases: &'static [[&'static str; 3]],
-    /// How the names of its Python packages start.
-    python_packages: Option<&'static str>,
+    /// Python packages with libraries, as [`python::folders`] takes them. A PyTorch that is imported later would load
+    /// the first, so they come before the system's. The second may not suit the driver, so they come after.
+    python_packages: [&'static [&'static str]; 2],
 }
 
 pub(crate) type Toolkit = &'static Layout;
@@ -35,7 +36,7 @@ pub(crate) const ROCM: Toolkit = &Layout {
         ["libamdhip64.so.6", "libhiprtc.so.6", "libhipblaslt.so.0"],
         ["libamdhip64.so.5", "libhiprtc.so.5", "libhipblaslt.so.0"],
     ],
-    python_packages: Some("_rocm_sdk_"),
+    python_packages: [&["_rocm_sdk_*"], &["torch"]],
 };
 
 pub(crate) const CUDA: Toolkit = &Layout {
@@ -44,7 +45,7 @@ pub(crate) const CUDA: Toolkit = &Layout {
     libraries: "lib64",
     file_variables: &["OPARG_NVRTC_LIBRARY", "OPARG_CUBLASLT_LIBRARY"],
     releases: &[],
-    python_packages: None,
+    python_packages: [&[], &["nvidia/cu*"]],
 };
 
 /// The release that the process already has.
@@ -74,10 +75,19 @@ impl Layout {
         folders.extend(named_files.filter_map(|file| Some(Path::new(&file).parent()?.into())));
         folders.retain(|folder| !folder.as_os_str().is_empty());
         folders.extend(environment::variable(self.root_variable).map(|root| Path::new(&root).join(self.libraries)));
-        // They come before the system's, since a PyTorch that is imported later would load them.
-        folders.extend(self.python_packages.into_iter().flat_map(python_folders));
+        let [early, late] = self.python_packages;
+        folders.extend(python::folders(early, "lib"));
         folders.extend([PathBuf::new(), self.root().join(self.libraries)]);
+        folders.extend(python::folders(late, "lib"));
         folders
+    }
+
+    /// The toolkit's own program of this name, or else the one on the `PATH`, or else a Python package's.
+    pub(crate) fn program(&self, name: &str) -> Option<PathBuf> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let packages = python::folders(&self.python_packages.concat(), "bin");
+        let folders = [self.root().join("bin")].into_iter().chain(env::split_paths(&path)).chain(packages);
+        folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
     }
 }
 
@@ -85,31 +95,6 @@ fn loaded(name: &str) -> Option<Library> {
     // SAFETY: with this flag nothing is loaded, so no initialiser runs.
     let library = unsafe { unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
     library.ok().map(|library| Library(library.into_raw()))
-}
-
-/// The `lib` folders of these packages, for this program if it is a Python, those on `PATH`, and the user.
-fn python_folders(package_prefix: &str) -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let own_folder = env::args_os().next().and_then(|program| Some(Path::new(&program).parent()?.to_owned()));
-    let program_folders = own_folder.into_iter().chain(env::split_paths(&path));
-    let prefixes = program_folders.filter_map(|folder| Some(folder.parent()?.to_owned()));
-    let user = environment::variable("HOME").map(|home| Path::new(&home).join(".local"));
-    // A relative one would load code from wherever the program was started.
-    let prefixes = prefixes.chain(user).filter(|prefix| prefix.is_absolute());
-    prefixes
-        .flat_map(|prefix| entries(&prefix.join("lib"), "python3"))
-        .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")])
-        .flat_map(|packages| entries(&packages, package_prefix))
-        .map(|package| package.join("lib"))
-        .collect()
-}
-
-fn entries(folder: &Path, name_prefix: &str) -> Vec<PathBuf> {
-    let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    let wanted = all.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(name_prefix.as_bytes()));
-    let mut paths: Vec<_> = wanted.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
 }
 
 /// Where a library may be.
