@@ -2,6 +2,7 @@
 
 mod attributes;
 mod builder;
+mod by_name;
 pub mod descriptor;
 mod dot;
 mod format;
@@ -22,3 +23,9 @@ pub use node::{Node, Operation};
 pub use run::{Bindings, GraphInputs, GraphOp, Key, Port, RunOptions};
 pub use tensor::{TensorAttributes, TensorValue, Uid};
 pub use validate::ValidGraph;
+
+/// What the other oparg crates need of this one. It is no part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::by_name::operation_from_json;
+}

@@ -48,21 +48,23 @@ pub use planner::{Fields, Grid, Occupancy, Op, PlanArgs, Planner, TensorMap, Var
 /// What the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::call::fronts::{LeftOut, attachment, bind_left_out, duplicate, left_out};
     pub use crate::call::offline::compile_report;
     pub use crate::call::outline;
-    pub use crate::call::owned_op::with_closure;
-    pub use crate::call::replay::is_planned_for;
+    pub use crate::call::owned_op::{AnyOp, with_closure};
+    pub use crate::call::replay::{is_planned_for, rebind_as};
     pub use crate::call::tuning::promising_workspace;
+    pub use crate::compile::kernel::add_template_argument;
     pub use crate::compile::progress::{CompileProgress, compile_progress};
     pub use crate::compile::report::Report;
     pub use crate::compile::watching::{Races, find_races};
     pub use crate::device::lent::LentStream;
     pub use crate::device::memory::faults::{take_untracked_faults, watch_faults};
     pub use crate::driver::host::sanitizer::IS_SANITIZED;
-    pub use crate::driver::library::load_failure;
+    pub use crate::driver::library::{add_python_path, load_failure};
     pub use crate::planner::declare::{Declaration, apply_rules, description};
     pub use crate::planner::param::absent;
-    pub use crate::planner::{is_same_view, planned_group, stand_in_address};
+    pub use crate::planner::{attachment_of, is_same_view, planned_group, stand_in_address, with_field};
     pub use crate::winners::settings::default_tuning_file;
 }
 

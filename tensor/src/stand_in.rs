@@ -42,6 +42,8 @@ pub struct Waived {
     pub constness: bool,
     /// It may go to a pointer to any type.
     pub pointee: bool,
+    /// An output may go to a pointer to const, and then counts as an input.
+    pub direction: bool,
 }
 
 /// An argument's name, and its index if it is part of a list.

@@ -156,6 +156,13 @@ impl<'r> Check<'r> {
     /// If one fails, with the smallest call that fails in the same way.
     #[track_caller]
     pub fn run(self) {
+        if let Err(report) = self.try_run() {
+            panic!("{report}");
+        }
+    }
+
+    #[track_caller]
+    fn try_run(self) -> Result<(), String> {
         let call = |trial: &mut Trial| match &self.call {
             Call::Derived(derived) => derived.call(trial),
             Call::Custom(call) => call(trial),
@@ -175,9 +182,11 @@ impl<'r> Check<'r> {
                 eprintln!("{} fails on {} with {choice}: {}", self.name, choice.device, failure.fault);
                 let Failure { choice: smallest, fault, call } = *shrink(&subject, &self.dtypes, failure);
                 let call: String = call.iter().map(|line| format!("    {line}\n")).collect();
-                panic!("{} fails on {}. The smallest call is {smallest}:\n{call}{fault}", self.name, choice.device);
+                let (name, device) = (&self.name, choice.device);
+                return Err(format!("{name} fails on {device}. The smallest call is {smallest}:\n{call}{fault}"));
             }
         }
+        Ok(())
     }
 
     fn choices(&self, device: Device) -> impl Iterator<Item = Choice> {
@@ -208,6 +217,11 @@ impl<'r> Check<'r> {
             _ => indices(&[self.dtypes.len(), shapes.len()]).map(|index| pick(index[0], index[1])).collect(),
         }
     }
+}
+
+/// As [`Check::run`], but it gives the report of a failure.
+pub fn try_run(check: Check<'_>) -> Result<(), String> {
+    check.try_run()
 }
 
 /// Whether `OPARG_TEST_FULL` asks for every combination.

@@ -51,9 +51,31 @@ fn tensor_arg<'t>(param: &Param, tensor: &'t Tensor) -> OpArg<'t> {
     }
 }
 
-fn named(trial: &mut Trial, data: Data, param: &Param) -> Data {
-    trial.placed[data.index].name = param.name().into();
+/// Gives a tensor the name that reports show.
+pub fn named(trial: &mut Trial, data: Data, name: &str) -> Data {
+    trial.placed[data.index].name = name.into();
     data
+}
+
+/// Adds a line to the call that a report shows.
+pub fn note(trial: &mut Trial, line: String) {
+    trial.notes.push(line);
+}
+
+/// A value for the scalar input with this index. It is exact in every dtype, and neither 0 nor 1, which hide mistakes.
+pub fn scalar_for(trial: &Trial, index: usize) -> Scalar {
+    let whole = 2 + (trial.turn + index) as i64 % 3;
+    if trial.dtype.is_float() { Scalar::from(whole as f64 - 2.25) } else { whole.into() }
+}
+
+/// Compares an output with what a reference gave in f64.
+pub fn expect_rounded(trial: &mut Trial, output: &Data, expected: Array, tolerance: Option<f64>) {
+    // The comparison rounds to these itself, and lets a value near a tie go either way.
+    let expected = if is_narrow_float(output.dtype()) { expected } else { expected.rounded(output.dtype()) };
+    match tolerance {
+        Some(tolerance) => trial.expect_within(output, &expected, tolerance),
+        None => trial.expect(output, &expected),
+    }
 }
 
 impl Derived<'_> {
@@ -67,11 +89,9 @@ impl Derived<'_> {
             }
             let data = trial.input(&dims);
             trial.layout = layout;
-            return Input::Tensor(named(trial, data, param));
+            return Input::Tensor(named(trial, data, param.name()));
         }
-        // Exact in every dtype, and neither 0 nor 1, which would hide mistakes.
-        let whole = 2 + (trial.turn + param.index()) as i64 % 3;
-        let scalar = if trial.dtype.is_float() { Scalar::from(whole as f64 - 2.25) } else { whole.into() };
+        let scalar = scalar_for(trial, param.index());
         trial.notes.push(format!("{}: {}", param.name(), scalar.to_f64()));
         Input::Scalar(scalar, Array::from_fn(&[], |_| scalar.to_f64()))
     }
@@ -108,7 +128,7 @@ impl Derived<'_> {
                 Data { tensor: data.tensor.clone(), array: data.array.clone(), index: data.index }
             } else {
                 let data = trial.output(geometry.dtype(), geometry.dims());
-                named(trial, data, param)
+                named(trial, data, param.name())
             });
         }
         for (param, output) in params(self.op, Group::Output).zip(&outputs) {
@@ -118,12 +138,7 @@ impl Derived<'_> {
         drop(context);
 
         for (output, expected) in outputs.iter().zip((self.reference)(&arrays)) {
-            // The comparison rounds to these itself, and lets a value near a tie go either way.
-            let expected = if is_narrow_float(output.dtype()) { expected } else { expected.rounded(output.dtype()) };
-            match self.tolerance {
-                Some(tolerance) => trial.expect_within(output, &expected, tolerance),
-                None => trial.expect(output, &expected),
-            }
+            expect_rounded(trial, output, expected, self.tolerance);
         }
         Ok(())
     }

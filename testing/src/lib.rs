@@ -24,6 +24,7 @@ pub use trial::{Data, Trial};
 pub mod internal {
     pub use crate::array::{decode, encode};
     pub use crate::attempt::Choice;
-    pub use crate::check::{in_turns, seed, tries_everything};
+    pub use crate::check::{in_turns, seed, tries_everything, try_run};
+    pub use crate::derived::{expect_rounded, named, note, scalar_for};
     pub use crate::trial::executes_kernels;
 }

@@ -122,6 +122,13 @@ pub(crate) fn is_stranger(tensor: &Tensor, device: Device) -> bool {
 }
 
 impl Key {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let tensors = |key: &Self| Vec::from_iter(key.tensors.iter().map(|tensor| (tensor.geometry, tensor.aligned)));
+        (self.identity, self.device, self.starts) == (other.identity, other.device, other.starts)
+            && (&self.encoded, &self.relations) == (&other.encoded, &other.relations)
+            && tensors(self) == tensors(other)
+    }
+
     /// Whether tensors of this key's geometries, at these addresses, overlap as the key says. If not, `found` has how
     /// they do.
     #[inline(always)]

@@ -7,6 +7,7 @@ mod describe;
 mod display;
 pub(crate) mod executor;
 mod forms;
+pub(crate) mod fronts;
 mod key;
 mod keyed_plan;
 pub(crate) mod offline;

@@ -5,12 +5,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 
 use oparg_core::{Arguments, OpArgContext};
-use oparg_tensor::{Result, Tensor, TensorRef};
+use oparg_tensor::{Geometry, Result, Tensor, TensorRef};
 
 use super::one_call::{Made, run_with};
 use super::{Callee, cache, prepare_with};
-use crate::planner::Closure;
 use crate::planner::op_text::OpText;
+use crate::planner::{Closure, without_indices};
 use crate::{Device, Executor, Op, Param, PlanArgs, Planner, Stream};
 
 /// An op that is made at run time, and whose planner is a closure. Cloning it is cheap, and shares its plans.
@@ -129,7 +129,50 @@ pub fn with_closure(
 impl Planner {
     /// As [`Planner::call`], for an op that was made at run time. The steps stay valid once it is dropped.
     pub fn call_owned<'a>(&mut self, op: &OwnedOp, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
-        arguments.with_context(|context| self.call_with(op.0.declared, Some(op.planner()), context))
+        arguments.with_context(|context| AnyOp::Owned(op).call(self, context)).map(without_indices)
+    }
+}
+
+/// An op of either kind, for a front that has both.
+#[derive(Clone, Copy)]
+pub enum AnyOp<'o> {
+    /// One that lasts for the life of the process.
+    Static(&'static Op),
+    /// One that was made at run time.
+    Owned(&'o OwnedOp),
+}
+
+impl<'o> AnyOp<'o> {
+    /// Its name and parameters. That of an owned op has no planner.
+    #[inline]
+    pub fn declaration(self) -> &'static Op {
+        match self {
+            Self::Static(op) => op,
+            Self::Owned(op) => op.0.declared,
+        }
+    }
+
+    /// See [`Op::get_workspace_size`].
+    #[inline]
+    pub fn get_workspace_size(self, device: &Device, context: &OpArgContext<'_>) -> Result<Executor> {
+        match self {
+            Self::Static(op) => op.get_workspace_size(device, context),
+            Self::Owned(op) => op.prepare(*device, context),
+        }
+    }
+
+    /// As [`Planner::call`], with the index of each tensor's output.
+    pub fn call(self, plan: &mut Planner, context: &OpArgContext<'_>) -> Result<Vec<(usize, TensorRef)>> {
+        plan.call_with(self.declaration(), self.closure(), context)
+    }
+
+    /// The geometries of what [`AnyOp::call`] would make. It adds no step.
+    pub fn rehearse(self, plan: &mut Planner, context: &OpArgContext<'_>) -> Result<Vec<(usize, Geometry)>> {
+        plan.rehearse(self.declaration(), self.closure(), context)
+    }
+
+    fn closure(self) -> Option<&'o Closure> {
+        if let Self::Owned(op) = self { Some(op.planner()) } else { None }
     }
 }
 

@@ -137,6 +137,11 @@ impl Instance {
     }
 }
 
+/// Adds template arguments after those that an instance has, for a front that learns their types at run time.
+pub fn add_template_argument(instance: &mut Instance, argument: impl TemplateArgs) {
+    argument.append_to(instance);
+}
+
 impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Instance")

@@ -31,6 +31,14 @@ impl LentStream {
         Ok(Self(Stream { device: *device, handle, track: device.track(None)?, role: Role::Untracked }))
     }
 
+    /// As [`Stream::into_batching`].
+    ///
+    /// # Safety
+    /// The raw stream must also stay alive from any call on the result until the next flush.
+    pub unsafe fn into_batching(self) -> Result<Self> {
+        self.0.with_batch().map(Self)
+    }
+
     /// After queueing work on it that uses memory which oparg holds, call [`LentStream::mark`].
     #[inline]
     pub fn stream(&self) -> &Stream {

@@ -96,6 +96,10 @@ impl Stream {
         if !matches!(self.role, Role::Owned | Role::Foreign) {
             return Err(Error::invalid("an untracked stream cannot batch, since nothing would flush it in the end"));
         }
+        self.with_batch()
+    }
+
+    pub(super) fn with_batch(self) -> Result<Self> {
         if let Some(gpu) = self.device.driver().as_gpu().filter(|_| self.track.batch.get().is_none()) {
             let batch = Batch::new(gpu, self.handle)?;
             self.track.batch.get_or_init(|| batch);

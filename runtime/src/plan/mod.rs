@@ -7,6 +7,7 @@ pub(crate) mod library;
 pub(crate) mod overlap;
 pub(crate) mod view_index;
 
+use std::any::Any;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -35,7 +36,11 @@ pub(crate) struct Plan {
     pub dynamic_outputs: Vec<DynamicOutput>,
     pub temporaries: Vec<Temporary>,
     pub annotations: Annotations,
+    pub attachment: Attachment,
 }
+
+/// What a planner in another language keeps with its plan.
+pub(crate) type Attachment = Option<Box<dyn Any + Send + Sync>>;
 
 pub(crate) struct Step {
     pub action: Action,

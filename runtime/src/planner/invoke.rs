@@ -3,7 +3,7 @@
 use oparg_core::internal::{StandIns, Value, entries, from_value, value};
 use oparg_core::{Arguments, Group, OpArg, OpArgContext};
 use oparg_tensor::internal::{Label, Origin, Waived, binding, origin, tensor_ref};
-use oparg_tensor::{Error, ErrorKind, Result, ScalarRef, Tensor, TensorRef};
+use oparg_tensor::{Error, ErrorKind, Geometry, Result, ScalarRef, Tensor, TensorRef};
 use smallvec::SmallVec;
 
 use super::choices::Choices;
@@ -31,6 +31,10 @@ fn by_group<'c>(context: &'c OpArgContext<'_>) -> impl Iterator<Item = (Group, u
         }
         (Group::ALL[group], position - starts[group] as usize, arg)
     })
+}
+
+pub(crate) fn without_indices(made: Vec<(usize, TensorRef)>) -> Vec<TensorRef> {
+    made.into_iter().map(|(_, tensor)| tensor).collect()
 }
 
 fn is_written(group: Group) -> bool {
@@ -123,16 +127,16 @@ impl Planner {
     /// followed by any data-dependent shapes that they leave out. An input that the op updates stands for its output
     /// if that is left out.
     pub fn call<'a>(&mut self, op: &'static Op, arguments: impl Arguments<'a>) -> Result<Vec<TensorRef>> {
-        arguments.with_context(|context| self.call_with(op, None, context))
+        arguments.with_context(|context| self.call_with(op, None, context)).map(without_indices)
     }
 
-    /// As [`Planner::call`]. A `closure` takes the place of the op's own planner.
+    /// As [`Planner::call`], with the index of each tensor's output. A `closure` takes the place of the op's own planner.
     pub(crate) fn call_with(
         &mut self,
         op: &'static Op,
         closure: Option<&Closure>,
         context: &OpArgContext<'_>,
-    ) -> Result<Vec<TensorRef>> {
+    ) -> Result<Vec<(usize, TensorRef)>> {
         let caller = std::mem::replace(&mut self.frame, Frame::new(op, false));
         let outer = self.scope;
         self.scope = self.annotations.add_scope(outer, op.name.into());
@@ -140,6 +144,22 @@ impl Planner {
         self.scope = outer;
         let callee = std::mem::replace(&mut self.frame, caller);
         planned.map(|()| callee.into_made()).map_err(|error| error.context(op.name))
+    }
+
+    /// The geometries of what [`Planner::call_with`] would make. It adds no step.
+    pub(crate) fn rehearse(
+        &mut self,
+        op: &'static Op,
+        closure: Option<&Closure>,
+        context: &OpArgContext<'_>,
+    ) -> Result<Vec<(usize, Geometry)>> {
+        let mut made = Ok(Vec::new());
+        // A failure takes the steps back.
+        drop(self.atomically::<()>(|planner| {
+            made = planner.call_with(op, closure, context);
+            Err(Error::invalid("it was a rehearsal"))
+        }));
+        Ok(made?.into_iter().map(|(index, tensor)| (index, *tensor.geometry())).collect())
     }
 
     /// Gives the updated inputs as outputs too, where the call leaves those out.

@@ -26,17 +26,17 @@ use smallvec::SmallVec;
 pub use self::args::{PlanArgs, planned_group};
 use self::choices::Choices;
 pub(crate) use self::copy::COPY;
-pub(crate) use self::invoke::OutermostCall;
+pub(crate) use self::invoke::{OutermostCall, without_indices};
 pub(crate) use self::launch::postponed::ColdKernels;
 use self::launch::postponed::Postponed;
-pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables};
+pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables, with_field};
 pub(crate) use self::op::Closure;
 pub use self::op::Op;
 use self::outputs::Frame;
 use crate::Device;
 use crate::device::memory::faults;
 use crate::plan::annotations::Annotations;
-use crate::plan::{Derived, DynamicOutput, Omitted, Place, Plan, Source, Step, Temporary};
+use crate::plan::{Attachment, Derived, DynamicOutput, Omitted, Place, Plan, Source, Step, Temporary};
 
 /// The memory that stand-ins are views of.
 struct Base {
@@ -70,6 +70,12 @@ pub struct Planner {
     postponed: Vec<Postponed>,
     /// Whether it has postponed a step, even one that was taken back.
     has_postponed: bool,
+    attachment: Attachment,
+}
+
+/// What the plan will keep for its planner.
+pub fn attachment_of(plan: &mut Planner) -> &mut Attachment {
+    &mut plan.attachment
 }
 
 /// A stand-in's made-up address. With equal geometries, two that have one are the very same view on every call.
@@ -109,6 +115,7 @@ impl Planner {
             cold_kernels: ColdKernels::SideBySide,
             postponed: Vec::new(),
             has_postponed: false,
+            attachment: None,
         }
     }
 
@@ -240,6 +247,7 @@ impl Planner {
             dynamic_outputs: take(&mut self.dynamic_outputs),
             temporaries: take(&mut self.temporaries),
             annotations: take(&mut self.annotations),
+            attachment: self.attachment.take(),
         })
     }
 }

@@ -86,9 +86,9 @@ impl Frame {
         })
     }
 
-    pub(super) fn into_made(mut self) -> Vec<TensorRef> {
+    pub(super) fn into_made(mut self) -> Vec<(usize, TensorRef)> {
         self.made.sort_by_key(|&(index, _)| index);
-        self.made.into_iter().map(|(_, tensor)| tensor).collect()
+        self.made
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use oparg_tensor::Result;
 
 pub use self::recording::Recording;
-pub use self::repeatable::{Repeatable, is_planned_for};
+pub use self::repeatable::{Repeatable, is_planned_for, rebind_as};
 use super::{KeyedPlan, batching, debug};
 use crate::device::stream::Role;
 use crate::driver::gpu::Current;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use oparg_core::internal::{Value, value};
 use oparg_core::{ArgValue, Arguments, Group, Kind, OpArg, OpArgContext};
@@ -54,10 +55,10 @@ impl Executor {
         let places = plan.key.arguments().map(place).collect();
         // A library call cannot be patched, and capturing again would make `execute` slow.
         let patchable = !plan.is_for_warm_up()
-            && plan.omitted.is_empty()
+            && self.bindings.slots.len() == plan.slot_count
             && plan.steps.iter().all(|step| step.action.launch().is_some());
         let calls = [(plan, &*self.bindings, Site::default())].into_iter().filter(|_| patchable);
-        // SAFETY: the bindings are this plan's, and nothing is omitted.
+        // SAFETY: the bindings are this plan's, and fill every slot.
         let replay =
             unsafe { Replay::capture(plan.key.device, calls) }.map_err(|error| error.context(plan.key.op.name))?;
         let (order, relations) = (Vec::with_capacity(plan.slot_count), Vec::with_capacity(plan.slot_count));
@@ -208,6 +209,22 @@ impl Repeatable {
     pub fn output_view(&self, index: usize, stream: &Stream) -> Result<Tensor> {
         self.executor.output_view(index, stream)
     }
+}
+
+/// As [`Repeatable::rebind`], with the arguments of an executor of the same op.
+pub fn rebind_as(repeatable: &mut Repeatable, executor: Executor) -> Result<()> {
+    let (own, other) = (&repeatable.executor.plan, &executor.plan);
+    if !Arc::ptr_eq(own, other) && !own.key.is_same(&other.key) {
+        return Err(own.key.refuse_change(&other.key));
+    }
+    // Tuning may have given the same key another plan, which derives other scalars.
+    let (mut bindings, plan) = (executor.bindings, &repeatable.executor.plan);
+    bindings.scalars.truncate(plan.scalar_inputs);
+    plan.derive_scalars(&mut bindings)?;
+    repeatable.executor.bindings = bindings;
+    mark_rebound(&mut repeatable.replay);
+    repeatable.moved = false;
+    Ok(())
 }
 
 /// Whether it was planned for `op`.

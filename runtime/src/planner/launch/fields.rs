@@ -110,6 +110,11 @@ impl Fields {
     }
 }
 
+/// Gives a field a value whose group is known only at run time.
+pub fn with_field(fields: Fields, name: &str, group: Group, value: OpArg<'_>) -> Fields {
+    fields.with(name, group, value)
+}
+
 impl Entry {
     pub(super) fn arg(&self) -> Result<OpArg<'_>> {
         self.value.arg()

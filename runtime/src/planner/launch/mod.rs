@@ -20,7 +20,7 @@ use oparg_tensor::{DataType, Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
 use self::fields::{Entry, Probe, downcast};
-pub use self::fields::{Fields, Variables};
+pub use self::fields::{Fields, Variables, with_field};
 pub use self::grid::Grid;
 pub use self::occupancy::Occupancy;
 use self::packer::Packer;

@@ -154,6 +154,8 @@ impl<'p> Packer<'p> {
                 tensor.alignment()
             )));
         }
+        let group =
+            if waived.direction && (target.constant || !origin(tensor).writable) { Group::Input } else { group };
         match (group, target.constant) {
             (Group::Input | Group::Attr, false) if !waived.constness => Err(Error::invalid(format!(
                 "{tensor} is an {group}, so it must go to a pointer to const; \
