@@ -1,27 +1,69 @@
 """GPU operators on PyTorch tensors, NumPy arrays and anything else with DLPack, with no copies."""
 
-import contextlib
 import os
-from collections.abc import Iterator
+import sys
 from types import ModuleType
 from typing import Any
 
-from . import _native, _objects, ops
-from ._native import Executor, Graph, Op, Port, __version__, load_tuning, synchronize
+from . import _native, _objects, ops, testing
+from ._blocks import batch, device, record, tuning
+from ._builder import GraphBuilder
+from ._definition import op
+from ._graph_tensor import GraphTensor
+from ._native import (
+    Bundle,
+    DType,
+    Executor,
+    Graph,
+    Grid,
+    Kernel,
+    Op,
+    Planner,
+    Port,
+    Recording,
+    Repeatable,
+    Scalar,
+    Tensor,
+    TensorMap,
+    __version__,
+    load_bundle,
+    load_tuning,
+    synchronize,
+)
 
 __all__ = [
+    "Bundle",
+    "DType",
     "Executor",
     "Graph",
+    "GraphBuilder",
+    "GraphTensor",
+    "Grid",
+    "Kernel",
     "Op",
+    "Planner",
     "Port",
+    "Recording",
+    "Repeatable",
+    "Scalar",
+    "Tensor",
+    "TensorMap",
     "__version__",
+    "batch",
+    "device",
     "load",
+    "load_bundle",
     "load_tuning",
+    "op",
     "ops",
+    "record",
     "register_torch",
     "synchronize",
+    "testing",
     "tuning",
 ]
+
+_native.add_python_path([folder for folder in sys.path if isinstance(folder, str)])
 
 
 def load(path: str | os.PathLike[str]) -> ModuleType:
@@ -35,30 +77,24 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
     return module
 
 
-@contextlib.contextmanager
-def tuning(path: str | os.PathLike[str] | None = None) -> Iterator[list[str]]:
-    """Has this thread's calls time the candidates of each choice that has no winner. All threads then use the winners.
-
-    Those in the file at `path` are loaded and new ones are added to it. By default that is `OPARG_TUNING_FILE`, if set.
-    When the block ends, the list that it was given gets a table for each choice.
-    """
-    tables: list[str] = []
-    _native.start_tuning(path)
-    try:
-        yield tables
-    finally:
-        tables.extend(_native.finish_tuning())
-
-
 def register_torch(
-    op: "Op[..., Any]", namespace: str | None = None, *, impl_mode: str | None = None, memory_format: object = None
+    op: "Op[..., Any] | Graph",
+    namespace: str | None = None,
+    *,
+    name: str | None = None,
+    impl_mode: str | None = None,
+    memory_format: object = None,
 ) -> Any:
     """Defines `op` with `torch.library`, so that `torch.compile` can trace it, and returns `torch.ops.NAMESPACE.NAME`.
 
-    The namespace defaults to `oparg` for a built-in op, and to the name of its library for a loaded one.
-    Every call gets `impl_mode` and `memory_format`, which are added to the name, as in `convolution_preserve`.
-    It imports PyTorch. Registering the same op again only returns it.
+    The namespace defaults to `oparg` for a built-in op or a graph, to the name of its library for a loaded op, and to
+    that of its package for one written in Python. Every call gets `impl_mode` and `memory_format`, which are added to
+    the default name, as in `convolution_preserve`. It imports PyTorch. Registering the same op again only returns it.
     """
-    from ._torch import register
+    from . import _torch, _torch_graph
 
-    return register(op, namespace, impl_mode, memory_format)
+    if not isinstance(op, Graph):
+        return _torch.register(op, namespace, name, impl_mode, memory_format)
+    if impl_mode is not None or memory_format is not None:
+        raise TypeError("register_torch: a graph takes no `impl_mode` or `memory_format`")
+    return _torch_graph.register(op, namespace, name)

@@ -30,7 +30,7 @@ def find() -> tuple[int, int, int, int, int, int]:
     """In the order of the fields of `Layout` in src/arrays/layout.rs."""
     if torch.__version__.partition("+")[0] not in _TESTED_VERSIONS:
         raise ValueError(f"PyTorch {torch.__version__} was never tested")
-    with torch.inference_mode(False), torch.no_grad():
+    with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.no_grad():
         return _find(torch.empty(1, dtype=torch.float32, device="cpu"))
 
 

@@ -1,8 +1,10 @@
 """What `help`, `copy` and `pickle` need of an op."""
 
+import contextlib
 import copyreg
 import inspect
 import os
+import pickle
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +24,9 @@ def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, "Op[..., Any]"]]:
 
 
 def library_of(op: "Op[..., Any]") -> str:
+    """For an op written in Python, that is its package or module."""
+    if op._definition is not None:
+        return (op._definition.function.__module__ or "main").partition(".")[0].strip("_")
     return _libraries[op][0] if op in _libraries else "oparg"
 
 
@@ -29,8 +34,18 @@ def _load_op(path: str, name: str) -> "Op[..., Any]":
     return load(path)[1][name]
 
 
+def _importable_name(op: "Op[..., Any]", planner: Callable[..., Any]) -> str:
+    name = f"{planner.__module__}:{planner.__qualname__}"
+    with contextlib.suppress(ValueError, ImportError, AttributeError):
+        if pkgutil.resolve_name(name) is op:
+            return name
+    raise pickle.PicklingError(f"{op.name} is saved by name, but it is not what {name} names")
+
+
 def _reduce(op: "Op[..., Any]") -> tuple[Callable[..., Any], tuple[str, ...]]:
     """Like a function, an op is saved by name."""
+    if op._definition is not None:
+        return pkgutil.resolve_name, (_importable_name(op, op._definition.function),)
     if op in _libraries:
         return _load_op, (_libraries[op][1], op.name)
     return pkgutil.resolve_name, (f"{ops.__name__}:{op.name}",)
@@ -43,4 +58,5 @@ def _describe(op: "Op[..., Any]") -> str:
 # Every op is of this one subclass of `Op`.
 _class: Any = type(ops.add)
 _class.__doc__ = property(_describe)
+_class.__copy__ = _class.__deepcopy__ = lambda op, *_: op
 copyreg.pickle(_class, _reduce)

@@ -24,6 +24,8 @@ class Parameter(NamedTuple):
 
 
 def parameters(op: "Op[..., Any]") -> list[Parameter]:
+    if op._definition is not None:
+        return op._definition.parameters
     declared = _description(op).get("parameters", [{}] * len(op._parameters))
     return [
         Parameter(*fields, _default(fields[1], own.get("default")), "is_conditional" in own, own.get("updated_with"))
@@ -32,6 +34,8 @@ def parameters(op: "Op[..., Any]") -> list[Parameter]:
 
 
 def documentation(op: "Op[..., Any]") -> str:
+    if op._definition is not None:
+        return inspect.getdoc(op._definition.function) or ""
     return str(_description(op).get("documentation", ""))
 
 
@@ -76,4 +80,5 @@ def signature(op: "Op[..., Any]") -> inspect.Signature:
         )
         for parameter, has_default in arguments(op)
     ]
-    return inspect.Signature([*listed, made("out", made.KEYWORD_ONLY, default=None)] if results(op) else listed)
+    takes_out = results(op) or op._definition is not None
+    return inspect.Signature([*listed, made("out", made.KEYWORD_ONLY, default=None)] if takes_out else listed)

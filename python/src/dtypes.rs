@@ -3,7 +3,7 @@
 use dlpack_ffi::{DLDataType, DLDataTypeCode as Code};
 use oparg::DataType;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
+use pyo3::types::{PyString, PyType};
 
 use crate::errors::Label;
 
@@ -70,8 +70,54 @@ pub(crate) fn read(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<DataTyp
         "int" => "int64",
         name => name.strip_prefix("torch.").unwrap_or(name),
     };
-    match DTYPES.iter().find(|&&(dtype, _, own)| own == name || dtype.name() == name) {
-        Some(&(dtype, ..)) => Ok(dtype),
+    match named(name) {
+        Some(dtype) => Ok(dtype),
         None => Err(label.type_error(format_args!("must be a dtype that oparg has, but is {}", object.repr()?))),
+    }
+}
+
+/// The dtype that has this name, in oparg or in Python.
+pub(crate) fn named(name: &str) -> Option<DataType> {
+    DTYPES.iter().find(|&&(dtype, _, own)| own == name || dtype.name() == name).map(|&(dtype, ..)| dtype)
+}
+
+/// A dtype as a planner sees it. It equals PyTorch's, NumPy's and its name, and can be made from any of them.
+#[pyclass(frozen, module = "oparg")]
+pub(crate) struct DType(pub(crate) DataType);
+
+#[pymethods]
+impl DType {
+    #[new]
+    fn new(dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
+        read(dtype, &Label::new("DType", "dtype")).map(Self)
+    }
+
+    /// Its name in PyTorch and NumPy, such as `float32`.
+    #[getter]
+    fn name(&self) -> &'static str {
+        python_name(self.0)
+    }
+
+    /// The bytes of an element, rounded up.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.bytes(1)
+    }
+
+    #[getter]
+    fn is_floating_point(&self) -> bool {
+        self.0.is_float()
+    }
+
+    fn __eq__(&self, other: &Bound<'_, PyAny>) -> bool {
+        Self::new(other).is_ok_and(|other| other.0 == self.0)
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        PyString::new(py, self.name()).hash()
+    }
+
+    fn __repr__(&self) -> &'static str {
+        self.name()
     }
 }

@@ -1,33 +1,41 @@
 //! The class `Executor`: a call between its two phases.
 
-use oparg::{Device, Tensor, Workspace};
+use oparg::{Stream, Workspace};
 use pyo3::prelude::*;
 
 use crate::arrays::{Access, Arrays};
-use crate::errors::{Label, raise};
-use crate::job::{self, Results};
+use crate::errors::Label;
+use crate::job::{self, Scratch};
+use crate::results::Results;
 
 /// A planned call, which `get_workspace_size` gives. It keeps its arrays alive, and can run any number of times.
 #[pyclass(frozen, generic, module = "oparg")]
 pub(crate) struct Executor {
-    name: &'static str,
-    planned: oparg::Executor,
+    pub(crate) name: &'static str,
+    pub(crate) planned: oparg::Executor,
     arrays: Arrays,
     results: Results,
 }
 
 impl Executor {
-    /// Phase one. It may compile, so other threads run meanwhile.
-    pub(crate) fn new(
+    pub(crate) fn new(name: &'static str, planned: oparg::Executor, arrays: Arrays, results: Results) -> Self {
+        Self { name, planned, arrays, results }
+    }
+
+    /// Phase two, which `work` carries out.
+    pub(crate) fn execute_with(
+        &self,
         py: Python<'_>,
-        name: &'static str,
-        arrays: Arrays,
-        results: Results,
-        plan: impl FnOnce(&Device, &[Tensor]) -> oparg::Result<oparg::Executor> + Send,
-    ) -> PyResult<Self> {
-        let (site, tensors) = (arrays.site(py)?, arrays.tensors());
-        let planned = py.detach(|| site.plan(|device| plan(device, tensors))).map_err(raise)?;
-        Ok(Self { name, planned, arrays, results })
+        workspace: Option<&Bound<'_, PyAny>>,
+        work: impl FnOnce(&Workspace, &Stream) -> oparg::Result<()> + Send,
+    ) -> PyResult<Py<PyAny>> {
+        let (mut arrays, label) = (self.arrays.revisit(py)?, &Label::new(self.name, "workspace"));
+        let at = workspace.map(|array| arrays.import(array, label, Access::Write)).transpose()?;
+        let workspace = at.map(|at| Workspace::from_tensor(&arrays.tensors()[at])).transpose();
+        let workspace = workspace.map_err(|error| label.raise(error))?;
+        let scratch = workspace.as_ref().map_or(Scratch::Bytes(self.workspace_size()), Scratch::Given);
+        job::execute(py, self.name, &mut arrays, (&self.planned, scratch), work)?;
+        self.results.collect(py, &arrays)
     }
 }
 
@@ -44,13 +52,12 @@ impl Executor {
     /// `workspace` is a contiguous array of at least `workspace_size` bytes, aligned to 16. By default it is allocated.
     #[pyo3(signature = (workspace = None))]
     fn execute(&self, py: Python<'_>, workspace: Option<&Bound<'_, PyAny>>) -> PyResult<Py<PyAny>> {
-        let mut arrays = self.arrays.revisit(py)?;
-        let label = &Label::new(self.name, "workspace");
-        let at = workspace.map(|array| arrays.import(array, label, Access::Write)).transpose()?;
-        let workspace = at.map(|at| Workspace::from_tensor(&arrays.tensors()[at])).transpose();
-        let workspace = workspace.map_err(|error| label.raise(error))?;
-        job::execute(py, &mut arrays, &self.planned, workspace)?;
-        self.results.collect(py, &arrays)
+        self.execute_with(py, workspace, |workspace, stream| self.planned.execute(workspace, stream))
+    }
+
+    /// The plan's steps.
+    fn __str__(&self) -> String {
+        self.planned.to_string()
     }
 
     fn __repr__(&self) -> String {

@@ -1,8 +1,7 @@
 //! The classes `Graph` and `Port`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use oparg::graph::{self, Bindings, GraphOp, RunOptions, Uid};
 use oparg::ops::Operand;
@@ -11,11 +10,13 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyTuple};
 
-use crate::arrays::{Access, Arrays};
-use crate::errors::{Label, raise};
+use crate::arrays::{Access, Arrays, describe};
+use crate::errors::{Label, intern, raise};
 use crate::executor::Executor;
-use crate::job::{self, Results};
+use crate::job;
 use crate::operator::Op;
+use crate::repeatable::Repeatable;
+use crate::results::Results;
 use crate::values::Value;
 
 const NAME: &str = "graph";
@@ -53,6 +54,13 @@ impl Port {
         crate::dtypes::python_name(self.geometry.dtype())
     }
 
+    /// The dims and strides of the tensor of PyTorch's that a call would allocate for it.
+    #[getter]
+    fn _torch_layout(&self) -> PyResult<(Vec<usize>, Vec<usize>)> {
+        let (_, dims, _, strides) = describe((0, without_gaps(&self.geometry).map_err(raise)?))?;
+        Ok((dims, strides))
+    }
+
     fn __repr__(&self) -> String {
         format!("<oparg.Port {:?}: {}>", self.key, self.geometry)
     }
@@ -63,15 +71,6 @@ impl From<&graph::Port> for Port {
         let &graph::Port { uid: Uid(uid), geometry, is_by_value, is_optional, .. } = port;
         Self { key: intern(&port.key), uid, is_by_value, is_optional, geometry }
     }
-}
-
-/// Labels are static, as the names of ops are. Each distinct key is kept once.
-fn intern(key: &str) -> &'static str {
-    static KEYS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut keys = KEYS.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = keys.get(key).copied().unwrap_or_else(|| String::from(key).leak());
-    keys.insert(key);
-    key
 }
 
 /// A hipDNN graph, from the bytes or the path of its JSON or FlatBuffer, that runs as one op.
@@ -86,6 +85,8 @@ pub(crate) struct Graph {
     /// Positions in `ports`.
     by_key: HashMap<&'static str, usize>,
     by_uid: HashMap<i64, usize>,
+    /// A planner in Python lasts only as long as its op.
+    _custom_ops: Vec<Py<Op>>,
 }
 
 /// What a call binds to each port that it does not leave out.
@@ -95,14 +96,9 @@ struct Arguments(Vec<(Uid, Value)>);
 impl Graph {
     #[new]
     #[pyo3(signature = (source, /, *, fusion = true, custom_ops = None))]
-    fn new(
-        source: &Bound<'_, PyAny>,
-        fusion: bool,
-        custom_ops: Option<BTreeMap<String, Bound<'_, Op>>>,
-    ) -> PyResult<Self> {
-        let options = RunOptions::default().fusion(fusion);
-        let options =
-            custom_ops.into_iter().flatten().fold(options, |options, (id, op)| options.custom_op(id, op.get().0.op));
+    fn new(source: &Bound<'_, PyAny>, fusion: bool, custom_ops: Option<BTreeMap<String, Py<Op>>>) -> PyResult<Self> {
+        let (options, custom_ops) = (RunOptions::default().fusion(fusion), custom_ops.unwrap_or_default());
+        let options = custom_ops.iter().fold(options, |options, (id, op)| options.custom_op(id, op.get().lasting()));
         let file = match source.cast::<PyBytes>() {
             Ok(bytes) => Ok(bytes.as_bytes()),
             Err(_) => Err(source
@@ -114,7 +110,7 @@ impl Graph {
         let ports: Vec<_> = op.inputs().iter().chain(op.outputs()).map(Port::from).collect();
         let by_key = ports.iter().map(|port| port.key).zip(0..).collect();
         let by_uid = ports.iter().map(|port| port.uid).zip(0..).collect();
-        Ok(Self { op, ports, by_key, by_uid })
+        Ok(Self { op, ports, by_key, by_uid, _custom_ops: custom_ops.into_values().collect() })
     }
 
     /// What it reads.
@@ -133,7 +129,7 @@ impl Graph {
     fn __call__(&self, py: Python<'_>, bindings: &Bound<'_, PyMapping>) -> PyResult<Py<PyAny>> {
         let mut arrays = Arrays::default();
         let (arguments, results) = self.read(bindings, &mut arrays)?;
-        job::run(py, &mut arrays, |device, tensors| self.plan(device, tensors, &arguments))?;
+        job::run(py, NAME, &mut arrays, |device, tensors| self.plan(device, tensors, &arguments))?;
         results.collect(py, &arrays)
     }
 
@@ -142,7 +138,38 @@ impl Graph {
     fn get_workspace_size(&self, py: Python<'_>, bindings: &Bound<'_, PyMapping>) -> PyResult<Executor> {
         let mut arrays = Arrays::default();
         let (arguments, results) = self.read(bindings, &mut arrays)?;
-        Executor::new(py, NAME, arrays, results, |device, tensors| self.plan(device, tensors, &arguments))
+        let planned = job::plan(py, &arrays, |device, tensors| self.plan(device, tensors, &arguments))?;
+        Ok(Executor::new(NAME, planned, arrays, results))
+    }
+
+    /// As `get_workspace_size`, for a call whose arrays and scalars can then be replaced by others like them.
+    #[pyo3(signature = (bindings, /))]
+    fn repeatable(this: &Bound<'_, Self>, bindings: &Bound<'_, PyMapping>) -> PyResult<Repeatable> {
+        Repeatable::new(this.as_any(), this.get().get_workspace_size(this.py(), bindings)?)
+    }
+
+    /// Its name, which may be empty.
+    #[getter]
+    fn name(&self) -> &str {
+        self.op.graph().attributes.name()
+    }
+
+    /// As hipDNN's JSON.
+    fn to_json(&self) -> PyResult<String> {
+        self.op.graph().to_json().map_err(raise)
+    }
+
+    /// As hipDNN's FlatBuffer.
+    fn to_flatbuffer(&self) -> PyResult<Vec<u8>> {
+        self.op.graph().to_flatbuffer().map_err(raise)
+    }
+
+    /// Writes hipDNN's JSON if the path ends in `.json`, and else its FlatBuffer.
+    #[pyo3(signature = (path, /))]
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        let bytes = if is_json { self.to_json()?.into_bytes() } else { self.to_flatbuffer()? };
+        path.into_pyobject(py)?.call_method1("write_bytes", (bytes,)).map(drop)
     }
 
     /// A line for each stage: the nodes that it runs, and how they are fused.

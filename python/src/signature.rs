@@ -1,6 +1,7 @@
 //! An op's parameters as Python sees them, and the matching of a call's arguments to them.
 
-use oparg::{Group, Param};
+use oparg::{Group, OwnedOp, Param};
+use oparg_runtime::internal::AnyOp;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
@@ -12,13 +13,16 @@ use crate::options::KEYWORDS as OPTIONS;
 /// What the caller gave for each of [`Signature::arguments`], then for `out`, and then, if it gave any, for [`OPTIONS`].
 pub(crate) type Given<'py> = SmallVec<[Option<Bound<'py, PyAny>>; 8]>;
 
-/// Like its op, it lives as long as the process.
 pub(crate) struct Signature {
+    /// The name and the parameters. To plan a call, use [`Signature::callee`].
     pub(crate) op: &'static oparg::Op,
+    /// Present if its planner is written in Python. Each plan then says what the results are.
+    pub(crate) owned: Option<OwnedOp>,
     /// The inputs and attributes.
     pub(crate) arguments: &'static [Param],
     /// How many of them may be given by position.
     positional: usize,
+    /// For a planner in Python, only the updated inputs.
     pub(crate) outputs: &'static [Param],
     /// How many outputs are not updated inputs. Those are what `out` takes, and what a call returns.
     pub(crate) results: usize,
@@ -27,21 +31,52 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
-    pub(crate) fn new(py: Python<'_>, op: &'static oparg::Op) -> PyResult<&'static Self> {
+    pub(crate) fn new(py: Python<'_>, callee: AnyOp<'_>) -> PyResult<Self> {
+        let (op, owned) = (callee.declaration(), if let AnyOp::Owned(op) = callee { Some(op.clone()) } else { None });
         let params = op.parameters();
-        let (arguments, outputs) = params.split_at(params.partition_point(|param| param.group() != Group::Output));
+        let (arguments, mut outputs) = params.split_at(params.partition_point(|param| param.group() != Group::Output));
+        let takes_out = outputs.iter().any(|output| !output.is_updated());
+        if owned.is_some() {
+            outputs = &outputs[..outputs.partition_point(Param::is_updated)];
+        }
         let results = outputs.iter().filter(|output| !output.is_updated()).count();
         let is_reserved = py.import("keyword")?.getattr("iskeyword")?;
         let mut keywords = Vec::new();
         for name in arguments.iter().map(Param::name) {
             // An op that was released with a parameter named `memory_format` keeps that name, and lacks the option.
             let is_taken =
-                name == "out" && results > 0 || name == "impl_mode" || is_reserved.call1((name,))?.is_truthy()?;
+                name == "out" && takes_out || name == "impl_mode" || is_reserved.call1((name,))?.is_truthy()?;
             keywords.push(PyString::intern(py, &format!("{name}{}", if is_taken { "_" } else { "" })).unbind());
         }
-        keywords.extend((results > 0).then(|| PyString::intern(py, "out").unbind()));
+        keywords.extend(takes_out.then(|| PyString::intern(py, "out").unbind()));
         let positional = arguments.partition_point(|param| !param.is_keyword_only());
-        Ok(Box::leak(Box::new(Self { op, arguments, positional, outputs, results, keywords })))
+        Ok(Self { op, owned, arguments, positional, outputs, results, keywords })
+    }
+
+    #[inline]
+    pub(crate) fn callee(&self) -> AnyOp<'_> {
+        self.owned.as_ref().map_or(AnyOp::Static(self.op), AnyOp::Owned)
+    }
+
+    /// The outputs that `out` takes, each with its position among the parameters.
+    pub(crate) fn result_params(&self) -> impl Iterator<Item = (usize, &'static Param)> + use<> {
+        (self.arguments.len()..).zip(self.outputs).filter(|(_, output)| !output.is_updated())
+    }
+
+    /// What the caller gave for `out`, unless that is `None`.
+    #[inline]
+    pub(crate) fn out<'g, 'py>(&self, given: &'g Given<'py>) -> Option<&'g Bound<'py, PyAny>> {
+        given[self.arguments.len()].as_ref().filter(|out| !out.is_none())
+    }
+
+    pub(crate) fn check_out_length(&self, out: &Bound<'_, PyAny>, results: usize) -> PyResult<()> {
+        match out.len()? {
+            count if count == results => Ok(()),
+            count => {
+                let label = Label::new(self.op.name(), "out");
+                Err(label.type_error(format_args!("must hold {results} outputs, but holds {count}")))
+            }
+        }
     }
 
     /// Each parameter with its name in Python.

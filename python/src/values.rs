@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use oparg::{DataType, OpArg, ParamKind, Scalar, Tensor};
+use oparg::{ArgValue, DataType, OpArg, ParamKind, Scalar, ScalarRef, Tensor};
 use oparg_runtime::internal::absent;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use crate::dtypes;
 use crate::errors::Label;
+use crate::{dtypes, planner};
 
 /// Tensors are named by their positions among those of the call.
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub(crate) enum Value {
     Tensor(usize),
     Tensors(Range<usize>),
     Scalar(Scalar),
+    /// Only a planner has these.
+    ScalarRef(ScalarRef),
     Int(i64),
     Float(f64),
     Bool(bool),
@@ -53,7 +55,10 @@ impl Value {
     ) -> PyResult<Self> {
         let number = |expected: &str| match scalar(object, label)? {
             Some(scalar) => Ok(Self::Scalar(scalar)),
-            None => Err(label.must_be(expected, object)),
+            None => match object.cast::<planner::Scalar>() {
+                Ok(scalar) => Ok(Self::ScalarRef(scalar.get().stand_in)),
+                Err(_) => Err(label.must_be(expected, object)),
+            },
         };
         Ok(match kind {
             ParamKind::TensorOrScalar => number("a tensor or a number")?,
@@ -87,12 +92,16 @@ impl Value {
     }
 
     #[inline]
-    pub(crate) fn as_arg<'a>(&'a self, tensors: &'a [Tensor]) -> OpArg<'a> {
+    pub(crate) fn as_arg<'a, T: ArgValue>(&'a self, tensors: &'a [T]) -> OpArg<'a>
+    where
+        [T]: ArgValue,
+    {
         match self {
             Self::Absent(kind) => absent(*kind),
             Self::Tensor(at) => OpArg::new(&tensors[*at]),
             Self::Tensors(range) => OpArg::new(&tensors[range.clone()]),
             Self::Scalar(value) => OpArg::new(value),
+            Self::ScalarRef(value) => OpArg::new(value),
             Self::Int(value) => OpArg::new(value),
             Self::Float(value) => OpArg::new(value),
             Self::Bool(value) => OpArg::new(value),
@@ -130,14 +139,19 @@ impl StandIn {
 #[inline]
 fn is_tensor(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     let is_plain_number = object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>();
-    Ok(!is_plain_number && (crate::arrays::is_array(object)? || object.is_exact_instance_of::<StandIn>()))
+    let is_stand_in = || {
+        object.is_exact_instance_of::<StandIn>()
+            || object.is_exact_instance_of::<planner::Tensor>()
+            || object.is_exact_instance_of::<crate::check::Wanted>()
+    };
+    Ok(!is_plain_number && (crate::arrays::is_array(object)? || is_stand_in()))
 }
 
 pub(crate) fn is_list(object: &Bound<'_, PyAny>) -> bool {
     object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>()
 }
 
-fn each<'py, T, C: FromIterator<T>>(
+pub(crate) fn each<'py, T, C: FromIterator<T>>(
     list: &Bound<'py, PyAny>,
     label: &Label,
     mut read: impl FnMut(&Bound<'py, PyAny>, &Label) -> PyResult<T>,
@@ -146,7 +160,7 @@ fn each<'py, T, C: FromIterator<T>>(
 }
 
 /// A bool, an integer or a real number, of Python or NumPy. As in PyTorch they have 64 bits, whatever their type.
-fn scalar(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<Option<Scalar>> {
+pub(crate) fn scalar(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<Option<Scalar>> {
     static INTEGRAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     static REAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let py = object.py();
@@ -166,11 +180,22 @@ fn scalar(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<Option<Scalar>> 
     Ok(object.extract::<bool>().ok().map(Scalar::from))
 }
 
-fn int(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<i64> {
+pub(crate) fn int(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<i64> {
     let integer = scalar(object, label)?.filter(|scalar| scalar.dtype().is_integer());
     integer.ok_or_else(|| label.must_be("an int", object))?.get().map_err(|error| label.raise(error))
 }
 
-fn float(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<f64> {
+pub(crate) fn float(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<f64> {
     Ok(scalar(object, label)?.ok_or_else(|| label.must_be("a number", object))?.to_f64())
+}
+
+/// A size, which may not be negative.
+pub(crate) fn size(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<usize> {
+    usize::try_from(int(object, label)?)
+        .map_err(|_| label.value_error(format_args!("must be 0 or more, but is {object}")))
+}
+
+/// A list or tuple of sizes, or one alone.
+pub(crate) fn sizes(object: &Bound<'_, PyAny>, label: &Label) -> PyResult<Vec<usize>> {
+    if is_list(object) { each(object, label, size) } else { Ok(vec![size(object, label)?]) }
 }

@@ -14,7 +14,6 @@ use pyo3::types::PyTuple;
 
 use crate::call;
 use crate::operator::{Op, Seed};
-use crate::signature::Signature;
 
 // These joined the stable ABI in Python 3.12, with the values that they have had since 3.9.
 const HAVE_VECTORCALL: c_uint = 1 << 11;
@@ -22,10 +21,10 @@ const ARGUMENTS_OFFSET: usize = 1 << 63;
 
 type Vectorcall = unsafe extern "C" fn(*mut PyObject, *const *mut PyObject, usize, *mut PyObject) -> *mut PyObject;
 
-pub(crate) fn new_op<'py>(py: Python<'py>, signature: &'static Signature) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn new_op(py: Python<'_>, op: Op) -> PyResult<Bound<'_, PyAny>> {
     static SUBCLASS: PyOnceLock<(Py<PyAny>, isize)> = PyOnceLock::new();
     let (class, offset) = SUBCLASS.get_or_try_init(py, || subclass(py))?;
-    let op = class.bind(py).call1((Seed(signature),))?;
+    let op = class.bind(py).call1((Seed(Some(op)),))?;
     // SAFETY: the class has room for the pointer at this offset, and no one else has seen the object.
     unsafe { op.as_ptr().byte_offset(*offset).cast::<Vectorcall>().write(entry) };
     Ok(op)
@@ -73,9 +72,11 @@ unsafe extern "C" fn entry(
 ) -> *mut PyObject {
     Python::attach(|py| {
         let call = AssertUnwindSafe(|| {
+            // SAFETY: the caller's promise.
+            let op = unsafe { Borrowed::from_ptr(py, op).cast_unchecked::<Op>() };
             // SAFETY: `keywords` is null or a tuple, and `args` holds the positional arguments and then theirs.
             let (signature, given) = unsafe {
-                let signature = Borrowed::from_ptr(py, op).cast_unchecked::<Op>().get().0;
+                let signature = &op.get().signature;
                 let (count, argument) = (count & !ARGUMENTS_OFFSET, |at| Bound::from_borrowed_ptr(py, *args.add(at)));
                 let keywords = Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>());
                 let named = keywords.iter().flat_map(|names| names.iter()).zip(count..);

@@ -43,14 +43,19 @@ def test_work_is_queued_on_the_current_stream(lend: Callable[[torch.Tensor], Any
 
 
 def test_a_tensor_that_is_dropped_outlives_the_work_on_a_side_stream() -> None:
-    x, out, side = ones(), ones(), cuda.Stream()
-    with cuda.stream(side):
-        stall()
-        ops.add(x, x, out=out)
-    del x
-    others = [torch.full((1024,), 7.0, device="cuda") for _ in range(64)]
-    side.synchronize()
-    assert out.tolist() == [2] * 1024 and len(others) == 64
+    out, side = ones(), cuda.Stream()
+    # Later turns have new tensors at addresses that the stream has used.
+    for _ in range(4):
+        x = ones()
+        with cuda.stream(side):
+            ops.add(x, x, out=out)
+            stall()
+            ops.add(x, x, out=out)
+        del x
+        others = [torch.full((1024,), 7.0, device="cuda") for _ in range(64)]
+        side.synchronize()
+        assert out.tolist() == [2] * 1024
+        del others
 
 
 @pytest.mark.parametrize("lend", [Versioned, Legacy, WithTable])

@@ -11,6 +11,7 @@
 mod dlpack;
 mod layout;
 mod producer;
+mod recorded_uses;
 mod site;
 mod torch;
 
@@ -21,7 +22,7 @@ use smallvec::SmallVec;
 
 use self::dlpack::{Exchange, View};
 use self::producer::Producer;
-pub(crate) use self::site::{Place, Site};
+pub(crate) use self::site::{Manner, Place, Site, choose_cpu_device};
 use self::torch::Torch;
 pub(crate) use self::torch::{Allocated, describe};
 use crate::dtypes;
@@ -62,6 +63,11 @@ pub(crate) fn is_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
 }
 
 impl Arrays {
+    /// None yet, for work that was planned at `site`. CPU arrays stay with its device, and others take their stream anew.
+    pub(crate) fn at(site: &'static Site) -> Self {
+        Self { site: Some(site).filter(|site| site.place == Place::Host), ..Self::default() }
+    }
+
     /// The host, for a call with no arrays.
     #[inline]
     pub(crate) fn site(&self, py: Python<'_>) -> PyResult<&'static Site> {
@@ -87,12 +93,6 @@ impl Arrays {
         };
         self.held.push(Held { array: array.clone().unbind(), label: *label, access, is_torch });
         Ok(self.tensors.len() - 1)
-    }
-
-    /// Adds a tensor with no storage, for a call that is only planned.
-    pub(crate) fn add_stand_in(&mut self, tensor: &Tensor) -> usize {
-        self.tensors.push(tensor.clone());
-        self.tensors.len() - 1
     }
 
     #[inline(always)]
@@ -157,6 +157,9 @@ impl Arrays {
                 })?;
                 let capsule = dlpack::export(array, site.dlpack_stream()).map_err(not_shared)?;
                 (View::of_capsule(&capsule, label)?, capsule, site)
+            }
+            Producer::Nothing if array.is_instance_of::<crate::planner::Tensor>() => {
+                return Err(label.type_error("is a planner's stand-in: a planner calls an op with `plan.call(op, …)`"));
             }
             Producer::Nothing => return Err(label.must_be("a tensor or another array with `__dlpack__`", array)),
             _ => {
@@ -261,24 +264,46 @@ impl Arrays {
 
     /// The same arrays on the stream that is now current, if their memory is where it was.
     pub(crate) fn revisit(&self, py: Python<'_>) -> PyResult<Self> {
-        let mut now = Self::default();
-        for (held, then) in self.held.iter().zip(&self.tensors) {
-            let access = if held.access == Access::Fill { Access::Write } else { held.access };
-            let at = now.import(held.array.bind(py), &held.label, access)?;
-            if now.tensors[at].address() != then.address() || now.tensors[at].geometry() != then.geometry() {
-                return Err(held.label.value_error("has moved or changed its shape since `get_workspace_size`"));
-            }
-        }
+        let mut now = Self::at(self.site(py)?);
+        self.entries()
+            .try_for_each(|(array, then, label, access)| now.import_again(array.bind(py), label, access, then))?;
         Ok(now)
+    }
+
+    /// As [`Arrays::import`], for an array that a planned call took as the tensor `then`.
+    pub(crate) fn import_again(
+        &mut self,
+        array: &Bound<'_, PyAny>,
+        label: &Label,
+        access: Access,
+        then: &Tensor,
+    ) -> PyResult<()> {
+        let at = self.import(array, label, if access == Access::Fill { Access::Write } else { access })?;
+        if self.tensors[at].address() != then.address() || self.tensors[at].geometry() != then.geometry() {
+            return Err(label.value_error("has moved or changed its shape since the call was planned"));
+        }
+        Ok(())
+    }
+
+    /// Each array with its tensor, its name and what the call does with it.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Py<PyAny>, &Tensor, &Label, Access)> {
+        self.held.iter().zip(&self.tensors).map(|(held, tensor)| (&held.array, tensor, &held.label, held.access))
+    }
+
+    /// Shows a call as `name` in PyTorch's profiler, if that is on, until the result is dropped.
+    #[inline]
+    pub(crate) fn profile<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<torch::Profiled<'py>>> {
+        self.torch.map_or(Ok(None), |torch| torch.profile(py, name))
     }
 
     /// Tells PyTorch about the work that was queued.
     #[inline]
     pub(crate) fn report_use(&self, py: Python<'_>) -> PyResult<()> {
         let (Some(torch), Some(site)) = (self.torch, self.site) else { return Ok(()) };
-        for held in self.held.iter().filter(|held| held.is_torch && held.access != Access::Fill) {
+        let arrays = self.held.iter().zip(&self.tensors);
+        for (held, tensor) in arrays.filter(|(held, _)| held.is_torch && held.access != Access::Fill) {
             if site.handle != 0 {
-                torch.record_stream(held.array.bind(py), site)?;
+                torch.record_stream(held.array.bind(py), tensor.address().unwrap_or(0), site)?;
             }
             if held.access == Access::Write {
                 // SAFETY: its type is PyTorch's.

@@ -4,7 +4,7 @@ use oparg::{DataType, Geometry};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{PyTuple, PyType};
 
 use super::Site;
 use super::layout::Layout;
@@ -20,6 +20,22 @@ pub(super) struct Torch {
     forward_ad: Py<PyAny>,
     /// `torch.utils._python_dispatch`, and `torch._C._is_tracing`. They are used only beside `layout`.
     tracer_signs: Option<[Py<PyAny>; 2]>,
+    /// `torch.autograd.profiler`.
+    profiler: Py<PyAny>,
+    /// Each dtype that PyTorch can hold.
+    dtypes: Vec<(DataType, Py<PyAny>)>,
+}
+
+/// A range in PyTorch's profiler, which ends when it is dropped.
+pub(crate) struct Profiled<'py>(Bound<'py, PyAny>);
+
+impl Drop for Profiled<'_> {
+    fn drop(&mut self) {
+        let py = self.0.py();
+        if let Err(error) = self.0.call_method1("__exit__", (py.None(), py.None(), py.None())) {
+            error.write_unraisable(py, Some(&self.0));
+        }
+    }
 }
 
 impl Torch {
@@ -42,7 +58,25 @@ impl Torch {
             }
             None => None,
         };
-        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs })
+        let profiler = module.getattr("autograd")?.getattr("profiler")?.unbind();
+        let whole_bytes = DataType::ALL.iter().filter(|dtype| dtype.bits() >= 8 || **dtype == DataType::F4E2M1);
+        let dtypes =
+            whole_bytes.filter_map(|&own| Some((own, module.getattr(dtypes::python_name(own)).ok()?.unbind())));
+        let dtypes = dtypes.collect();
+        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs, profiler, dtypes })
+    }
+
+    #[inline]
+    pub(super) fn profile<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Profiled<'py>>> {
+        let profiler = self.profiler.bind(py);
+        if !profiler.getattr(intern!(py, "_is_profiler_enabled"))?.is_truthy()? {
+            return Ok(None);
+        }
+        // Unlike `record_function`, it calls no operator, so it does not end a batch's holding.
+        let ranges = self.module.bind(py).getattr("_C")?.getattr("_profiler")?.getattr("_RecordFunctionFast")?;
+        let range = ranges.call1((format!("oparg::{name}"),))?;
+        range.call_method0("__enter__")?;
+        Ok(Some(Profiled(range)))
     }
 
     pub(super) fn is_tensor(&self, class: &Bound<'_, PyType>) -> PyResult<bool> {
@@ -102,7 +136,8 @@ impl Torch {
             && self.module.bind(py).call_method0(intern!(py, "is_grad_enabled"))?.is_truthy()?
         {
             return Err(label.value_error(
-                "requires a gradient, which oparg's ops do not record: use `torch.no_grad()` or `detach()`",
+                "requires a gradient, which this call does not record: use `torch.no_grad()` or `detach()`, or an op \
+                 from `oparg.register_torch` that has one",
             ));
         }
         // Tangents exist only inside a `dual_level`.
@@ -137,10 +172,14 @@ impl Torch {
     }
 
     /// Keeps the allocator from reusing the tensor's memory on another stream until the current one has passed.
-    pub(super) fn record_stream(&self, tensor: &Bound<'_, PyAny>, site: &Site) -> PyResult<()> {
+    pub(super) fn record_stream(&self, tensor: &Bound<'_, PyAny>, address: u64, site: &Site) -> PyResult<()> {
         let py = tensor.py();
+        if site.recorded_uses.has(py, address) {
+            return Ok(());
+        }
         let current = || self.cuda(py)?.call_method1("current_stream", (site.place.ordinal(),)).map(Bound::unbind);
-        tensor.call_method1(intern!(py, "record_stream"), (site.torch_stream.get_or_try_init(py, current)?,)).map(drop)
+        tensor.call_method1(intern!(py, "record_stream"), (site.torch_stream.get_or_try_init(py, current)?,))?;
+        site.recorded_uses.add(tensor, address)
     }
 
     /// Lets autograd notice that a tensor which it saved was overwritten.
@@ -165,23 +204,17 @@ impl Torch {
         site: &Site,
         label: &Label,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (module, name) = (self.module.bind(py), dtypes::python_name(geometry.dtype()));
-        let dtype = module.getattr_opt(name)?.filter(|_| geometry.dtype().bits() >= 8 || name == dtypes::FP4_PAIRS);
-        let dtype =
-            dtype.ok_or_else(|| label.type_error(format_args!("would be {name}, which PyTorch cannot hold")))?;
-        let device = site.torch_device.get_or_try_init(py, || {
-            let name = site.place.ordinal().map_or("cpu".into(), |ordinal| format!("cuda:{ordinal}"));
-            module.call_method1("device", (name,)).map(Bound::unbind)
-        })?;
-        let options = PyDict::new(py);
-        options.set_item(intern!(py, "dtype"), dtype)?;
-        options.set_item(intern!(py, "device"), device)?;
+        let Some((_, dtype)) = self.dtypes.iter().find(|(own, _)| *own == geometry.dtype()) else {
+            let name = dtypes::python_name(geometry.dtype());
+            return Err(label.type_error(format_args!("would be {name}, which PyTorch cannot hold")));
+        };
         let geometry = in_whole_bytes(geometry).map_err(|error| label.raise(error))?;
-        let dims = PyTuple::new(py, geometry.dims())?;
-        if geometry.is_contiguous() {
-            return module.call_method(intern!(py, "empty"), (dims,), Some(&options));
-        }
-        module.call_method("empty_strided", (dims, PyTuple::new(py, geometry.strides())?), Some(&options))
+        let arguments = (PyTuple::new(py, geometry.dims())?, PyTuple::new(py, geometry.strides())?, dtype);
+        let find = || {
+            let finder = py.import("oparg._allocation")?.getattr("allocator")?;
+            finder.call1((site.place.ordinal(), self.layout.is_some())).map(Bound::unbind)
+        };
+        site.torch_allocator.get_or_try_init(py, find)?.bind(py).call1(arguments)
     }
 }
 
