@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from . import _registry
+
 # The dispatch key of each type of device. A ROCm GPU is "cuda" too.
 _KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
 
@@ -29,7 +31,7 @@ def register(library: torch.library.Library, overload: Any, name: str) -> None:
             library.impl(overload, kernel, key)
             # With these two, a user's own `register_autocast` replaces the kernel and is not refused.
             overload.py_impl(getattr(torch._C.DispatchKey, key))(kernel)
-            torch.library._impls.discard(f"{overload.name().replace('::', '/')}/{key}")
+            _registry.allow_replacing(overload, key)
 
 
 def _kernel(overload: Any, name: str, device: str) -> Callable[..., Any]:

@@ -95,7 +95,8 @@ class _Call:
         """None if the op refuses these sizes. If they change a rank or a dtype, the dims fit no formula."""
         try:
             kinds, dims = self.plan(sizes)
-        except (TypeError, ValueError, RuntimeError):
+        # A planner in Python may refuse in any way, as with an `assert`.
+        except Exception:
             return None
         return dims if kinds == self.kinds else [-1] * len(self.present)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from . import _registry
 from ._tracing import tensors_in
 
 
@@ -23,13 +24,14 @@ def has_tangent(tensor: torch.Tensor) -> bool:
     return forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def has_gradient(overload: Any) -> bool:
-    return bool(overload.has_kernel_for_dispatch_key(torch._C.DispatchKey.Autograd))
+def refuse_tangents(name: str, tensors: Iterable[torch.Tensor]) -> None:
+    if any(map(has_tangent, tensors)):
+        raise ValueError(f"{name}: an argument has a tangent, which oparg's ops do not carry forward")
 
 
-def refuse_gradients(name: str, tensors: Iterable[torch.Tensor]) -> None:
+def refuse_gradients(name: str, tensors: Iterable[torch.Tensor], where: str = "for this op") -> None:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        raise ValueError(f"{name}: an argument requires a gradient, which oparg's ops do not record")
+        raise ValueError(f"{name}: an argument requires a gradient, which oparg does not record {where}")
 
 
 def guard_transforms(library: torch.library.Library, overload: Any, name: str, target: Any) -> None:
@@ -45,10 +47,9 @@ def guard_transforms(library: torch.library.Library, overload: Any, name: str, t
 
     def call(keys: Any, *positional: Any, **named: Any) -> Any:
         tensors = list(filter(torch._C._functorch.is_gradtrackingtensor, tensors_in([*positional, *named.values()])))
-        if not has_gradient(target):
-            refuse_gradients(name, tensors)
-        if any(map(has_tangent, tensors)):
-            raise ValueError(f"{name}: an argument has a tangent, which oparg's ops do not carry forward")
+        if not _registry.has_users_gradient(target):
+            refuse_gradients(name, tensors, "under torch.func")
+        refuse_tangents(name, tensors)
         return transform.call_boxed(keys, *positional, **named)
 
     library.impl(overload, call, key, with_keyset=True)

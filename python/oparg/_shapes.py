@@ -20,6 +20,8 @@ def fake_results(
         from . import _guessing
 
         outputs = _guessing.outputs(op, args, [number for number, own in results.items() if not own.is_dynamic])
+    if op._definition is not None:
+        op._definition.check_outputs({output.number for output in outputs})
     outputs = [output for output in outputs if output.number in results]
     orders = _orders(op, results, args) if keeps_layout else [list(range(len(output.dims))) for output in outputs]
 

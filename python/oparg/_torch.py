@@ -5,27 +5,29 @@ from typing import Any
 
 import torch
 
-from . import _autocast, _objects, _parameters, _recording, _schemas, _shapes, _tracing, ops
+from . import _autocast, _gradients, _objects, _parameters, _recording, _registry, _schemas, _shapes, _tracing, ops
 from ._native import Op
 
-_registered: dict[str, "_Operator"] = {}
 
-
-def register(op: "Op[..., Any]", namespace: str | None, impl_mode: str | None, memory_format: Any) -> Any:
+def register(
+    op: "Op[..., Any]",
+    namespace: str | None = None,
+    name: str | None = None,
+    impl_mode: str | None = None,
+    memory_format: Any = None,
+) -> Any:
     if not isinstance(op, Op):
-        raise TypeError(f"register_torch: `op` must be an oparg.Op, but has the type {type(op).__name__}")
+        raise TypeError(f"register_torch: `op` must be an oparg.Op or a Graph, but has the type {type(op).__name__}")
     if namespace is None:
         namespace = _objects.library_of(op)
     options = _options(impl_mode, memory_format)
     if taken := options.keys() & {own.name for own, _ in _parameters.arguments(op)}:
         raise TypeError(f"register_torch: {op.name} has a parameter of its own named `{taken.pop()}`")
-    name = "_".join([op.name, *options.values()])
-    qualified = f"{namespace}::{name}"
-    if qualified not in _registered:
-        _registered[qualified] = _Operator(_Kernels(op, options), namespace, name)
-    elif _registered[qualified].kernels.op is not op:
-        raise ValueError(f"register_torch: another op is already registered as {qualified}: choose another namespace")
-    return getattr(getattr(torch.ops, namespace), name)
+    name = name or "_".join([op.name, *options.values()])
+    is_redefinable = op._definition is not None
+    return _registry.define(
+        namespace, name, (op, options), is_redefinable, lambda library: _Operator(_Kernels(op, options), library, name)
+    )
 
 
 def _options(impl_mode: str | None, memory_format: Any) -> dict[str, str]:
@@ -68,7 +70,9 @@ class _Kernels:
             self.op(**args, **self.options, out=out[0] if len(out) == 1 else out)
             return None
         made = self.op(**args, **self.options)
-        return _returned(made if len(self.results) > 1 else [made] * len(self.results), args)
+        if self.op._definition is not None:
+            self.op._definition.check_results(made)
+        return _returned(made if isinstance(made, tuple) else [made] * len(self.results), args)
 
     def trace(self, *positional: Any, **named: Any) -> Any:
         args, out = self.split(positional, named)
@@ -93,10 +97,10 @@ def _returned(made: Sequence[Any], args: Mapping[str, Any]) -> Any:
 
 
 class _Operator:
-    """An op's overloads. Dropping it would remove them."""
+    """Defines an op's overloads in a library."""
 
-    def __init__(self, kernels: _Kernels, namespace: str, name: str) -> None:
-        self.kernels, self.name, self.library = kernels, name, torch.library.Library(namespace, "FRAGMENT")
+    def __init__(self, kernels: _Kernels, library: torch.library.Library, name: str) -> None:
+        self.kernels, self.name, self.library = kernels, name, library
         overloads = list(_schemas.overloads(kernels.op))
         # A call takes the first overload that fits, and merely trying one with `int[1]` would fix a symbol.
         choosers = [
@@ -121,7 +125,7 @@ class _Operator:
                 return reader(**args)
             has_symbols = any(isinstance(size, torch.SymInt) for name in lists for size in args.get(name) or [])
             # Users register their gradients with `plain`.
-            if has_symbols and (_recording.has_gradient(symbolic) or not _recording.has_gradient(plain)):
+            if has_symbols and (_registry.has_users_gradient(symbolic) or not _registry.has_users_gradient(plain)):
                 return symbolic(**args)
             return plain(**args)
 
@@ -147,6 +151,7 @@ class _Operator:
         # As in PyTorch, an overload that takes its outputs is not cast.
         if op is getattr(ops, op.name, None) and not overload._schema.is_mutable:
             _autocast.register(self.library, overload, op.name)
+            _gradients.register(self.library, overload, op)
         return overload
 
     def forward(self, overload: Any, call: Callable[..., Any], target: Any) -> None:

@@ -114,7 +114,11 @@ def test_pytorch_s_own_checks_of_an_operator(device: str) -> None:
 
 
 def test_a_gradient_is_refused_until_one_is_registered() -> None:
-    neg, x = register_torch(ops.neg, "with_gradients"), torch.ones(8, requires_grad=True)
+    @oparg.op
+    def negated(plan, x: oparg.Tensor):
+        return plan.call(ops.neg, x)
+
+    neg, x = register_torch(negated), torch.ones(8, requires_grad=True)
     for call in [neg, torch.compile(lambda x: neg(x), fullgraph=True, backend="aot_eager")]:
         with pytest.raises(Exception, match="requires a gradient"):
             call(x)
