@@ -28,6 +28,7 @@ mod pointwise;
 mod quantize;
 mod random;
 mod reduce;
+mod sort;
 mod support;
 mod window;
 
@@ -46,7 +47,7 @@ macro_rules! families {
     };
 }
 
-families!(pointwise reduce norm index random quantize optim window matmul attention);
+families!(pointwise reduce norm index sort random quantize optim window matmul attention);
 
 const fn joined<const COUNT: usize>(mut lists: &[&[&'static Op]]) -> [&'static Op; COUNT] {
     let mut all = [&ADD; COUNT];

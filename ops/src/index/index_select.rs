@@ -5,6 +5,7 @@ use oparg_macros::op;
 use oparg_runtime::{Dim, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{Error, Result, TensorRef};
 
+use super::{BAD_INDEX, at_least_vector};
 use crate::support::dtypes::{INDICES, WHOLE_BYTES};
 use crate::support::views::{as_widest_bits, reshaped_input, reshaped_output};
 
@@ -21,9 +22,9 @@ pub fn index_select(
     #[dtypes(INDICES)] index: TensorRef,
     #[arg(dims(..selected_dims(input, dim, index)?), dtype(input))] out: Out,
 ) -> Result<()> {
-    let table = if input.rank() == 0 { input.unsqueeze(0)? } else { input };
+    let table = at_least_vector(input)?;
     let axis = table.axis(dim).map_err(|error| error.context(input))?;
-    gather(plan, table, axis, index, out, "each `index` must be at least 0 and less than the size of `dim` in `input`")
+    gather(plan, table, axis, index, out, BAD_INDEX)
 }
 
 fn selected_dims(input: TensorType, dim: i64, index: TensorType) -> Result<Vec<Dim>> {

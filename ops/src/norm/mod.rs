@@ -15,6 +15,7 @@ use oparg_tensor::{Error, Result};
 
 ops! {
     softmax: SOFTMAX LOG_SOFTMAX;
+    cross_entropy: CROSS_ENTROPY CROSS_ENTROPY_BACKWARD;
     layer_norm: LAYER_NORM RMS_NORM ADD_LAYER_NORM ADD_RMS_NORM;
     native: NATIVE_LAYER_NORM NATIVE_RMS_NORM;
     gradients: LAYER_NORM_BACKWARD RMS_NORM_BACKWARD;

@@ -59,6 +59,10 @@ binary_ops! {
     maximum: NUMBERS_AND_BOOL, Common, "y[0] = larger(x[0], x[1]);";
     /// The smaller of the two, or NaN if either is.
     minimum: NUMBERS_AND_BOOL, Common, "y[0] = smaller(x[0], x[1]);";
+    /// The larger of the two, or the other if one is NaN.
+    fmax: NUMBERS_AND_BOOL, Common, "y[0] = x[0] > x[1] || x[1] != x[1] ? x[0] : x[1];";
+    /// The smaller of the two, or the other if one is NaN.
+    fmin: NUMBERS_AND_BOOL, Common, "y[0] = x[0] < x[1] || x[1] != x[1] ? x[0] : x[1];";
 }
 
 /// `input` to the power of `exponent`. Integers wrap. A negative integer power is refused if the

@@ -32,6 +32,14 @@ binary_ops! {
 unary_ops! {
     /// Whether `input` is zero.
     logical_not: NUMBERS_AND_BOOL, Logical, "y[0] = !x[0];";
+    /// Whether `input` is NaN.
+    isnan: NUMBERS_AND_BOOL, Property, "y[0] = x[0] != x[0];";
+    /// Whether `input` is infinite.
+    isinf: NUMBERS_AND_BOOL, Property, "y[0] = !is_whole<T> && magnitude(x[0]) == INFINITY;";
+    /// Whether `input` is neither infinite nor NaN.
+    isfinite: NUMBERS_AND_BOOL, Property, "y[0] = is_whole<T> || magnitude(x[0]) < INFINITY;";
+    /// Whether the sign of `input` is set, as that of -0.0 is.
+    signbit: NUMBERS_AND_BOOL, Property, "y[0] = is_whole<T> ? is_negative(x[0]) : copysign(1.f, float(x[0])) < 0;";
 }
 
 /// `input` where the bool tensor `condition` is true, and `other` elsewhere. Either or both may be a scalar.

@@ -22,6 +22,8 @@ pub(crate) enum Typing {
     Comparison,
     /// Operands are true unless zero, and the result is bool.
     Logical,
+    /// The one operand is taken as it is, and the result is bool.
+    Property,
 }
 
 impl Typing {
@@ -35,7 +37,7 @@ impl Typing {
         match self {
             Self::Float if !common.is_float() => F32,
             Self::Common | Self::Wrapping | Self::Float => common,
-            Self::Comparison | Self::Logical => Bool,
+            Self::Comparison | Self::Logical | Self::Property => Bool,
         }
     }
 }
@@ -68,6 +70,7 @@ impl<'a> Formula<'a> {
             // A scalar out of the tensor's range still compares as the number that it is.
             Typing::Comparison if scalar.is_some() && common.is_integer() && common != U64 => I64,
             Typing::Comparison => common,
+            Typing::Property => compute_type(common),
             _ => compute_type(result),
         };
         let mut formula = Self { terms: SmallVec::new(), result, compute, has_sign: false };

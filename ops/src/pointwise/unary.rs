@@ -12,6 +12,10 @@ unary_ops! {
     neg: NUMBERS, Common, "y[0] = -wrapping(x[0]);";
     /// `|input|`. The lowest value of a signed integer stays as it is.
     abs: NUMBERS, Common, "y[0] = magnitude(x[0]);";
+    /// 1, 0 or -1, as `input` is above, at or below zero. NaN gives 0.
+    sign: NUMBERS_AND_BOOL, Common, "y[0] = (x[0] > 0) - is_negative(x[0]);";
+    /// `input * input`. Integers wrap.
+    square: NUMBERS, Common, "y[0] = wrapping(x[0]) * wrapping(x[0]);";
     /// `e` to the power of `input`. Integers give f32.
     exp: NUMBERS_AND_BOOL, Float, "y[0] = exp(x[0]);";
     /// The natural logarithm. Integers give f32.

@@ -6,13 +6,12 @@ use oparg_runtime::{Grid, Kernel, Out, Planner};
 use oparg_tensor::DataType::{self, F32, I64};
 use oparg_tensor::{Error, Result, ScalarRef, TensorRef};
 
-use crate::COPY;
 use crate::support::coefficient::Coefficient;
 use crate::support::dtypes::{FLOATS, INTEGERS, NUMBERS, compute_type};
 use crate::support::entries::{self, index_bits, selecting_threads, word_type};
 use crate::support::philox::{self, seed_bits};
 use crate::support::rows::input_rows;
-use crate::support::views::{reshaped_input, reshaped_output};
+use crate::support::views::{as_dtype, reshaped_input, reshaped_output};
 
 const HEADERS: &[(&str, &str)] =
     &[entries::HEADERS[0], entries::HEADERS[1], entries::HEADERS[2], entries::HEADERS[3], philox::HEADER];
@@ -100,9 +99,7 @@ fn per_row(
     }
     // Checked before the cast, while an error can still name the argument.
     tensor.broadcast_to(rows)?;
-    if tensor.dtype() != dtype {
-        tensor = plan.call(&COPY, (op_input!(tensor), op_attr!(dtype)))?[0];
-    }
+    tensor = as_dtype(plan, tensor, dtype)?;
     let tensor = reshaped_input(plan, tensor.broadcast_to(rows)?, &[rows.iter().product()])?;
     Ok(Coefficient { tensor: Some(tensor), number: plan.derive_scalar(dtype, &[], |_| Ok(0.into()))? })
 }

@@ -1,5 +1,6 @@
-//! Reductions over any dims.
+//! Reductions over any dims, and running sums.
 
+mod cumsum;
 mod norms;
 mod stages;
 
@@ -9,13 +10,14 @@ use oparg_runtime::{Dim, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
+pub use self::cumsum::*;
 use self::stages::{Reducer, reduce};
 use crate::elementwise;
 use crate::support::dtypes::{FLOATS, NUMBERS, NUMBERS_AND_BOOL, compute_type, wide_float};
 use crate::support::rows::axis_of;
 use crate::support::views::reshaped_input;
 
-ops!(SUM MEAN PROD AMAX AMIN ARGMAX VECTOR_NORM);
+ops!(SUM MEAN PROD AMAX AMIN ARGMAX ARGMIN VECTOR_NORM CUMSUM);
 
 /// Declares reductions over a list of dims, each as `name: dtypes, form;`.
 macro_rules! reductions {
@@ -62,6 +64,18 @@ pub fn argmax(
     Form::FirstLargest.plan(plan, input, dim.as_slice(), out)
 }
 
+/// As [`ARGMAX`], for the first minimum. NaN is the smallest.
+#[op]
+pub fn argmin(
+    plan: &mut Planner,
+    #[dtypes(NUMBERS)] input: TensorRef,
+    dim: Option<i64>,
+    #[default(false)] keepdim: bool,
+    #[arg(dims(..reduced_dims(input, dim.as_slice(), keepdim)?), dtype(I64))] out: Out,
+) -> Result<()> {
+    Form::FirstSmallest.plan(plan, input, dim.as_slice(), out)
+}
+
 /// The `ord`-norm of floats, as `torch.linalg.vector_norm`, with the other arguments as for [`SUM`].
 ///
 /// An `ord` of infinity gives the largest magnitude, minus infinity the smallest, and 0 the count of nonzeros.
@@ -87,6 +101,7 @@ enum Form {
     Largest,
     Smallest,
     FirstLargest,
+    FirstSmallest,
 }
 
 impl Form {
@@ -107,8 +122,9 @@ impl Form {
             Self::Largest => ("Largest", None),
             Self::Smallest => ("Smallest", None),
             Self::FirstLargest => ("FirstLargest", None),
+            Self::FirstSmallest => ("FirstSmallest", None),
         };
-        let (dtype, finds_index) = (self.dtype(input.into(), None), self == Self::FirstLargest);
+        let (dtype, finds_index) = (self.dtype(input.into(), None), matches!(self, Self::FirstLargest | Self::FirstSmallest));
         if dtype.is_float() && !finds_index {
             out.expect_dtype(FLOATS)?;
         }
@@ -121,7 +137,9 @@ impl Form {
             Self::Product => DataType::F64,
             _ => wide_float([Some(input), Some(out)]),
         };
-        let reducer = Reducer { names: [name; 2], wide, finds_index, divisor, takes_root: false };
+        // The first stage reverses the order of the values that it passes on.
+        let later_name = if finds_index { "FirstLargest" } else { name };
+        let reducer = Reducer { names: [name, later_name], wide, finds_index, divisor, takes_root: false };
         if finds_index && out.len() == 1 {
             let flat = reshaped_input(plan, input, &[input.len()])?;
             return reduce(plan, &reducer, flat, out.reshape(&[1])?);

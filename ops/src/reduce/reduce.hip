@@ -58,6 +58,7 @@ template <class T> struct FirstLargest {
 #endif
         Size index;
     };
+    static OPARG_INLINE T ranked(T value) { return value; }
     static OPARG_INLINE State state(T value, Size index) { return {value, index}; }
     static OPARG_INLINE State identity() { return {extreme<T>(false), ~Size(0)}; }
     OPARG_INLINE State operator()(State a, State b) const {
@@ -66,6 +67,13 @@ template <class T> struct FirstLargest {
         const bool a_wins = tied ? a.index < b.index : (a.value > b.value) | a_is_nan;
         return {a_wins ? a.value : b.value, a_wins ? a.index : b.index};
     }
+};
+// For the first stage alone: the first largest of the values in reverse order.
+template <class T> struct FirstSmallest : FirstLargest<T> {
+    static OPARG_INLINE T ranked(T value) {
+        if constexpr (std::is_integral_v<T>) return ~value; else return -value;
+    }
+    static OPARG_INLINE typename FirstLargest<T>::State state(T value, Size index) { return {ranked(value), index}; }
 };
 
 // What this block reduces for one element of the target, as offsets in each view.
@@ -150,14 +158,17 @@ OPARG_INLINE void for_each_loaded(unsigned first, unsigned step, Size count, Loa
 }
 
 // The first of this thread's vectors that holds their largest element, where a NaN is largest of all. It has some.
-template <class Wide, int Batch, class Load> OPARG_INLINE Size first_largest_vector(Size vectors, Load load) {
+template <class R, class Wide, int Batch, class Load>
+OPARG_INLINE Size first_largest_vector(Size vectors, Load load) {
     Size best = threadIdx.x;
     Wide largest = extreme<Wide>(false);
     for_each_loaded<Batch>(threadIdx.x, blockDim.x, vectors, load, [&](Size at, const auto& loaded) {
         const auto values = oparg::convert<Wide>(loaded);
-        Wide own = values[0];
+        Wide own = R::ranked(values[0]);
 #pragma unroll
-        for (int lane = 1; lane < sizeof(values) / sizeof(Wide); ++lane) own = oparg::Max()(own, values[lane]);
+        for (int lane = 1; lane < sizeof(values) / sizeof(Wide); ++lane) {
+            own = oparg::Max()(own, R::ranked(values[lane]));
+        }
         const bool wins = !(own <= largest) & (largest == largest);
         best = wins ? at : best;
         largest = wins ? own : largest;
@@ -207,7 +218,7 @@ reduce_rows(Strided<const T> input, const long long* origins, Strided<Out> out, 
             if constexpr (__is_class(typename R::State)) {
                 // Following each element's index would take longer than the memory does.
                 if (threadIdx.x < vectors) {
-                    const Size best = first_largest_vector<Wide, Batch>(vectors, load);
+                    const Size best = first_largest_vector<R, Wide, Batch>(vectors, load);
                     add(best, load(best));
                 }
             } else {

@@ -1,8 +1,10 @@
 //! Numbers that a call may give as a scalar or in a tensor.
 
-use oparg_core::{OperandRef, op_attr, op_input};
+use oparg_core::OperandRef;
 use oparg_runtime::Planner;
 use oparg_tensor::{DataType, Error, Result, ScalarRef, TensorRef};
+
+use super::views::as_dtype;
 
 /// One number for a kernel, such as an epsilon. The kernel reads it from `tensor` if that is present.
 #[derive(Clone, Copy)]
@@ -39,8 +41,5 @@ pub(crate) fn single(plan: &mut Planner, given: OperandRef, dtype: DataType) -> 
     if tensor.len() != 1 {
         return Err(Error::invalid(format!("{tensor} must have one element, but has dims {:?}", tensor.dims())));
     }
-    if tensor.dtype() == dtype {
-        return Ok(Some(tensor));
-    }
-    Ok(plan.call(&crate::COPY, (op_input!(tensor), op_attr!(dtype)))?.pop())
+    as_dtype(plan, tensor, dtype).map(Some)
 }

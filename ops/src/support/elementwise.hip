@@ -1,5 +1,5 @@
 // Runs the statements in ELEMENT_CODE for each element. Each Operand is a role times 256, plus a dtype.
-#include "formulas.h"
+#include "functions.h"
 #include "role.h"
 
 using oparg::Vector;

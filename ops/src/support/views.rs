@@ -1,5 +1,6 @@
 //! How kernels move elements: in vectors, or as plain bits, which need one variant for each size rather than each dtype.
 
+use oparg_core::{op_attr, op_input};
 use oparg_runtime::{Dim, Planner, Platform, TensorType};
 use oparg_tensor::{DataType, Error, ErrorKind, Layout, Result, TensorRef};
 
@@ -46,6 +47,14 @@ pub(crate) fn reshaped_input(plan: &mut Planner, input: TensorRef, dims: &[usize
 /// An output with other dims, copied back afterwards if its strides do not allow that.
 pub(crate) fn reshaped_output(plan: &mut Planner, output: TensorRef, dims: &[usize]) -> Result<TensorRef> {
     output.reshape(dims).or_else(|_| plan.contiguous_target(output)?.reshape(dims))
+}
+
+/// An input as `dtype`, cast first if it has another.
+pub(crate) fn as_dtype(plan: &mut Planner, input: TensorRef, dtype: DataType) -> Result<TensorRef> {
+    if input.dtype() == dtype {
+        return Ok(input);
+    }
+    Ok(plan.call(&crate::COPY, (op_input!(input), op_attr!(dtype)))?[0])
 }
 
 /// The shape rule of an op that has no input to follow.

@@ -1,0 +1,7 @@
+//! Sorting, and the largest elements.
+
+pub(crate) mod merging;
+
+ops! {
+    ranks: SORT ARGSORT TOPK;
+}
