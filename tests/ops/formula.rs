@@ -1,6 +1,6 @@
 //! What the tests of elementwise ops share.
 
-use oparg::testing::{Array, Data, Trial};
+use oparg::testing::{Array, Data, Trial, devices};
 use oparg::{DataType, Element, Group, Op, OpArg, OpArgContext, Result, Tensor};
 use oparg_testing::internal::{executes_kernels, tries_everything};
 
@@ -22,7 +22,17 @@ pub(crate) fn shared_dims(trial: &Trial) -> &'static [usize] {
 
 /// Whether a trial should get elements, where the host devices give them to only `one_in` so many.
 pub(crate) fn has_turn(trial: &Trial, one_in: usize) -> bool {
-    !executes_kernels(trial) || is_gpu(&trial.device) || tries_everything() || trial.turn.is_multiple_of(one_in)
+    takes_all(trial) || trial.turn.is_multiple_of(one_in)
+}
+
+fn takes_all(trial: &Trial) -> bool {
+    !executes_kernels(trial) || is_gpu(&trial.device) || tries_everything()
+}
+
+/// Whether a trial should get elements, for ops that share kernels: on the host devices f32 does, and on the first one
+/// more dtype.
+pub(crate) fn is_tried(trial: &Trial, also: DataType) -> bool {
+    takes_all(trial) || trial.dtype == DataType::F32 || trial.dtype == also && trial.device == devices()[0]
 }
 
 /// The dtype of an op's result.

@@ -3,6 +3,7 @@ use oparg::testing::{Array, Trial, indices};
 use oparg::{Result, Workspace, f16, op_input, ops};
 
 use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu};
+use crate::formula::is_tried;
 use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL};
 
 const SHAPES: &[&[usize]] =
@@ -18,6 +19,7 @@ cases! {
     amax: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "amax") };
     amin: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "amin") };
     argmax: Case { dtypes: NUMBERS, shapes: SHAPES, rounds: 1, call: |trial| check_any(trial, "argmax") };
+    argmin: Case { dtypes: NUMBERS, shapes: SHAPES, rounds: 1, call: check_argmin };
     long_mean: Case { dtypes: &[F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "mean") };
     long_argmax: Case { dtypes: &[F32], shapes: LONG_SHAPES, rounds: 1, call: |trial| check_long(trial, "argmax") };
     sum_over_any_dims: Case { dtypes: &[BF16], shapes: &[&[3, 9, 2, 16]], rounds: 1, call: check_every_set };
@@ -26,13 +28,21 @@ cases! {
 fn check_any(trial: &mut Trial, op: &str) -> Result<()> {
     let rank = trial.shape.len();
     let mut axes: Vec<_> = (0..rank).filter(|_| trial.random.below(2) == 0).collect();
-    if op == "argmax" {
+    if op.starts_with("arg") {
         axes.truncate(1);
     }
     if trial.shape.contains(&0) && op.starts_with('a') {
         axes = vec![1];
     }
     check(trial, op, &axes)
+}
+
+/// It has the kernels of `argmax`, which is tried in every dtype.
+fn check_argmin(trial: &mut Trial) -> Result<()> {
+    if !is_tried(trial, DataType::I32) {
+        trial.shape = &[0, 3];
+    }
+    check_any(trial, "argmin")
 }
 
 fn check_long(trial: &mut Trial, op: &str) -> Result<()> {
@@ -69,18 +79,20 @@ fn check(trial: &mut Trial, op: &str, axes: &[usize]) -> Result<()> {
         let add = |along: Vec<usize>| along.iter().zip(at).map(|(a, b)| a + b).collect::<Vec<_>>();
         let values: Vec<_> = indices(&gone).map(|along| input.array.at(&add(along))).collect();
         let largest = values.iter().copied().fold(f64::MIN, f64::max);
+        let smallest = values.iter().copied().fold(f64::MAX, f64::min);
         match op {
             "sum" => values.iter().sum(),
             "mean" => values.iter().sum::<f64>() / length as f64,
             "prod" => values.iter().product(),
             "amax" => largest,
-            "amin" => values.iter().copied().fold(f64::MAX, f64::min),
+            "amin" => smallest,
+            "argmin" => values.iter().position(|&value| value == smallest).unwrap() as f64,
             _ => values.iter().position(|&value| value == largest).unwrap() as f64,
         }
     });
     expected.dims = (0..dims.len()).filter(|&axis| keepdim || !is_reduced(axis)).map(|axis| kept[axis]).collect();
 
-    let is_long = op == "argmax" || !dtype.is_float() && matches!(op, "sum" | "prod");
+    let is_long = op.starts_with("arg") || !dtype.is_float() && matches!(op, "sum" | "prod");
     let out = trial.output(if is_long { DataType::I64 } else { dtype }, &expected.dims);
     let dim: Vec<_> = axes.iter().map(|&axis| axis as i64 - (trial.random.below(2) * dims.len()) as i64).collect();
     let device = &trial.device;
@@ -90,6 +102,7 @@ fn check(trial: &mut Trial, op: &str, axes: &[usize]) -> Result<()> {
         "prod" => ops::prod_get_workspace_size(device, &input, &dim, keepdim, &out),
         "amax" => ops::amax_get_workspace_size(device, &input, &dim, keepdim, &out),
         "amin" => ops::amin_get_workspace_size(device, &input, &dim, keepdim, &out),
+        "argmin" => ops::argmin_get_workspace_size(device, &input, dim.first().copied(), keepdim, &out),
         _ => ops::argmax_get_workspace_size(device, &input, dim.first().copied(), keepdim, &out),
     })?;
     trial.expect(&out, &expected);

@@ -1,11 +1,12 @@
-use oparg::DataType::{F32, I32, I64};
+use oparg::DataType::{BF16, F32, I32, I64};
 use oparg::testing::{Array, Trial};
 use oparg::{Result, ops};
 
 use crate::common::{Random, assert_refused, on_each_device, on_first_device_and_gpu};
-use crate::formula::has_turn;
+use crate::formula::is_tried;
 use crate::harness::{Case, FLOATS};
 use crate::random::philox;
+use crate::sort::order_of;
 
 cases! {
     sample: Case { dtypes: FLOATS, shapes: &[&[12, 301], &[3, 4, 7], &[12, 2500], &[1]], rounds: 1, call: check_sample };
@@ -18,8 +19,7 @@ const SETTINGS: [Settings; 7] =
 
 /// The token at a random fraction of the kept probability, by a stable sort.
 pub(crate) fn drawn(logits: &[f64], (temperature, top_k, top_p): Settings, [high, low, ..]: [u32; 4]) -> usize {
-    let mut order: Vec<_> = (0..logits.len()).collect();
-    order.sort_by(|&a, &b| logits[b].partial_cmp(&logits[a]).unwrap());
+    let mut order = order_of(logits, true);
     if temperature == 0.0 {
         return order[0];
     }
@@ -35,10 +35,10 @@ pub(crate) fn drawn(logits: &[f64], (temperature, top_k, top_p): Settings, [high
 }
 
 fn check_sample(trial: &mut Trial) -> Result<()> {
-    let dims = if has_turn(trial, 4) { trial.shape } else { &[0, 5] };
+    let dims = if is_tried(trial, BF16) { trial.shape } else { &[0, 5] };
     let (rows, tokens) = (&dims[..dims.len() - 1], dims[dims.len() - 1]);
     // Few values make ties at each cut.
-    let steps = [4096.0, 2.0][trial.turn / 4 % 2];
+    let steps = [4096.0, 2.0][trial.turn % 2];
     let logits = Array::from_fn(dims, |at| match (at[dims.len() - 1] % 9, trial.random.between(-6.0, 6.0)) {
         (8, _) => f64::NEG_INFINITY,
         (_, value) => (value * steps).round() / steps,

@@ -1,14 +1,14 @@
 //! Ops that add up gradients.
 
-use oparg::ops;
+use oparg::{DataType, Result, ops};
 
 use super::data::{hard_rows, magnitudes, normal};
-use super::hold_to_bounds;
+use super::{Meter, hold_to_bounds};
 use crate::pooling_gradients::{avg_gradient, max_gradient};
 use crate::sliding::Sliding;
 
 #[test]
-fn pooling_gradients_are_within_their_bounds() {
+fn gradients_are_within_their_bounds() {
     hold_to_bounds("gradients", |meter| {
         let (stream, window) = (meter.stream, Sliding::even(&[12, 12], 5, 1, 2));
         let gradients = hard_rows(&mut meter.random, 144);
@@ -23,6 +23,22 @@ fn pooling_gradients_are_within_their_bounds() {
         let indices = stream.device().tensor(&dims, &offsets.iter().map(|&at| at as i32).collect::<Vec<_>>())?;
         let found = ops::max_pool_backward(stream, &grad_out, &indices, &dims, &[5], &[1], &[2], &[], false)?;
         let [expected, scales] = [&gradients, &sizes].map(|values| max_gradient(&window, values, &offsets));
-        meter.record("max_pool_backward", &found, &expected, |at| scales[at])
+        meter.record("max_pool_backward", &found, &expected, |at| scales[at])?;
+        sums_by_index(meter)
     });
+}
+
+/// All the terms of a row go to one place.
+fn sums_by_index(meter: &mut Meter) -> Result<()> {
+    let (stream, len) = (meter.stream, meter.long(1 << 15));
+    let terms = hard_rows(&mut meter.random, len);
+    let ids: Vec<_> = (0..terms.len()).map(|at| (at / len) as i64).collect();
+    let totals = |terms: &[f64]| terms.chunks(len).map(|row| row.iter().sum()).collect::<Vec<f64>>();
+    let (sums, scales) = (totals(&terms), totals(&magnitudes(&terms)));
+    let (src, index) = (meter.tensor(&[terms.len()], &terms)?, stream.device().tensor(&[ids.len()], &ids)?);
+    let zeros = stream.device().zeros(DataType::F32, &[sums.len()])?;
+    meter.record("scatter_add", &ops::scatter_add(stream, &zeros, 0, &index, &src)?, &sums, |at| scales[at])?;
+    meter.record("index_put", &ops::index_put(stream, &zeros, &[&index], &src, true)?, &sums, |at| scales[at])?;
+    let found = ops::embedding_backward(stream, &src.unsqueeze(1)?, &index, sums.len(), None, false)?;
+    meter.record("embedding_backward", &found, &sums, |at| scales[at])
 }

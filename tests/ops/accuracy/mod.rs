@@ -5,6 +5,7 @@
 mod attention;
 mod data;
 mod edges;
+mod functions;
 mod gradients;
 mod norms;
 mod pointwise;
@@ -52,7 +53,7 @@ struct Meter<'a> {
 fn hold_to_bounds(family: &str, measure: impl Fn(&mut Meter) -> Result<()>) {
     on_each_device(|device, stream| {
         // Where threads do not work together, emulated warps would only repeat the same arithmetic.
-        if matches!(family, "pointwise" | "moves" | "gradients" | "random")
+        if matches!(family, "pointwise" | "functions" | "moves" | "gradients" | "random")
             && has_warps_of_fibers(device)
             && !tries_everything()
         {

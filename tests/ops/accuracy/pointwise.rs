@@ -7,6 +7,7 @@ use oparg::{DataType, Op, Result, op_input, ops};
 
 use super::data::{every_magnitude, normal, rounded, uniform};
 use super::{Meter, hold_to_bounds};
+use crate::sort::order_of;
 use crate::unary::erfc;
 
 fn sigmoid(x: f64) -> f64 {
@@ -143,6 +144,14 @@ fn ops_that_move_elements_are_exact() {
         let reversed: Vec<_> = values.iter().rev().copied().collect();
         meter.relative("index_select", &ops::index_select(stream, &x, 0, &backwards)?, &reversed)?;
         meter.relative("embedding", &ops::embedding(stream, &backwards, &x.reshape(&[len, 1])?)?, &reversed)?;
+        meter.relative("gather", &ops::gather(stream, &x, 0, &backwards)?, &reversed)?;
+        meter.relative("scatter", &ops::scatter(stream, &x, 0, &backwards, &x)?, &reversed)?;
+
+        let order = order_of(&values, true);
+        let (sorted, places): (Vec<_>, Vec<_>) = order.iter().map(|&at| (values[at], at as f64)).unzip();
+        meter.relative("sort", &ops::sort(stream, &x, 0, true)?.0, &sorted)?;
+        meter.relative("argsort", &ops::argsort(stream, &x, 0, true)?, &places)?;
+        meter.relative("topk", &ops::topk(stream, &x, 500, 0, true)?.0, &sorted[..500])?;
 
         let positive: Vec<_> = values.iter().copied().filter(|&value| value > 0.0).collect();
         meter.relative("masked_select", &ops::masked_select(stream, &x, &ops::gt(stream, &x, 0.0)?)?, &positive)?;

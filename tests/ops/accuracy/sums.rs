@@ -1,9 +1,11 @@
 //! Reductions, pooling and softmax.
 
-use oparg::{Result, Tensor, ops};
+use oparg::{DataType, Result, Tensor, ops};
 
 use super::data::{hard_rows, largest_magnitude, magnitudes, normal, rounded, transposed, uniform};
 use super::{Meter, hold_to_bounds};
+use crate::cross_entropy::loss_and_gradient;
+use crate::sort::order_of;
 
 /// The rows as a matrix twice: with the elements of a row as neighbours, and with those of a column.
 fn both_layouts(meter: &Meter, rows: &[f64], len: usize) -> Result<[Tensor; 2]> {
@@ -13,6 +15,12 @@ fn both_layouts(meter: &Meter, rows: &[f64], len: usize) -> Result<[Tensor; 2]> 
 
 fn per_row(rows: &[f64], len: usize, reduce: impl Fn(&[f64]) -> f64) -> Vec<f64> {
     rows.chunks(len).map(reduce).collect()
+}
+
+fn running_sums(rows: &[f64], len: usize) -> Vec<f64> {
+    let mut sums = rows.to_vec();
+    (0..sums.len()).filter(|at| at % len > 0).for_each(|at| sums[at] += sums[at - 1]);
+    sums
 }
 
 fn highest(row: &[f64]) -> f64 {
@@ -41,6 +49,8 @@ fn reductions_are_within_their_bounds() {
             let means: Vec<_> = sums.iter().map(|sum| sum / len as f64).collect();
             let (peaks, places) = (per_row(&rows, len, highest), per_row(&rows, len, |row| first_highest(row) as f64));
             let lowest = per_row(&rows, len, |row| row.iter().copied().fold(f64::INFINITY, f64::min));
+            let lows = per_row(&rows, len, |row| order_of(row, false)[0] as f64);
+            let [running, running_scales] = [&rows, &magnitudes(&rows)].map(|rows| running_sums(rows, len));
             let norms = [1.0, 2.0, 0.5, 30.0, -2.0].map(|ord| (ord, per_row(&rows, len, |row| norm(row, ord))));
             for x in both_layouts(meter, &rows, len)? {
                 meter.record("sum", &ops::sum(stream, &x, &[1], false)?, &sums, |at| scales[at])?;
@@ -48,6 +58,8 @@ fn reductions_are_within_their_bounds() {
                 meter.relative("amax", &ops::amax(stream, &x, &[1], false)?, &peaks)?;
                 meter.relative("amin", &ops::amin(stream, &x, &[1], false)?, &lowest)?;
                 meter.relative("argmax", &ops::argmax(stream, &x, Some(1), false)?, &places)?;
+                meter.relative("argmin", &ops::argmin(stream, &x, Some(1), false)?, &lows)?;
+                meter.record("cumsum", &ops::cumsum(stream, &x, 1, None)?, &running, |at| running_scales[at])?;
                 for (ord, expected) in &norms {
                     meter.relative("vector_norm", &ops::vector_norm(stream, &x, *ord, &[1], false)?, expected)?;
                 }
@@ -97,7 +109,24 @@ fn softmax_is_within_its_bounds() {
             meter.relative("log_softmax", &ops::log_softmax(meter.stream, &x, 1)?, &logs)?;
             let powers: Vec<_> = logs.iter().map(|log| log.exp()).collect();
             meter.relative("softmax", &ops::softmax(meter.stream, &x, 1)?, &powers)?;
+            cross_entropy(meter, &x, &rows)?;
         }
         Ok(())
     });
+}
+
+/// Each row's class is the first.
+fn cross_entropy(meter: &mut Meter, x: &Tensor, rows: &[f64]) -> Result<()> {
+    let (stream, count, len) = (meter.stream, x.dims()[0], x.dims()[1]);
+    let (target, ones) = (stream.device().zeros(DataType::I64, &[count])?, meter.tensor(&[count], &vec![1.0; count])?);
+    for smoothing in [0.0, 0.125] {
+        let mut shares = vec![smoothing / len as f64; len];
+        shares[0] += 1.0 - smoothing;
+        let (losses, gradients): (Vec<_>, Vec<_>) = rows.chunks(len).map(|row| loss_and_gradient(row, &shares)).unzip();
+        let found = ops::cross_entropy(stream, x, &target, None, -1, "none", smoothing)?;
+        meter.record("cross_entropy", &found, &losses, |at| losses[at].max(1.0))?;
+        let found = ops::cross_entropy_backward(stream, &ones, x, &target, None, -1, "none", smoothing)?;
+        meter.record("cross_entropy_backward", &found, &gradients.concat(), |_| 1.0)?;
+    }
+    Ok(())
 }
