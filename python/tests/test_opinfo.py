@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import SampleInput
 from torch.utils._pytree import tree_flatten, tree_map
 
 from oparg import ops
@@ -42,6 +43,25 @@ def batch_norm(*args: Any, **options: Any) -> Any:
     return ops.batch_norm(*args, **options, out=...)
 
 
+def arange(*bounds: float, dtype: torch.dtype | None = None, device: str = "cpu", **options: Any) -> Any:
+    options.pop("requires_grad", None)
+    return torch.as_tensor(ops.arange(*bounds, dtype=dtype, **options), device=device)
+
+
+def ranked(name: str) -> Callable[..., Any]:
+    """PyTorch may order equal elements in any way. So this checks our indices by their values, and then gives its own."""
+
+    def adapter(input: torch.Tensor, *args: Any, **options: Any) -> Any:
+        values, indices = getattr(ops, name)(input, *args, **options)
+        place = int(name == "topk")
+        dim = args[place] if len(args) > place else options.get("dim", -1)
+        torch.testing.assert_close(input.gather(dim, indices), values, rtol=0, atol=0, equal_nan=True)
+        theirs = getattr(torch, name)(input, *args, **options)[1]
+        return values, indices if options.get("stable") else theirs.reshape_as(indices)
+
+    return adapter
+
+
 # Where the OpInfo's call is not ours word for word.
 ADAPTERS: dict[str, Callable[..., Any]] = {
     "where": lambda input, condition, other: ops.where(condition, input, other),
@@ -51,25 +71,62 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     **{f"nn.functional.max_pool{rank}d": batched(max_pool, rank) for rank in [1, 2, 3]},
     "nn.functional.batch_norm": batch_norm,
     "nonzero": nonzero,
+    "arange": arange,
+    "sort": ranked("sort"),
+    "topk": ranked("topk"),
     "clone": ops.copy,
     "full": lambda size, value, dtype, device, requires_grad=False: ops.fill(
         value, out=torch.empty(size, dtype=dtype, device=device)
     ),
     "fill": lambda input, value: ops.fill(value, out=torch.empty_like(input)),
 }
-VARIANTS = {"", "no_rounding_mode"}
+VARIANTS = {"", "no_rounding_mode", "decimals_0", "decimals_3", "decimals_neg_3"}
+# Their numbers are not PyTorch's.
+RANDOM = {"randn", "randint"}
+
+
+def pool_gradient(name: str, spatial: int) -> Callable[..., Any]:
+    def gradient(grad_out: torch.Tensor, input: torch.Tensor, *args: Any, **options: Any) -> Any:
+        if input.dim() == spatial + 1:
+            return gradient(grad_out[None], input[None], *args, **options)[0]
+        if name == "avg_pool":
+            return ops.avg_pool_backward(grad_out, input.shape, *args, **options)
+        options.pop("return_indices", None)
+        indices = ops.max_pool(input, *args, **options)[1]
+        return ops.max_pool_backward(grad_out, indices, input.shape, *args, **options)
+
+    return gradient
+
+
+# Each takes the gradient of the OpInfo's first result and then its arguments, and gives the gradient of the first.
+GRADIENTS: dict[str, Callable[..., Any]] = {
+    "nn.functional.cross_entropy": ops.cross_entropy_backward,
+    "nn.functional.embedding": lambda grad_out, weight, input, **options: ops.embedding_backward(
+        grad_out, input, len(weight), **options
+    ),
+    **{
+        f"nn.functional.{name}{rank}d": pool_gradient(name, rank)
+        for name in ["avg_pool", "max_pool"]
+        for rank in [1, 2, 3]
+    },
+}
 
 
 def ours(info: Any) -> Callable[..., Any] | None:
     name = info.name.removeprefix("nn.functional.").removeprefix("linalg.")
-    if info.variant_test_name not in VARIANTS:
+    if info.variant_test_name not in VARIANTS or name in RANDOM:
         return None
     return ADAPTERS.get(info.name) or (getattr(ops, name) if name in ops.__all__ else None)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     dtypes = DTYPES[:1] if metafunc.config.getoption("opinfo") == "float32" else DTYPES
-    cases = [(info, dtype) for info in op_db if ours(info) for dtype in dtypes]
+    is_tested = {
+        "test_samples": ours,
+        "test_gradients": lambda info: info.name in GRADIENTS,
+        "test_random_samples": lambda info: info.name in RANDOM,
+    }[metafunc.function.__name__]
+    cases = [(info, dtype) for info in op_db if is_tested(info) for dtype in dtypes]
     metafunc.parametrize(("info", "dtype"), cases, ids=[f"{info.name}-{dtype}" for info, dtype in cases])
 
 
@@ -89,27 +146,70 @@ def compare(found: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
         torch.testing.assert_close(own.cpu(), theirs.cpu(), rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def check(info: Any, sample: Any, found: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
+def check(theirs: Callable[..., Any], sample: Any, found: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
     """Where PyTorch's own rounding is past the tolerance, its result in float64 decides."""
     try:
         compare(found, expected)
     except AssertionError:
-        assert [(own.dtype, own.shape) for own in found] == [(theirs.dtype, theirs.shape) for theirs in expected]
-        exact = call(info, sample, lambda tensor: tensor.double() if tensor.is_floating_point() else tensor)
+        assert [(own.dtype, own.shape) for own in found] == [(other.dtype, other.shape) for other in expected]
+        exact = call(theirs, sample, lambda tensor: tensor.double() if tensor.is_floating_point() else tensor)
         compare(found, [wide.to(own.dtype) for wide, own in zip(exact, found, strict=True)])
 
 
-def test_samples(info: Any, dtype: torch.dtype, device: str, request: pytest.FixtureRequest) -> None:
+def samples_of(info: Any, dtype: torch.dtype, device: str, request: pytest.FixtureRequest) -> list[Any]:
     if dtype not in info.supported_dtypes(device):
         pytest.skip("PyTorch lacks this dtype for this op")
+    inputs = info.reference_inputs if request.config.getoption("opinfo") == "reference" else info.sample_inputs
+    return list(inputs(device, dtype))
+
+
+def test_samples(info: Any, dtype: torch.dtype, device: str, request: pytest.FixtureRequest) -> None:
     function = ours(info)
     assert function is not None
-    inputs = info.reference_inputs if request.config.getoption("opinfo") == "reference" else info.sample_inputs
+    check_all(function, info, samples_of(info, dtype, device, request), request)
+
+
+def test_gradients(info: Any, dtype: torch.dtype, device: str, request: pytest.FixtureRequest) -> None:
+    if not dtype.is_floating_point:
+        pytest.skip("only floats have gradients")
+
+    def forward(*args: Any, **options: Any) -> torch.Tensor:
+        result: torch.Tensor = tree_flatten(info(*args, **options))[0][0]
+        return result
+
+    def by_autograd(grad_out: torch.Tensor, input: torch.Tensor, *args: Any, **options: Any) -> Any:
+        leaf = input.detach().requires_grad_()
+        return torch.autograd.grad(forward(leaf, *args, **options), leaf, grad_out)
+
+    samples = []
+    for sample in samples_of(info, dtype, device, request):
+        sample.kwargs.pop("sparse", None)
+        grad_out = torch.randn_like(call(forward, sample, torch.clone)[0])
+        samples.append(SampleInput(grad_out, args=(sample.input, *sample.args), kwargs=sample.kwargs))
+    check_all(GRADIENTS[info.name], by_autograd, samples, request)
+
+
+def test_random_samples(info: Any, dtype: torch.dtype, device: str, request: pytest.FixtureRequest) -> None:
+    """These give sizes, dtypes and ranges. The Rust tests check the numbers."""
+    for sample in samples_of(info, dtype, device, request):
+        theirs = info(sample.input, *sample.args, **sample.kwargs)
+        *bounds, size = sample.input, *sample.args
+        bounds = [0, *bounds] if len(bounds) == 1 else bounds
+        seed = torch.tensor(7, device=device)
+        own = getattr(ops, info.name)(*bounds, size, seed, dtype=sample.kwargs.get("dtype"))
+        assert (own.dtype, own.shape) == (theirs.dtype, theirs.shape)
+        assert ((bounds[0] <= own) & (own < bounds[1]) if bounds else own.abs() < 7).all()
+
+
+def check_all(
+    function: Callable[..., Any], theirs: Callable[..., Any], samples: list[Any], request: pytest.FixtureRequest
+) -> None:
+    device, dtype = request.getfixturevalue("device"), request.getfixturevalue("dtype")
     counts: Counter[str] = Counter()
     refusals: Counter[str] = Counter()
     ran, mistakes = [], []
-    for sample in inputs(device, dtype):
-        expected = call(info, sample, torch.clone)
+    for sample in samples:
+        expected = call(theirs, sample, torch.clone)
         try:
             ran.append((sample, call(function, sample, lambda tensor: tensor), expected))
         except (TypeError, ValueError, NotImplementedError) as refusal:
@@ -118,7 +218,7 @@ def test_samples(info: Any, dtype: torch.dtype, device: str, request: pytest.Fix
     # Only now, since each wait is long where several processes share a GPU.
     for sample, found, expected in ran:
         try:
-            check(info, sample, found, expected)
+            check(theirs, sample, found, expected)
             counts["passed"] += 1
         except AssertionError as mistake:
             counts["wrong"] += 1

@@ -54,7 +54,7 @@ fn check_scatter(trial: &mut Trial, adds: bool) -> Result<()> {
     let (out, device, dim) = (trial.output(trial.dtype, trial.shape), &trial.device, axis as i64);
     trial.run(match adds {
         true => ops::scatter_add_get_workspace_size(device, &input, dim, &index, &*src, &out),
-        false => ops::scatter_get_workspace_size(device, &input, dim, &index, &*src, &out),
+        false => ops::scatter_get_workspace_size(device, &input, dim, &index, &*src, None, &out),
     })?;
     let mut expected = input.array.clone();
     indices(index.dims()).for_each(|at| put(&mut expected, &indexed(&at, axis, &index), src.array.at(&at), adds));
@@ -112,7 +112,7 @@ fn long_runs_of_one_index_add_up_and_their_last_wins() {
             }
             let zeros = device.zeros(F32, &[size])?;
             assert_eq!(ops::scatter_add(stream, &zeros, 0, &index, &src)?.narrow(0, 0, 1000)?.to_vec::<f32>()?, sums);
-            assert_eq!(ops::scatter(stream, &zeros, 0, &index, &src)?.narrow(0, 0, 1000)?.to_vec::<f32>()?, last);
+            assert_eq!(ops::scatter(stream, &zeros, 0, &index, &src, None)?.narrow(0, 0, 1000)?.to_vec::<f32>()?, last);
         }
         Ok(())
     });
@@ -124,7 +124,9 @@ fn a_repeated_index_moves_rows_and_a_scalar_fills() {
         let (zeros, src) = (device.zeros(F32, &[3, 2])?, device.tensor(&[3, 2], &[1f32, 2.0, 3.0, 4.0, 5.0, 6.0])?);
         let index = device.tensor(&[3, 1], &[2i64, 0, 2])?.broadcast_to(&[3, 2])?;
         assert_holds(&ops::scatter_add(stream, &zeros, 0, &index, &src)?, &[3f32, 4.0, 0.0, 0.0, 6.0, 8.0]);
-        assert_holds(&ops::scatter(stream, &src, 0, &index, 9)?, &[9f32, 9.0, 3.0, 4.0, 9.0, 9.0]);
+        assert_holds(&ops::scatter(stream, &src, 0, &index, 9, None)?, &[9f32, 9.0, 3.0, 4.0, 9.0, 9.0]);
+        assert_holds(&ops::scatter(stream, &src, 0, &index, &src, Some("multiply"))?, &[3f32, 8.0, 3.0, 4.0, 25.0, 72.0]);
+        assert_refused(ops::scatter(stream, &src, 0, &index, 9, Some("mean")), &["`reduce`", "\"mean\""]);
         Ok(())
     });
 }
@@ -153,7 +155,7 @@ fn a_bad_index_is_reported_and_never_used() {
                 assert_holds(&out, &expected);
             };
             reported("gather", ops::gather(stream, &input, 0, &index)?, [0.0, 1.0]);
-            reported("scatter", ops::scatter(stream, &input, 0, &index, &src)?, [20.0, 2.0]);
+            reported("scatter", ops::scatter(stream, &input, 0, &index, &src, None)?, [20.0, 2.0]);
             reported("scatter_add", ops::scatter_add(stream, &input, 0, &index, &src)?, [21.0, 2.0]);
             reported("index_put", ops::index_put(stream, &input, &[&index], &src, false)?, [20.0, 2.0]);
             let gradient = ops::embedding_backward(stream, &src.reshape(&[2, 1])?, &index, 2, None, false)?;
@@ -170,8 +172,8 @@ fn wrong_dims_and_dtypes_are_named() {
         let (ids, mask) = (device.zeros(I64, &[2])?, device.zeros(Bool, &[3])?);
         assert_refused(ops::gather(stream, &matrix, 0, &wide), &["gather", "`index`", "[2, 3]", "[2, 4]"]);
         assert_refused(ops::gather(stream, &matrix, 0, &ids), &["`index`", "rank", "[2]"]);
-        assert_refused(ops::scatter(stream, &matrix, 1, &wide, &matrix), &["scatter", "`index`", "`src`", "[2, 4]"]);
-        assert_refused(ops::scatter(stream, &matrix, 1, &wide, &wide), &["`src`", "f32", "i64"]);
+        assert_refused(ops::scatter(stream, &matrix, 1, &wide, &matrix, None), &["scatter", "`index`", "`src`", "[2, 4]"]);
+        assert_refused(ops::scatter(stream, &matrix, 1, &wide, &wide, None), &["`src`", "f32", "i64"]);
         assert_refused(ops::index_put(stream, &matrix, &[&ids; 3], 0, false), &["`indices`", "1 to 2", "has 3"]);
         assert_refused(ops::index_put(stream, &matrix, &[&ids], &matrix.transpose(0, 1)?, false), &["`values`", "[3, 2]"]);
         assert_refused(ops::index_put(stream, &matrix, &[&mask], 0, false), &["`indices", "first dims", "[3]"]);

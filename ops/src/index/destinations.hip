@@ -62,7 +62,9 @@ __global__ void put_rows(const Bits* source, const void* located, const Word* wi
 // levels from 1 to `levels`. A launch with such a `level` writes to `partials` the sum of what each chunk has of the run
 // that enters it. The last launch has level 0. There a run's first entry adds the rest of its chunk, then the partial
 // sums of ever larger chunks, and adds the total, or with `takes_mean` the mean, to `out`.
-template <class T, class Wide, class Out, int Width, class Word, int ChunkBits>
+//
+// With Multiplies, products take the place of all sums.
+template <class T, class Wide, class Out, int Width, class Word, int ChunkBits, bool Multiplies>
 __global__ void add_rows(const T* source, const void* sorted, Wide* partials, Out* out, Offsets source_offsets,
                          Offsets out_offsets, LongDivisor vectors, Size rows, Size destinations, int level, int levels,
                          bool takes_mean) {
@@ -88,13 +90,19 @@ __global__ void add_rows(const T* source, const void* sorted, Wide* partials, Ou
             const Size row = min(Size(entries[at].index), rows - 1);
             return oparg::convert<Wide>(oparg::load<Width>(source + source_offsets.of(column_of(row))));
         };
-        Vector<Wide, Width> total{};
+        Vector<Wide, Width> total;
+#pragma unroll
+        for (int lane = 0; lane < Width; ++lane) total[lane] = Multiplies;
+        const auto add = [&](const Vector<Wide, Width>& values) {
+#pragma unroll
+            for (int lane = 0; lane < Width; ++lane) {
+                total[lane] = Multiplies ? total[lane] * values[lane] : total[lane] + values[lane];
+            }
+        };
         Size at = start;
         for (int from = level > 0 ? level - 1 : 0; from <= (level > 0 ? level - 1 : levels); ++from) {
             while ((at == start || !starts_chunk(at, from + 1)) && is_in_run(at)) {
-                const auto values = term(from, at);
-#pragma unroll
-                for (int lane = 0; lane < Width; ++lane) total[lane] += values[lane];
+                add(term(from, at));
                 at += Size(1) << (ChunkBits * from);
             }
         }
@@ -114,9 +122,7 @@ __global__ void add_rows(const T* source, const void* sorted, Wide* partials, Ou
             for (int lane = 0; lane < Width; ++lane) total[lane] /= Wide(last + 1 - start);
         }
         Out* to = out + out_offsets.of(column_of(key));
-        const auto before = oparg::convert<Wide>(oparg::load<Width>(to));
-#pragma unroll
-        for (int lane = 0; lane < Width; ++lane) total[lane] += before[lane];
+        add(oparg::convert<Wide>(oparg::load<Width>(to)));
         oparg::store(to, oparg::convert<Out>(total));
     }
 }

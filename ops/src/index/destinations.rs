@@ -34,6 +34,8 @@ pub(super) enum Combine {
     Sum,
     /// Their mean is.
     Mean,
+    /// It is multiplied by their product.
+    Product,
 }
 
 /// One tensor of indices, with an element for each row of the source.
@@ -142,7 +144,8 @@ impl Transfer {
                 op_attr!(offsets_of(source), offsets_of(out), ByValue(LongDivisor::new(columns / width))),
                 op_attr!(rows, destinations, level, levels, combine == Combine::Mean),
             );
-            let kernel = ADD_ROWS.instantiate((source.dtype(), wide, out.dtype(), width, self.word(), CHUNK_BITS));
+            let types = (source.dtype(), wide, out.dtype());
+            let kernel = ADD_ROWS.instantiate((types, width, self.word(), CHUNK_BITS, combine == Combine::Product));
             let grid = plan.grid_for(chunks(level) * (columns / width));
             // SAFETY: vectors are aligned and lie within rows, each entry is checked, `partials` has a row for each
             // chunk, and only the first entry of a run writes its destination.

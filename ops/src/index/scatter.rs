@@ -3,7 +3,7 @@
 use oparg_core::OperandRef;
 use oparg_macros::op;
 use oparg_runtime::{Out, Planner};
-use oparg_tensor::{Result, TensorRef};
+use oparg_tensor::{Error, Result, TensorRef};
 
 use super::destinations::{Choice, Combine, Transfer, as_tensor, dense_strides};
 use super::offsets::line_starts;
@@ -12,7 +12,8 @@ use crate::support::dtypes::{INDICES, NUMBERS_AND_BOOL, WHOLE_BYTES};
 use crate::support::rows::axis_of;
 
 /// `input`, with each element of `src` written where [`GATHER`](crate::GATHER) would read it from. Of those that go to
-/// one place, the last stays. `src` is a scalar, or a tensor no smaller than `index`.
+/// one place the last stays, unless `reduce` is `"add"` or `"multiply"`. `src` is a scalar, or a tensor no smaller than
+/// `index`.
 ///
 /// An index that is negative or too large writes nothing, and the next wait for the stream fails.
 #[op(in_place(out = input))]
@@ -22,9 +23,19 @@ pub fn scatter(
     dim: i64,
     #[dtypes(INDICES)] index: TensorRef,
     src: OperandRef,
+    #[keyword_only] reduce: Option<&str>,
     #[like(input)] out: Out,
 ) -> Result<()> {
-    launch(plan, [input, index, out], dim, src, Combine::Last)
+    let combine = match reduce {
+        None => Combine::Last,
+        Some("add") => Combine::Sum,
+        Some("multiply") => Combine::Product,
+        Some(other) => return Err(Error::invalid(format!("`reduce` must be \"add\" or \"multiply\", but is {other:?}"))),
+    };
+    if reduce.is_some() {
+        input.expect_dtype(NUMBERS_AND_BOOL)?;
+    }
+    launch(plan, [input, index, out], dim, src, combine)
 }
 
 /// As [`SCATTER`], but all the elements that go to a place are added to it. Integers wrap.

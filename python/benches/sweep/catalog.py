@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import attention
+import indexing
 import norms
 import others
 import products
 import scaling
+import tokens
 import windows
 from case import Case
 from draw import Draw
@@ -49,13 +51,32 @@ GROUPS: dict[str, dict[str, tuple[int, Build]]] = {
         "rms_norm_backward": (4, norms.rms_norm_backward),
         "max_pool": (6, windows.max_pool),
         "avg_pool": (4, windows.avg_pool),
+        "max_pool_backward": (4, partial(windows.pool_backward, name="max_pool")),
+        "avg_pool_backward": (4, partial(windows.pool_backward, name="avg_pool")),
     },
     "block_scaling": {
         "block_quantize": (4, scaling.block_quantize),
         "block_dequantize": (3, scaling.block_dequantize),
     },
+    "indexing": {
+        "gather": (2, indexing.gather),
+        "scatter": (4, indexing.scatter),
+        "index_put": (2, indexing.index_put),
+        "embedding_backward": (2, indexing.embedding_backward),
+        "cumsum": (3, indexing.cumsum),
+        "sort": (3, indexing.sort),
+    },
+    "tokens": {
+        "topk": (4, tokens.topk),
+        "sample": (4, tokens.sample),
+        "cross_entropy": (2, tokens.cross_entropy),
+        "cross_entropy_backward": (2, tokens.cross_entropy_backward),
+        "silu_and_mul": (2, tokens.silu_and_mul),
+        "random": (2, tokens.random),
+    },
     "rest": {
         "activation": (3, others.activation),
+        "function": (3, others.function),
         "binary": (2, others.binary),
         "channel_bias": (2, others.channel_bias),
         "cast": (1, others.cast),

@@ -41,6 +41,11 @@ def activation(draw: Draw) -> Case:
     return simple(draw, name, [tokens(draw)], getattr(ops, name), getattr(functional, name))
 
 
+def function(draw: Draw) -> Case:
+    name = draw.in_turn("sin", "expm1", "floor", "cos", "atan")
+    return simple(draw, name, [tokens(draw)], getattr(ops, name), getattr(torch, name))
+
+
 def binary(draw: Draw) -> Case:
     name, dims = draw.choice("add", "mul"), tokens(draw)
     return simple(draw, name, [dims, draw.in_turn(dims, dims[1:])], getattr(ops, name), getattr(torch, name))

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from case import Case, plain
+from case import Call, Case, gradients, plain
 from draw import Draw
 from torch import Tensor
 from torch.nn import functional
@@ -101,3 +101,22 @@ def max_pool(draw: Draw) -> Case:
 
 def avg_pool(draw: Draw) -> Case:
     return pool_case(draw, "avg_pool", [(2, 2, 0), (3, 1, 1)])
+
+
+def pool_backward(draw: Draw, name: str) -> Case:
+    layout, dtype, dims = draw.in_turn("NHWC", "NCHW"), draw.dtype(), list(draw.feature_map())
+    window = draw.in_turn((3, 2, 1), (2, 2, 0))
+
+    def forward(x: Tensor) -> Any:
+        return getattr(functional, f"{name}2d")(x, *window)
+
+    def inputs() -> list[Tensor]:
+        x = draw.tensor(dims, dtype, layout)
+        return [torch.randn_like(forward(x)), x]
+
+    def ours(grad_out: Tensor, x: Tensor) -> Call:
+        indices = ops.max_pool(x, *window, memory_format="preserve")[1:] if name == "max_pool" else []
+        return partial(getattr(ops, f"{name}_backward"), grad_out, *indices, dims, *window, memory_format="preserve")
+
+    description = f"{layout} {dims} {window[0]}x{window[0]} stride {window[1]}"
+    return Case(description, dtype, inputs, ours, {"eager": gradients(forward)})

@@ -145,7 +145,7 @@ fn ops_that_move_elements_are_exact() {
         meter.relative("index_select", &ops::index_select(stream, &x, 0, &backwards)?, &reversed)?;
         meter.relative("embedding", &ops::embedding(stream, &backwards, &x.reshape(&[len, 1])?)?, &reversed)?;
         meter.relative("gather", &ops::gather(stream, &x, 0, &backwards)?, &reversed)?;
-        meter.relative("scatter", &ops::scatter(stream, &x, 0, &backwards, &x)?, &reversed)?;
+        meter.relative("scatter", &ops::scatter(stream, &x, 0, &backwards, &x, None)?, &reversed)?;
 
         let order = order_of(&values, true);
         let (sorted, places): (Vec<_>, Vec<_>) = order.iter().map(|&at| (values[at], at as f64)).unzip();
