@@ -49,15 +49,15 @@ def arange(*bounds: float, dtype: torch.dtype | None = None, device: str = "cpu"
 
 
 def ranked(name: str) -> Callable[..., Any]:
-    """PyTorch may order equal elements in any way. So this checks our indices by their values, and then gives its own."""
+    """PyTorch may order equal elements in any way. So where its indices pick what ours do, they stand for ours."""
 
     def adapter(input: torch.Tensor, *args: Any, **options: Any) -> Any:
-        values, indices = getattr(ops, name)(input, *args, **options)
+        results = [tree_flatten(getattr(module, name)(input, *args, **options))[0] for module in (ops, torch)]
+        (*values, indices), (*_, theirs) = results
         place = int(name == "topk")
         dim = args[place] if len(args) > place else options.get("dim", -1)
-        torch.testing.assert_close(input.gather(dim, indices), values, rtol=0, atol=0, equal_nan=True)
-        theirs = getattr(torch, name)(input, *args, **options)[1]
-        return values, indices if options.get("stable") else theirs.reshape_as(indices)
+        compare([input.gather(dim, indices)], [input.gather(dim, theirs)])
+        return *values, indices if options.get("stable") else theirs
 
     return adapter
 
@@ -72,8 +72,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "nn.functional.batch_norm": batch_norm,
     "nonzero": nonzero,
     "arange": arange,
-    "sort": ranked("sort"),
-    "topk": ranked("topk"),
+    **{name: ranked(name) for name in ["sort", "argsort", "topk"]},
     "clone": ops.copy,
     "full": lambda size, value, dtype, device, requires_grad=False: ops.fill(
         value, out=torch.empty(size, dtype=dtype, device=device)

@@ -44,9 +44,12 @@ impl Call {
                 losses.push(0.0);
                 continue;
             }
-            let chance = |class: usize| index.map_or_else(|| target[place(class)], |index| (index == class as i64).into());
-            let share = |class| weight(class) * ((1.0 - self.smoothing) * chance(class) + self.smoothing / classes as f64);
-            let (row, shares): (Vec<_>, Vec<_>) = (0..classes).map(|class| (logits[place(class)], share(class))).unzip();
+            let chance =
+                |class: usize| index.map_or_else(|| target[place(class)], |index| (index == class as i64).into());
+            let share =
+                |class| weight(class) * ((1.0 - self.smoothing) * chance(class) + self.smoothing / classes as f64);
+            let (row, shares): (Vec<_>, Vec<_>) =
+                (0..classes).map(|class| (logits[place(class)], share(class))).unzip();
             let (loss, slopes) = loss_and_gradient(&row, &shares);
             losses.push(loss);
             slopes.into_iter().enumerate().for_each(|(class, slope)| gradient[place(class)] = slope);
@@ -88,7 +91,9 @@ fn check(trial: &mut Trial, is_backward: bool) -> Result<()> {
     let weight = weight.as_deref();
     if !is_backward {
         let out = trial.output(dtype, &loss.dims);
-        trial.run(ops::cross_entropy_get_workspace_size(&device, input, target, weight, IGNORED, reduction, *smoothing, &out))?;
+        trial.run(ops::cross_entropy_get_workspace_size(
+            &device, input, target, weight, IGNORED, reduction, *smoothing, &out,
+        ))?;
         trial.expect(&out, &loss);
         return Ok(());
     }
@@ -96,7 +101,8 @@ fn check(trial: &mut Trial, is_backward: bool) -> Result<()> {
     trial.run(ops::cross_entropy_backward_get_workspace_size(
         &device, &grad_out, input, target, weight, IGNORED, reduction, *smoothing, &out,
     ))?;
-    let scale = |at: usize| grad_out.array.values[(at / space / classes * space + at % space) % grad_out.len()] / divisor;
+    let scale =
+        |at: usize| grad_out.array.values[(at / space / classes * space + at % space) % grad_out.len()] / divisor;
     let values = gradient.iter().enumerate().map(|(at, slope)| slope * scale(at)).collect();
     trial.expect(&out, &Array { dims: dims.into(), values });
     Ok(())

@@ -82,7 +82,7 @@ functions! {
     bitwise_and BITWISE_AND: INTEGERS_AND_BOOL, Same, |[a, b]| (a as i64 & b as i64) as f64;
     bitwise_or BITWISE_OR: INTEGERS_AND_BOOL, Same, |[a, b]| (a as i64 | b as i64) as f64;
     bitwise_xor BITWISE_XOR: INTEGERS_AND_BOOL, Same, |[a, b]| (a as i64 ^ b as i64) as f64;
-    bitwise_right_shift BITWISE_RIGHT_SHIFT: INTEGERS, Same, |[a, b]| (a / if b < 0.0 { 1e9 } else { b.exp2() }).floor();
+    bitwise_right_shift BITWISE_RIGHT_SHIFT: INTEGERS, Same, |[a, b]| shifted_right(a, b);
     bitwise_left_shift BITWISE_LEFT_SHIFT: INTEGERS, Same, |[a, b]| if b < 0.0 { 0.0 } else { a * b.exp2() };
 }
 
@@ -115,6 +115,10 @@ fn check<const N: usize>(
     let is_whole = matches!(gives, Same) && !trial.dtype.is_float();
     let defined = |value: f64| if is_whole && !value.is_finite() { 0.0 } else { value };
     check_on(trial, op, gives, inputs, |values| defined(reference(values)))
+}
+
+fn shifted_right(x: f64, count: f64) -> f64 {
+    (x / if count < 0.0 { f64::MAX } else { count.exp2() }).floor()
 }
 
 /// By bisection.

@@ -7,7 +7,7 @@ use oparg::{DataType, Device, ErrorKind, Result};
 use oparg_testing::internal::{Choice, in_turns, seed, tries_everything};
 use oparg_testing::{Check, Layout, Trial};
 
-use crate::common::{devices, is_sanitized, skip_for_missing_tool};
+use crate::common::{devices, is_emulated, is_gpu, is_sanitized, skip_for_missing_tool};
 
 pub(crate) const FLOATS: &[DataType] = &[DataType::F32, DataType::F16, DataType::BF16, DataType::F64];
 pub(crate) const NUMBERS_AND_BOOL: &[DataType] = {
@@ -94,6 +94,11 @@ impl Case {
         }
         missing.into_iter().for_each(|error| skip_for_missing_tool(&error.to_string()));
     }
+}
+
+/// Whether a device runs its threads at full speed, and so can be given a model's sizes.
+pub(crate) fn is_quick(device: &Device) -> bool {
+    device.info().warp_size == 1 || is_gpu(device) && !is_emulated(device)
 }
 
 /// One call or several outside the table, whose sizes are the caller's own.

@@ -4,7 +4,7 @@ use oparg::DataType::{self, BF16, F32, F64, I8, I64};
 use oparg::testing::{Array, Trial};
 use oparg::{Result, ops};
 
-use crate::common::{assert_refused, on_first_device_and_gpu};
+use crate::common::{assert_refused, execute, on_first_device_and_gpu};
 use crate::formula::has_turn;
 use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL};
 
@@ -121,6 +121,22 @@ fn normal_numbers_have_the_normal_moments() {
         let moment = |power| values.iter().map(|&x| f64::from(x).powi(power)).sum::<f64>() / 1e5;
         for (power, expected, margin) in [(1, 0.0, 0.015), (2, 1.0, 0.02), (3, 0.0, 0.05), (4, 3.0, 0.13)] {
             assert!((moment(power) - expected).abs() < margin, "moment {power} is {}", moment(power));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_recording_advances_its_offset() {
+    on_first_device_and_gpu(|device, stream| {
+        let (offset, out) = (device.zeros(I64, &[])?, device.zeros(F32, &[5])?);
+        let mut step = stream.record(|stream| {
+            execute(ops::rand_get_workspace_size(device, None, 9, &offset, 0.into(), 1.into(), None, &out), stream)?;
+            execute(ops::add_get_workspace_size(device, &offset, 1, 1.into(), &offset), stream)
+        })?;
+        for replay in 0..3 {
+            step.replay(stream)?;
+            assert_eq!(out.to_vec::<f32>()?, [0, 1, 2, 3, 4].map(|at| unit(F32, 9, replay, at) as f32));
         }
         Ok(())
     });

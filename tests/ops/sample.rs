@@ -4,12 +4,14 @@ use oparg::{Result, ops};
 
 use crate::common::{Random, assert_refused, on_each_device, on_first_device_and_gpu};
 use crate::formula::is_tried;
-use crate::harness::{Case, FLOATS};
+use crate::harness::{Case, FLOATS, is_quick};
 use crate::random::philox;
 use crate::sort::order_of;
 
+const SHAPES: &[&[usize]] = &[&[12, 301], &[3, 4, 7], &[12, 2500], &[1]];
+
 cases! {
-    sample: Case { dtypes: FLOATS, shapes: &[&[12, 301], &[3, 4, 7], &[12, 2500], &[1]], rounds: 1, call: check_sample };
+    sample: Case { dtypes: FLOATS, shapes: SHAPES, rounds: 1, call: check_sample };
 }
 
 /// A temperature, a `top_k` and a `top_p`.
@@ -63,7 +65,7 @@ fn check_sample(trial: &mut Trial) -> Result<()> {
 #[test]
 fn draws_from_a_large_vocabulary_with_a_seed_for_each_row() {
     on_each_device(|device, stream| {
-        let (tokens, mut random) = (if device.info().warp_size == 1 { 262_147 } else { 16_387 }, Random::new(1));
+        let (tokens, mut random) = (if is_quick(device) { 262_147 } else { 16_387 }, Random::new(1));
         let values: Vec<_> = (0..2 * tokens).map(|_| (0..3).map(|_| random.between(-9.0, 9.0) as f32).sum()).collect();
         let (logits, seeds) = (device.tensor::<f32>(&[2, tokens], &values)?, device.tensor(&[2], &[11i64, 12])?);
         let wide: Vec<_> = values.iter().copied().map(f64::from).collect();

@@ -6,16 +6,18 @@ use oparg::{Result, ops};
 
 use crate::common::{assert_refused, on_each_device, on_first_device_and_gpu};
 use crate::formula::{assert_holds, is_tried};
-use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL};
+use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL, is_quick};
 
 const SHAPES: &[&[usize]] = &[&[5, 3, 8], &[37], &[6, 16], &[2, 3, 2, 5], &[400, 3]];
+/// The dims of a weight, and then those of its indices.
+const TABLES: &[&[usize]] = &[&[7, 16, 90], &[3, 5, 4, 300]];
 
 cases! {
     gather: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: check_gather };
     scatter: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_scatter(trial, false) };
     scatter_add: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: |trial| check_scatter(trial, true) };
     index_put: Case { dtypes: NUMBERS_AND_BOOL, shapes: SHAPES, rounds: 1, call: check_index_put };
-    embedding_backward: Case { dtypes: FLOATS, shapes: &[&[7, 16, 90], &[3, 5, 4, 300]], rounds: 1, call: check_embedding };
+    embedding_backward: Case { dtypes: FLOATS, shapes: TABLES, rounds: 1, call: check_embedding };
 }
 
 fn random_ids(trial: &mut Trial, dims: &[usize], low: f64, count: usize) -> Data {
@@ -81,16 +83,25 @@ fn check_index_put(trial: &mut Trial) -> Result<()> {
     Ok(())
 }
 
-/// The shape is that of the weight, and then that of the indices.
 fn check_embedding(trial: &mut Trial) -> Result<()> {
     let (table, tokens) = (&trial.shape[..2], if is_tried(trial, BF16) { &trial.shape[2..] } else { &[0] });
     let (input, grad_out) = (random_ids(trial, tokens, 0.0, table[0]), trial.input(&[tokens, &table[1..]].concat()));
     let (padding, scales) = ((trial.random.below(2) == 0).then_some(-2), trial.random.below(2) == 0);
     let out = trial.output(trial.dtype, table);
-    trial.run(ops::embedding_backward_get_workspace_size(&trial.device, &grad_out, &input, table[0], padding, scales, &out))?;
+    trial.run(ops::embedding_backward_get_workspace_size(
+        &trial.device,
+        &grad_out,
+        &input,
+        table[0],
+        padding,
+        scales,
+        &out,
+    ))?;
     let expected = Array::from_fn(table, |at| {
-        let counts = |&token: &usize| input.array.values[token] == at[0] as f64 && (padding.is_none() || at[0] + 2 != table[0]);
-        let terms: Vec<_> = (0..input.len()).filter(counts).map(|token| grad_out.array.values[token * table[1] + at[1]]).collect();
+        let counts =
+            |&token: &usize| input.array.values[token] == at[0] as f64 && (padding.is_none() || at[0] + 2 != table[0]);
+        let terms: Vec<_> =
+            (0..input.len()).filter(counts).map(|token| grad_out.array.values[token * table[1] + at[1]]).collect();
         terms.iter().sum::<f64>() / if scales { terms.len().max(1) as f64 } else { 1.0 }
     });
     trial.expect(&out, &expected);
@@ -100,7 +111,7 @@ fn check_embedding(trial: &mut Trial) -> Result<()> {
 #[test]
 fn long_runs_of_one_index_add_up_and_their_last_wins() {
     on_each_device(|device, stream| {
-        let count = if device.info().warp_size == 1 { 70_001 } else { 2500 };
+        let count = if is_quick(device) { 70_001 } else { 2500 };
         let ids: Vec<i64> = (0..count).map(|at| [2, 0, 2, 2, at % 997][at as usize % 5]).collect();
         let values: Vec<_> = (0..count).map(|at| (at % 251) as f32).collect();
         let (index, src) = (device.tensor(&[ids.len()], &ids)?, device.tensor(&[ids.len()], &values)?);
@@ -125,7 +136,10 @@ fn a_repeated_index_moves_rows_and_a_scalar_fills() {
         let index = device.tensor(&[3, 1], &[2i64, 0, 2])?.broadcast_to(&[3, 2])?;
         assert_holds(&ops::scatter_add(stream, &zeros, 0, &index, &src)?, &[3f32, 4.0, 0.0, 0.0, 6.0, 8.0]);
         assert_holds(&ops::scatter(stream, &src, 0, &index, 9, None)?, &[9f32, 9.0, 3.0, 4.0, 9.0, 9.0]);
-        assert_holds(&ops::scatter(stream, &src, 0, &index, &src, Some("multiply"))?, &[3f32, 8.0, 3.0, 4.0, 25.0, 72.0]);
+        assert_holds(
+            &ops::scatter(stream, &src, 0, &index, &src, Some("multiply"))?,
+            &[3f32, 8.0, 3.0, 4.0, 25.0, 72.0],
+        );
         assert_refused(ops::scatter(stream, &src, 0, &index, 9, Some("mean")), &["`reduce`", "\"mean\""]);
         Ok(())
     });
@@ -172,10 +186,16 @@ fn wrong_dims_and_dtypes_are_named() {
         let (ids, mask) = (device.zeros(I64, &[2])?, device.zeros(Bool, &[3])?);
         assert_refused(ops::gather(stream, &matrix, 0, &wide), &["gather", "`index`", "[2, 3]", "[2, 4]"]);
         assert_refused(ops::gather(stream, &matrix, 0, &ids), &["`index`", "rank", "[2]"]);
-        assert_refused(ops::scatter(stream, &matrix, 1, &wide, &matrix, None), &["scatter", "`index`", "`src`", "[2, 4]"]);
+        assert_refused(
+            ops::scatter(stream, &matrix, 1, &wide, &matrix, None),
+            &["scatter", "`index`", "`src`", "[2, 4]"],
+        );
         assert_refused(ops::scatter(stream, &matrix, 1, &wide, &wide, None), &["`src`", "f32", "i64"]);
         assert_refused(ops::index_put(stream, &matrix, &[&ids; 3], 0, false), &["`indices`", "1 to 2", "has 3"]);
-        assert_refused(ops::index_put(stream, &matrix, &[&ids], &matrix.transpose(0, 1)?, false), &["`values`", "[3, 2]"]);
+        assert_refused(
+            ops::index_put(stream, &matrix, &[&ids], &matrix.transpose(0, 1)?, false),
+            &["`values`", "[3, 2]"],
+        );
         assert_refused(ops::index_put(stream, &matrix, &[&mask], 0, false), &["`indices", "first dims", "[3]"]);
         assert_refused(ops::index_put(stream, &matrix, &[&ids, &mask], 0, false), &["`indices", "i64", "bool"]);
         assert_refused(ops::embedding_backward(stream, &matrix, &ids, 4, Some(4), false), &["`padding_idx`", "4 rows"]);

@@ -2,9 +2,9 @@ use oparg::DataType::{self, BF16, F32, F64, I8, I64};
 use oparg::testing::{Array, Trial};
 use oparg::{Result, ops};
 
-use crate::common::{Random, assert_refused, is_emulated, is_gpu, on_each_device, on_first_device_and_gpu};
+use crate::common::{Random, assert_refused, on_each_device, on_first_device_and_gpu};
 use crate::formula::{NUMBERS, assert_holds, is_tried};
-use crate::harness::{Case, NUMBERS_AND_BOOL};
+use crate::harness::{Case, NUMBERS_AND_BOOL, is_quick};
 
 const SHAPES: &[&[usize]] = &[&[2, 4200], &[70, 33], &[3, 4, 5], &[1], &[2100, 2], &[3, 0]];
 
@@ -46,7 +46,9 @@ fn check(trial: &mut Trial, op: &str, also: DataType) -> Result<()> {
     trial.run(match (op, &values) {
         (_, None) => ops::argsort_get_workspace_size(device, &input, dim, is_descending, &indices),
         ("sort", Some(values)) => ops::sort_get_workspace_size(device, &input, dim, is_descending, values, &indices),
-        (_, Some(values)) => ops::topk_get_workspace_size(device, &input, kept[axis], dim, is_descending, values, &indices),
+        (_, Some(values)) => {
+            ops::topk_get_workspace_size(device, &input, kept[axis], dim, is_descending, values, &indices)
+        }
     })?;
     trial.expect(&indices, &expected(&|_, index| index as f64));
     if let Some(values) = values {
@@ -58,11 +60,11 @@ fn check(trial: &mut Trial, op: &str, also: DataType) -> Result<()> {
 #[test]
 fn long_rows_with_many_ties_keep_their_order() {
     on_each_device(|device, stream| {
-        let is_fast = device.info().warp_size == 1 || is_gpu(device) && !is_emulated(device);
         let mut random = Random::new(3);
-        for (rows, length) in [(1, if is_fast { 300_007 } else { 17_001 }), (3, 4097), (37, 100), (300, 3)] {
+        for (rows, length) in [(1, if is_quick(device) { 300_007 } else { 17_001 }), (3, 4097), (37, 100), (300, 3)] {
             let values: Vec<_> = (0..rows * length).map(|_| random.below(length / 3 + 1) as f64 - 20.0).collect();
-            let input = device.tensor(&[rows, length], &values.iter().map(|&value| value as f32).collect::<Vec<_>>())?;
+            let input =
+                device.tensor(&[rows, length], &values.iter().map(|&value| value as f32).collect::<Vec<_>>())?;
             let orders: Vec<_> = values.chunks(length).map(|row| order_of(row, true)).collect();
             let first = |k: usize| orders.iter().flat_map(|order| &order[..k]).map(|&at| at as i64).collect::<Vec<_>>();
             assert!(ops::argsort(stream, &input, 1, true)?.to_vec::<i64>()? == first(length), "rows of {length}");

@@ -51,17 +51,18 @@ __global__ void put_rows(const Bits* source, const void* located, const Word* wi
         const Entry<Word> entry = entries[at];
         if (entry.key >= destinations || entry.index >= rows) continue;
         if (winners ? winners[entry.key] != entry.index : at + 1 < rows && entries[at + 1].key == entry.key) continue;
-        const auto values = oparg::load<Width>(source + source_offsets.of((entry.index * vectors.value + vector) * Width));
-        oparg::store(out + out_offsets.of((entry.key * vectors.value + vector) * Width), values);
+        const auto column_of = [&](Size row) { return (row * vectors.value + vector) * Width; };
+        const auto values = oparg::load<Width>(source + source_offsets.of(column_of(entry.index)));
+        oparg::store(out + out_offsets.of(column_of(entry.key)), values);
     }
 }
 
 // Adds up each run of sorted entries with one destination, in an order that depends on them alone.
 //
 // So that no thread has a long run to itself, the entries are cut into chunks of 2^(ChunkBits * level) at each of the
-// levels from 1 to `levels`. A launch with such a `level` writes to `partials` the sum of what each chunk has of the run
-// that enters it. The last launch has level 0. There a run's first entry adds the rest of its chunk, then the partial
-// sums of ever larger chunks, and adds the total, or with `takes_mean` the mean, to `out`.
+// levels from 1 to `levels`. A launch with such a `level` writes to `partials` the sum of what each chunk has of the
+// run that enters it. The last launch has level 0. There a run's first entry adds the rest of its chunk, then the
+// partial sums of ever larger chunks, and adds the total, or with `takes_mean` the mean, to `out`.
 //
 // With Multiplies, products take the place of all sums.
 template <class T, class Wide, class Out, int Width, class Word, int ChunkBits, bool Multiplies>

@@ -123,7 +123,8 @@ impl Transfer {
         let mut views = [self.source.reinterpret(bits)?, self.out.reinterpret(bits)?];
         let width = if self.columns > 1 { as_widest_bits(&mut views)? } else { 1 };
         let ([source, out], vectors) = (views, views[0].len() / rows / width);
-        let attrs = op_attr!(offsets_of(source), offsets_of(out), ByValue(LongDivisor::new(vectors)), rows, destinations);
+        let attrs =
+            op_attr!(offsets_of(source), offsets_of(out), ByValue(LongDivisor::new(vectors)), rows, destinations);
         let arguments = (op_input!(source, located, winners), op_output!(out), attrs);
         let kernel = PUT_ROWS.instantiate((out.dtype(), width, self.word()));
         // SAFETY: vectors are aligned and lie within rows, each entry is checked, and one row wins each destination.

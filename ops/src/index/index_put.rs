@@ -13,9 +13,9 @@ use crate::{ADD, WHERE};
 /// `input` after `input[indices] = values`, or `+=` with `accumulate`. `values` broadcast, and may be a scalar. Of
 /// those that go to one place the last stays, or all are added.
 ///
-/// `indices` are i32 or i64 tensors for the first dims, which broadcast together and may count from the end. Or they are
-/// one bool mask with those dims. An index out of range writes nothing, and the next wait for the stream fails. So does a
-/// mask that picks another number of places than `values` has.
+/// `indices` are i32 or i64 tensors for the first dims, which broadcast together and may count from the end. Or they
+/// are one bool mask with those dims. An index out of range writes nothing, and the next wait for the stream fails. So
+/// does a mask that picks another number of places than `values` has.
 #[op(in_place(out = input))]
 pub fn index_put(
     plan: &mut Planner,
@@ -47,10 +47,13 @@ fn put_by_indices(
 ) -> Result<()> {
     if !(1..=input.rank()).contains(&indices.len()) {
         let (rank, count) = (input.rank(), indices.len());
-        return Err(Error::invalid(format!("`indices` must have 1 to {rank} tensors, as {input} has dims, but has {count}")));
+        return Err(Error::invalid(format!(
+            "`indices` must have 1 to {rank} tensors, as {input} has dims, but has {count}"
+        )));
     }
     let types = indices.iter().map(|&ids| Ok(ids.expect_dtype(INDICES)?.into())).collect::<Result<Vec<_>>>()?;
-    let dims = TensorType::broadcast(&types)?.iter().map(|dim| Ok(dim.value()? as usize)).collect::<Result<Vec<_>>>()?;
+    let dims =
+        TensorType::broadcast(&types)?.iter().map(|dim| Ok(dim.value()? as usize)).collect::<Result<Vec<_>>>()?;
     let (indexed, row) = out.dims().split_at(indices.len());
     let source = values.broadcast_to(&[&dims, row].concat())?;
     plan.copy(input, out)?;
@@ -82,7 +85,9 @@ fn put_by_mask(plan: &mut Planner, [input, mask, values, out]: [TensorRef; 4], c
     let (count, places) = (values.dims()[0], mask.len());
     let source = values.broadcast_to(&[&[count], row].concat())?;
     if count > places {
-        return Err(Error::invalid(format!("{values} must be for at most the {places} places of {mask}, but has {count}")));
+        return Err(Error::invalid(format!(
+            "{values} must be for at most the {places} places of {mask}, but has {count}"
+        )));
     }
     plan.copy(input, out)?;
     if source.is_empty() {

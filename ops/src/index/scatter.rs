@@ -30,7 +30,9 @@ pub fn scatter(
         None => Combine::Last,
         Some("add") => Combine::Sum,
         Some("multiply") => Combine::Product,
-        Some(other) => return Err(Error::invalid(format!("`reduce` must be \"add\" or \"multiply\", but is {other:?}"))),
+        Some(other) => {
+            return Err(Error::invalid(format!("`reduce` must be \"add\" or \"multiply\", but is {other:?}")));
+        }
     };
     if reduce.is_some() {
         input.expect_dtype(NUMBERS_AND_BOOL)?;
@@ -72,7 +74,8 @@ fn launch(
     }
 
     // An index that is only repeated along the last dims moves whole rows, as a graph's messages or an expert's tokens.
-    let is_repeated = |at: &usize| index.dims()[*at] == out.dims()[*at] && (index.strides()[*at] == 0 || index.dims()[*at] == 1);
+    let is_repeated =
+        |at: &usize| index.dims()[*at] == out.dims()[*at] && (index.strides()[*at] == 0 || index.dims()[*at] == 1);
     let rank = index.rank() - (axis + 1..index.rank()).rev().take_while(is_repeated).count();
     let ids = (rank..index.rank()).try_fold(index, |ids, _| ids.select(rank, 0))?;
     let strides = dense_strides(&out.dims()[..rank]);

@@ -51,14 +51,15 @@ template <class Wide, class T> OPARG_INLINE Normalizer<Wide> normalizer_of(const
     Wide largest = -INFINITY;
     double sum = 0;
     walk_row(logits, classes, [&](Size, auto given) {
+        constexpr int width = width_of<decltype(given)>;
         const auto values = oparg::convert<Wide>(given);
         const Wide earlier = largest;
         Wide own = 0;
 #pragma unroll
-        for (int lane = 0; lane < width_of<decltype(given)>; ++lane) largest = fmax(largest, values[lane]);
+        for (int lane = 0; lane < width; ++lane) largest = fmax(largest, values[lane]);
 #pragma unroll
-        for (int lane = 0; lane < width_of<decltype(given)>; ++lane) own += exp_for<T>(values[lane] - shift_for(largest));
-        // Each such step would round again, so it is exact where the largest stays.
+        for (int lane = 0; lane < width; ++lane) own += exp_for<T>(values[lane] - shift_for(largest));
+        // The difference of two that are both -inf would be NaN.
         sum = (largest == earlier ? sum : sum * exp(earlier - largest)) + own;
     });
     const Wide shift = shift_for(oparg::block_reduce(largest, [](Wide a, Wide b) { return fmax(a, b); }));
@@ -91,7 +92,8 @@ cross_entropy(Rows<const T> input, Rows<const Target> targets, const Wide* weigh
         const auto surprise = [&](Wide logit) { return normalizer.shift - logit + log_sum; };
         Wide loss = 0;
         if (shares.is_spread()) {
-            loss = sum_over<Wide>(logits, classes, [&](Size at, Wide logit) { return shares.spread(at) * surprise(logit); });
+            const auto term = [&](Size column, Wide logit) { return shares.spread(column) * surprise(logit); };
+            loss = sum_over<Wide>(logits, classes, term);
         }
         if (shares.is_index && shares.counts) loss += shares.of_index() * surprise(logits[shares.index]);
         if (active && threadIdx.x == 0) losses[row] = loss;
@@ -112,7 +114,9 @@ cross_entropy_backward(Rows<const T> input, Rows<const Target> targets, const Wi
         const auto normalizer = normalizer_of<Wide>(logits, classes);
         const Wide of_index = shares.of_index();
         Wide total = of_index;
-        if (shares.is_spread()) total += sum_over<Wide>(logits, classes, [&](Size at, Wide) { return shares.spread(at); });
+        if (shares.is_spread()) {
+            total += sum_over<Wide>(logits, classes, [&](Size column, Wide) { return shares.spread(column); });
+        }
         if (!active) return;
 
         const Wide scale = grad_out(row) / (divisor ? *divisor : count), factor = total / normalizer.sum;
@@ -123,7 +127,8 @@ cross_entropy_backward(Rows<const T> input, Rows<const Target> targets, const Wi
             for (int lane = 0; lane < width; ++lane) {
                 Wide share = column + lane == shares.index ? of_index : 0;
                 if (shares.is_spread()) share += shares.spread(column + lane);
-                values[lane] = shares.counts ? scale * (factor * exp_for<T>(values[lane] - normalizer.shift) - share) : 0;
+                const Wide slope = factor * exp_for<T>(values[lane] - normalizer.shift) - share;
+                values[lane] = shares.counts ? scale * slope : 0;
             }
             const auto results = oparg::convert<T>(values);
             T* to = out.data + row * out.strides[0] + column;

@@ -139,7 +139,9 @@ impl Loss {
         let (classes, wide) = (classes_of(input.into())?.value()? as usize, compute_type(input.dtype()));
         let target = match target.dtype().is_float() {
             true if ignore_index >= 0 => {
-                return Err(Error::invalid(format!("`ignore_index` must be negative for probabilities, but is {ignore_index}")));
+                return Err(Error::invalid(format!(
+                    "`ignore_index` must be negative for probabilities, but is {ignore_index}"
+                )));
             }
             true => input_rows(plan, move_to_end(target, 1)?, classes)?,
             false => reshaped_input(plan, target, &[target.len(), 1])?,

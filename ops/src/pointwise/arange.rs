@@ -48,7 +48,9 @@ fn length(start: f64, end: Option<f64>, step: f64) -> Result<Dim> {
     let (start, end) = end.map_or((0.0, start), |end| (start, end));
     let steps = (end - start) / step;
     if !step.is_finite() || !(0.0..LARGEST_EXACT).contains(&steps) {
-        return Err(Error::invalid(format!("`step` must lead from {start} to {end} in under 2^53 steps, but is {step}")));
+        return Err(Error::invalid(format!(
+            "`step` must lead from {start} to {end} in under 2^53 steps, but is {step}"
+        )));
     }
     Ok(Dim::from(steps.ceil() as usize))
 }

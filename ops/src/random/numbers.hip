@@ -35,16 +35,15 @@ template <class T, class Wide> struct Normal {
         Vector<Wide, width> values;
 #pragma unroll
         for (int lane = 0; lane < width; lane += 2) {
-            Wide first, second, sine, cosine;
+            Wide first, sine, cosine;
             if constexpr (width == 4) {
                 first = unit_float(words[lane]);
-                second = unit_float(words[lane + 1]);
+                sincospif(2 * unit_float(words[lane + 1]) - 1, &sine, &cosine);
             } else {
                 first = unit_double(words[0], words[1]);
-                second = unit_double(words[2], words[3]);
+                sincospi(2 * unit_double(words[2], words[3]) - 1, &sine, &cosine);
             }
             const Wide radius = deviation * sqrt(-2 * log(1 - first));
-            sincos(Wide(6.283185307179586477) * (second - Wide(0.5)), &sine, &cosine);
             values[lane] = mean + radius * cosine;
             values[lane + 1] = mean + radius * sine;
         }

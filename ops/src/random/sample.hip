@@ -28,8 +28,8 @@ sample(oparg::View<const T, 2, Size> logits, PerRow<long long> seeds, long long 
     top_p = of_row(top_ps, top_p, row);
 
     auto best = Entry<Word>::last();
-    stretch.each([&](Size, Entry<Word> entry) { best = entry < best ? entry : best; });
-    best = oparg::block_reduce(best, [](Entry<Word> a, Entry<Word> b) { return a < b ? a : b; });
+    stretch.each([&](Size, Entry<Word> entry) { best = pick(entry < best, entry, best); });
+    best = oparg::block_reduce(best, [](Entry<Word> a, Entry<Word> b) { return pick(a < b, a, b); });
     const Wide largest = Keys<T>::float_of(best.key, true);
 
     const bool are_settings_good = temperature >= 0 && isfinite(temperature) && top_k >= 0 && top_p >= 0 && top_p <= 1;
@@ -44,7 +44,7 @@ sample(oparg::View<const T, 2, Size> logits, PerRow<long long> seeds, long long 
     const bool is_greedy = temperature == 0 || top_k == 1 || top_p == 0;
     const Wide coldness = min(1 / Wide(temperature), std::numeric_limits<Wide>::max());
     const Philox philox{Size(of_row(seeds, seed, row)), Size(of_row(offsets, offset, row))};
-    auto last = is_greedy ? best : Entry<Word>::last();
+    auto last = pick(is_greedy, best, Entry<Word>::last());
 #pragma unroll 1
     for (int stage = TopK; stage <= Draw && !is_greedy; ++stage) {
         if (stage == TopK && (top_k == 0 || Size(top_k) >= tokens)) continue;

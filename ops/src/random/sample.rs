@@ -25,12 +25,14 @@ const MAX_ROWS: usize = 1 << 21;
 /// Draws a token's index from `softmax(logits / temperature)` for each row of `logits`, as i64 or i32.
 ///
 /// A `top_k` other than 0 keeps only that many of the likeliest tokens. `top_p` then keeps the fewest of those whose
-/// share of them reaches it. Of equal logits the first counts as likelier, and a `temperature` of 0 gives the likeliest.
+/// share of them reaches it. Of equal logits the first counts as likelier, and a `temperature` of 0 gives the
+/// likeliest.
 ///
-/// `seed` and `offset` are as for [`RAND`](crate::RAND). They and the three settings are each a number, or a tensor that
-/// broadcasts to `out`. With a seed for each row, a row's token does not depend on its place in the batch.
+/// `seed` and `offset` are as for [`RAND`](crate::RAND). They and the three settings are each a number, or a tensor
+/// that broadcasts to `out`. With a seed for each row, a row's token does not depend on its place in the batch.
 ///
-/// A row with a NaN, +inf or only -inf, or with a bad setting in a tensor, gives 0 and fails the next wait for the stream.
+/// A row with a NaN, +inf or only -inf, or with a bad setting in a tensor, gives 0 and fails the next wait for the
+/// stream.
 #[op]
 pub fn sample(
     plan: &mut Planner,

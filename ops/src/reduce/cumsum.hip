@@ -38,7 +38,8 @@ __global__ void cumsum(Lines<const T> input, const Wide* carries, Lines<Out> out
     const Size inner = input.dims[2], tasks = input.dims[0] * parts * inner;
     // The count is rounded up to whole warps, so that every lane reaches the shuffles.
     for (Size thread : oparg::indices((tasks * lanes + oparg::warp_size - 1) / oparg::warp_size * oparg::warp_size)) {
-        const Size task = thread / lanes, column = task % inner, part = task / inner % parts, row = task / inner / parts;
+        const Size task = thread / lanes;
+        const Size column = task % inner, part = task / inner % parts, row = task / inner / parts;
         const unsigned lane = thread % lanes;
         const Size start = part * span, end = task < tasks ? min(start + span, input.dims[1]) : 0;
         Wide carry = carries && part > 0 && task < tasks ? carries[task - inner] : 0;

@@ -124,7 +124,8 @@ impl Form {
             Self::FirstLargest => ("FirstLargest", None),
             Self::FirstSmallest => ("FirstSmallest", None),
         };
-        let (dtype, finds_index) = (self.dtype(input.into(), None), matches!(self, Self::FirstLargest | Self::FirstSmallest));
+        let (dtype, finds_index) =
+            (self.dtype(input.into(), None), matches!(self, Self::FirstLargest | Self::FirstSmallest));
         if dtype.is_float() && !finds_index {
             out.expect_dtype(FLOATS)?;
         }

@@ -59,10 +59,10 @@ OPARG_INLINE void merge(Tile<Word>& from, Tile<Word>& to, unsigned first, unsign
 #pragma unroll
     for (unsigned item = 0; item < items; ++item) {
         const bool takes_left = right >= end || (left < second && !(right_entry < left_entry));
-        to[start + item] = takes_left ? left_entry : right_entry;
+        to[start + item] = pick(takes_left, left_entry, right_entry);
         const auto next = from[min(takes_left ? ++left : ++right, end - 1)];
-        left_entry = takes_left ? next : left_entry;
-        right_entry = takes_left ? right_entry : next;
+        left_entry = pick(takes_left, next, left_entry);
+        right_entry = pick(takes_left, right_entry, next);
     }
 }
 
@@ -76,8 +76,8 @@ template <class Word> OPARG_INLINE void sort_own(Tile<Word>& tile, unsigned star
 #pragma unroll
         for (unsigned item = sweep % 2; item + 1 < items; item += 2) {
             const Entry<Word> a = own[item], b = own[item + 1];
-            own[item] = b < a ? b : a;
-            own[item + 1] = b < a ? a : b;
+            own[item] = pick(b < a, b, a);
+            own[item + 1] = pick(b < a, a, b);
         }
     }
 #pragma unroll
@@ -103,7 +103,7 @@ sort_tiles(Rows<const T> input, const void* given, Rows<T> values, Rows<long lon
         const Stretch<T, Word> whole{input.data + row * input.strides[0], entries, 0, length, is_descending};
         // Past the end it loads the last again, so that no load waits for a branch.
         const auto entry = whole.at(min(column, length - 1));
-        tiles[0][at] = column < length ? entry : Entry<Word>::last();
+        tiles[0][at] = pick(column < length, entry, Entry<Word>::last());
     }
     __syncthreads();
     const unsigned own_start = threadIdx.x * items, step = blockDim.x * items;

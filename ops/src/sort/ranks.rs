@@ -93,7 +93,8 @@ fn rank(
     let [length, count] = [input, indices].map(|tensor| tensor.dims().get(axis).copied().unwrap_or(1));
     let input = input_rows(plan, move_to_end(input, axis)?, length)?;
     let mut as_rows = |out| output_rows(plan, move_to_end(out, axis)?, count);
-    let ranking = Ranking { input, is_descending, values: values.map(&mut as_rows).transpose()?, indices: as_rows(indices)? };
+    let ranking =
+        Ranking { input, is_descending, values: values.map(&mut as_rows).transpose()?, indices: as_rows(indices)? };
     let candidates = candidates(plan, &ranking)?;
     ranking.finish(plan, candidates)
 }

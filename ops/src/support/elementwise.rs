@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 pub(crate) const HEADERS: &[(&str, &str)] =
     &[("formulas.h", include_str!("formulas.h")), ("activations.h", include_str!("activations.h"))];
-const OWN_HEADERS: &[(&str, &str)] = &[HEADERS[0], HEADERS[1], ("functions.h", include_str!("functions.h")), ("role.h", ROLE_HEADER)];
+const OWN_HEADERS: &[(&str, &str)] =
+    &[HEADERS[0], HEADERS[1], ("functions.h", include_str!("functions.h")), ("role.h", ROLE_HEADER)];
 
 static KERNEL: Kernel = Kernel::hip("elementwise", include_str!("elementwise.hip")).headers(OWN_HEADERS).launch_early();
 

@@ -18,6 +18,11 @@ template <class Word> struct alignas(2 * sizeof(Word)) Entry {
     static OPARG_INLINE Entry last() { return {~Word(0), ~Word(0)}; }
 };
 
+// `takes_first ? first : second`, for which AMD's compiler would put both on the stack.
+template <class Word> OPARG_INLINE Entry<Word> pick(bool takes_first, Entry<Word> first, Entry<Word> second) {
+    return {takes_first ? first.index : second.index, takes_first ? first.key : second.key};
+}
+
 // Unsigned keys that are in the order of the elements. NaNs are equal and above all else, and -0 equals 0.
 template <class T> struct Keys {
     using Bits = std::conditional_t<(sizeof(T) > 4), Size, unsigned>;

@@ -45,7 +45,9 @@ template <class T> OPARG_INLINE T floored_quotient(T x, T divisor) {
 
 // A count that is negative, or not below the width, shifts all the bits out.
 template <class T> OPARG_INLINE bool shifts_all_out(T count) { return (unsigned long long)count >= 8 * sizeof(T); }
-template <class T> OPARG_INLINE T shifted_left(T x, T count) { return shifts_all_out(count) ? 0 : wrapping(x) << count; }
+template <class T> OPARG_INLINE T shifted_left(T x, T count) {
+    return shifts_all_out(count) ? 0 : wrapping(x) << count;
+}
 template <class T> OPARG_INLINE T shifted_right(T x, T count) {
     return shifts_all_out(count) ? -is_negative(x) : x >> count;
 }

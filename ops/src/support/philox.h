@@ -1,5 +1,6 @@
 // Philox4x32-10, a counter-based generator: each seed, offset and group names four random words. Nothing is kept
-// between calls, so any thread can draw any group, and every device gets the same bits. `philox.rs` is the planner's side.
+// between calls, so any thread can draw any group, and every device gets the same bits. `philox.rs` is the planner's
+// side.
 #pragma once
 
 struct Philox {

@@ -5,9 +5,10 @@
 template <class T> OPARG_INLINE T sum_through_lane(T value, unsigned lanes) {
 #pragma unroll
     for (unsigned distance = 1; distance < oparg::warp_size; distance *= 2) {
-        if (distance >= lanes) break;
-        const T earlier = __shfl_up(value, distance);
-        if ((threadIdx.x & (lanes - 1)) >= distance) value += earlier;
+        if (distance < lanes) {
+            const T earlier = __shfl_up(value, distance);
+            if ((threadIdx.x & (lanes - 1)) >= distance) value += earlier;
+        }
     }
     return value;
 }
