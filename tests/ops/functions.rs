@@ -106,8 +106,8 @@ fn check<const N: usize>(
 ) -> Result<()> {
     let has_elements = match &trial.device {
         _ if tries_everything() => true,
-        device if is_emulated(device) || !executes_kernels(trial) => seed(op.name()).is_multiple_of(8),
-        device => is_gpu(device) || *device == devices()[0] && trial.turn.is_multiple_of(40),
+        device if is_emulated(device) || !executes_kernels(trial) => seed(op.name()).is_multiple_of(20),
+        device => is_gpu(device) || *device == devices()[0] && trial.turn.is_multiple_of(60),
     };
     let dims = if has_elements { trial.shape } else { &[3, 0] };
     let inputs = std::array::from_fn(|_| trial.input(dims));

@@ -3,8 +3,9 @@
 use oparg::DataType::{self, BF16, Bool, F32, I8, I32, I64};
 use oparg::testing::{Array, Data, Trial, indices};
 use oparg::{Result, ops};
+use oparg_testing::internal::{executes_kernels, tries_everything};
 
-use crate::common::{assert_refused, on_each_device, on_first_device_and_gpu};
+use crate::common::{assert_refused, is_gpu, on_each_device, on_first_device_and_gpu};
 use crate::formula::{assert_holds, is_tried};
 use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL, is_quick};
 
@@ -20,6 +21,12 @@ cases! {
     embedding_backward: Case { dtypes: FLOATS, shapes: TABLES, rounds: 1, call: check_embedding };
 }
 
+/// Only the sort depends on the size of a warp, so the host's warps are left to the test of long runs.
+fn has_elements(trial: &Trial, also: DataType) -> bool {
+    is_tried(trial, also)
+        && (is_quick(&trial.device) || is_gpu(&trial.device) || !executes_kernels(trial) || tries_everything())
+}
+
 fn random_ids(trial: &mut Trial, dims: &[usize], low: f64, count: usize) -> Data {
     let ids = Array::from_fn(dims, |_| low + trial.random.below(count) as f64);
     trial.input_from(if trial.dtype == F32 { I64 } else { I32 }, &ids)
@@ -29,7 +36,7 @@ fn random_ids(trial: &mut Trial, dims: &[usize], low: f64, count: usize) -> Data
 fn random_index(trial: &mut Trial, also: DataType) -> (usize, Data) {
     let (shape, axis) = (trial.shape, trial.random.below(trial.shape.len()));
     let mut dims: Vec<_> = shape.iter().map(|&size| size - trial.random.below(2)).collect();
-    dims[axis] = if is_tried(trial, also) { 1 + trial.random.below(50) } else { 0 };
+    dims[axis] = if has_elements(trial, also) { 1 + trial.random.below(50) } else { 0 };
     (axis, random_ids(trial, &dims, 0.0, shape[axis]))
 }
 
@@ -51,7 +58,7 @@ fn check_gather(trial: &mut Trial) -> Result<()> {
 }
 
 fn check_scatter(trial: &mut Trial, adds: bool) -> Result<()> {
-    let (input, (axis, index)) = (trial.input(trial.shape), random_index(trial, I8));
+    let (input, (axis, index)) = (trial.input(trial.shape), random_index(trial, if adds { I8 } else { F32 }));
     let src = trial.input(&index.dims().iter().map(|size| size + trial.turn % 2).collect::<Vec<_>>());
     let (out, device, dim) = (trial.output(trial.dtype, trial.shape), &trial.device, axis as i64);
     trial.run(match adds {
@@ -67,7 +74,7 @@ fn check_scatter(trial: &mut Trial, adds: bool) -> Result<()> {
 /// The first index is a column and the second a row, which broadcast.
 fn check_index_put(trial: &mut Trial) -> Result<()> {
     let (shape, adds) = (trial.shape, trial.random.below(2) == 0);
-    let (count, rows) = (1 + trial.random.below(shape.len().min(2)), if is_tried(trial, F32) { 9 } else { 0 });
+    let (count, rows) = (1 + trial.random.below(shape.len().min(2)), if has_elements(trial, F32) { 9 } else { 0 });
     let random = |axis: usize| random_ids(trial, [&[rows, 1][..], &[4]][axis], -(shape[axis] as f64), 2 * shape[axis]);
     let ids: Vec<_> = (0..count).map(random).collect();
     let dims = [&[rows, [1, 4][count - 1]], &shape[count..]].concat();
@@ -84,7 +91,7 @@ fn check_index_put(trial: &mut Trial) -> Result<()> {
 }
 
 fn check_embedding(trial: &mut Trial) -> Result<()> {
-    let (table, tokens) = (&trial.shape[..2], if is_tried(trial, BF16) { &trial.shape[2..] } else { &[0] });
+    let (table, tokens) = (&trial.shape[..2], if has_elements(trial, BF16) { &trial.shape[2..] } else { &[0] });
     let (input, grad_out) = (random_ids(trial, tokens, 0.0, table[0]), trial.input(&[tokens, &table[1..]].concat()));
     let (padding, scales) = ((trial.random.below(2) == 0).then_some(-2), trial.random.below(2) == 0);
     let out = trial.output(trial.dtype, table);
