@@ -65,6 +65,7 @@ pub mod internal {
     pub use crate::planner::declare::{Declaration, apply_rules, description};
     pub use crate::planner::param::absent;
     pub use crate::planner::{attachment_of, is_same_view, planned_group, stand_in_address, with_field};
+    pub use crate::winners::format::rewrite_tuning_file;
     pub use crate::winners::settings::default_tuning_file;
 }
 

@@ -51,6 +51,20 @@ fn the_stored_bundle_opens_and_is_laid_out_as_the_manual_says() {
 }
 
 #[test]
+fn the_stored_bundle_with_winners_opens_and_is_laid_out_as_the_manual_says() {
+    const WITH_WINNERS: &[u8] = include_bytes!("../formats/kernels-v2.bundle");
+    let number = |at: usize| usize::from_le_bytes(*WITH_WINNERS[at..].first_chunk().unwrap());
+    assert_eq!((&WITH_WINNERS[..8], number(8), number(16)), (&b"OPARGBUN"[..], 2, WITH_WINNERS.len()));
+    let tuning: serde_json::Value = serde_json::from_slice(&WITH_WINNERS[32..][..number(24)]).unwrap();
+    assert_eq!(tuning["winners"][0]["winner"], "2");
+
+    let bundle = Bundle::from_bytes(WITH_WINNERS).unwrap();
+    assert_eq!(format!("{bundle:?}"), r#"[("gfx942", "stored<1>"), ("gfx942", "stored<2>")]"#);
+    assert!(bundle.to_string().contains("`way` of stored(x: f32[1] => out: i32[1]) is 2"), "{bundle}");
+    assert_eq!(bundle.to_bytes(), WITH_WINNERS);
+}
+
+#[test]
 fn a_change_to_any_byte_is_refused() {
     for at in 0..STORED.len() {
         let mut bytes = STORED.to_vec();

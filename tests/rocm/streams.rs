@@ -59,3 +59,37 @@ fn a_lent_stream_holds_its_memory_and_is_never_asked_once_its_call_is_over() -> 
     });
     Ok(())
 }
+
+/// As Python's batches use a stream of PyTorch's: through two handles, with memory that oparg does not track.
+#[test]
+fn a_lent_stream_has_a_batching_twin_that_holds_calls_until_it_is_flushed() -> Result<()> {
+    let Some(device) = emulated() else { return Ok(()) };
+    // Another test's wait for the whole device would flush it.
+    if !child::is_child() {
+        child::assert_passes(child::command().spawn());
+        return Ok(());
+    }
+    let (owner, count) = (device.stream()?, op_of("out[0] += 1;", Grid::new(1, 1)));
+    let (unused, total) = (device.tensor(&[1], &[0])?, device.tensor(&[1], &[0])?);
+    for raw in [owner.raw(), std::ptr::null_mut()] {
+        total.write_bytes(&[0; 4])?;
+        // SAFETY: the stream and the tensor outlive every call below, and the last one waits.
+        let (plain, batching, out) = unsafe {
+            (
+                LentStream::new(&device, raw)?,
+                LentStream::new(&device, raw)?.into_batching()?,
+                device.wrap_untracked(total.address().unwrap(), *total.geometry())?,
+            )
+        };
+        let executor = count.get_workspace_size(&device, (op_input!(unused), op_output!(out)))?;
+        let finished = || plain.stream().synchronize().and_then(|()| total.to_vec::<i32>());
+        for round in 0..4 {
+            (0..10).try_for_each(|_| executor.execute(&Default::default(), batching.stream()))?;
+            assert_eq!(finished()?, [11 * round]);
+            batching.stream().flush()?;
+            executor.execute(&Default::default(), plain.stream())?;
+            assert_eq!(finished()?, [11 * round + 11]);
+        }
+    }
+    Ok(())
+}

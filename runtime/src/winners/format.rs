@@ -58,6 +58,11 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Winners> {
     Ok(winners)
 }
 
+/// What the winners in a file are written as. The fuzzer asks for it.
+pub fn rewrite_tuning_file(bytes: &[u8]) -> Result<String> {
+    read(bytes).map(|winners| write(&winners))
+}
+
 fn add_entry(winners: &mut Winners, entry: &Value) -> Result<(), String> {
     check_fields(entry, &FIELDS)?;
     let text = |name| entry[name].as_str().map(String::from).ok_or_else(|| wrong_field(entry, name, "text"));
