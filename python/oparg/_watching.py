@@ -43,9 +43,15 @@ def _is_plain_index(index: Any) -> bool:
     return index is None or index is ... or type(index) is int
 
 
-def _is_blind(function: Any, types: Sequence[type], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+def _has_hooks(own: Any) -> bool:
+    """Whether a subclass of tensors, unlike `Parameter`, gives PyTorch's functions another meaning."""
+    is_quiet = own is torch.Tensor or own.__torch_function__ is torch._C._disabled_torch_function_impl
+    return not is_quiet or own.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def _is_blind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether a call of PyTorch's neither reads nor writes any tensor's values."""
-    if any(own is not torch.Tensor for own in types):
+    if args and isinstance(args[0], torch.Tensor) and _has_hooks(type(args[0])):
         return False
     if function is torch.Tensor.__getitem__:
         return all(map(_is_plain_index, args[1] if isinstance(args[1], tuple) else args[1:]))
@@ -67,7 +73,7 @@ class _SubmittingFirst(TorchFunctionMode):
         self, function: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if _is_blind(function, types, args, kwargs):
+        if _is_blind(function, args, kwargs):
             return function(*args, **kwargs)
         return _with_calls_submitted(functools.partial(function, *args, **kwargs))
 
@@ -122,9 +128,7 @@ class RefusingRecordedResults(TorchFunctionMode):
         self, function: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not _is_blind(function, types, args, kwargs) and any(
-            map(_is_recorded, tensors_in([*args, *kwargs.values()]))
-        ):
+        if not _is_blind(function, args, kwargs) and any(map(_is_recorded, tensors_in([*args, *kwargs.values()]))):
             raise RuntimeError(
                 f"record: PyTorch's `{getattr(function, '__name__', function)}` takes a tensor that a recorded call "
                 "writes, but it would run now, and that call only in a replay: use one of oparg's ops, or end the block"

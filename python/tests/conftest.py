@@ -1,5 +1,6 @@
 """Devices, options, and the totals of the OpInfo samples."""
 
+import os
 from collections import Counter
 from typing import Any
 
@@ -9,6 +10,12 @@ import torch
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 # PyTorch is the reference, so it must not round more than we do.
 torch.backends.cudnn.allow_tf32 = False
+
+
+def needs(variable):
+    """Skips a test without the tool that this variable names, unless all are required."""
+    is_missing = variable not in os.environ and "OPARG_REQUIRE_TOOLS" not in os.environ
+    return pytest.mark.skipif(is_missing, reason=f"{variable} is not set")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -10,16 +10,12 @@ import numpy
 import pytest
 import torch
 import torch.nn.functional as F
+from conftest import needs
 from python_ops import axpy, sum_and_difference
 from torch.testing import assert_close
 
 import oparg
 from oparg import ops
-
-
-def needs(variable):
-    is_missing = variable not in os.environ and "OPARG_REQUIRE_TOOLS" not in os.environ
-    return pytest.mark.skipif(is_missing, reason=f"{variable} is not set")
 
 
 def test_a_planner_calls_ops_with_every_form_of_out(device):

@@ -1,11 +1,15 @@
 """Repeatables, recordings and batches."""
 
+import os
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import numpy
 import pytest
 import torch
-from conftest import NO_GPU
+from conftest import NO_GPU, needs
 from python_ops import accumulate, axpy
 from torch.testing import assert_close
 
@@ -148,3 +152,11 @@ def test_a_batch_holds_calls_until_it_is_flushed_and_reports_their_faults():
         ops.index_select(x, 0, torch.tensor([7], device="cuda"))
         with pytest.raises(ValueError, match="found 7"):
             oparg.synchronize(x)
+
+
+@needs("OPARG_HSA_LIBRARY")
+def test_under_the_real_hip_on_an_emulated_gpu():
+    comgr = Path(os.environ["OPARG_HIP_LIBRARY"]).with_name("libamd_comgr.so.2")
+    variables = {"OPARG_HSA_GPUS": "gfx942", "OPARG_HSA_COMGR": str(comgr), "OPARG_DRIVER_GRAPHS": "1"}
+    command = ["ld.so", "--preload", os.environ["OPARG_HSA_LIBRARY"], sys.executable, "pretended_gpu.py"]
+    subprocess.run(command, check=True, cwd=Path(__file__).parent, env=os.environ | variables, timeout=300)
