@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import itertools
+import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -111,8 +112,10 @@ class Definition:
     def resolved(self, annotation: Any) -> Any:
         """An annotation that may be text, as with `from __future__ import annotations`."""
         holder = types.SimpleNamespace(__annotations__={"own": annotation})
+        # The function around the planner may be what imported this package.
+        names = {"oparg": sys.modules["oparg"]} | getattr(inspect.unwrap(self.function), "__globals__", {})
         try:
-            return typing.get_type_hints(holder, getattr(inspect.unwrap(self.function), "__globals__", {}))["own"]
+            return typing.get_type_hints(holder, names)["own"]
         except NameError:
             return annotation
 

@@ -27,6 +27,7 @@ class Random:
 X, ROW, POSITIVE, UNIT = Random(2, 3), Random(3), Random(2, 3, low=0.5), Random(2, 3, low=-0.9, high=0.9)
 IMAGE, FILTER, HEADS, SHARED = Random(1, 2, 4, 3), Random(2, 1, 2, 2), Random(1, 2, 3, 2), Random(1, 1, 3, 2)
 MASK, CONSTANT = torch.tensor([True, False, True]), torch.tensor([0.5, 1.0, 2.0], dtype=torch.float64)
+PICKS = torch.tensor([[2, 0], [1, 2]])
 
 CALLS = [
     *[(name, [X], {}) for name in "copy neg abs exp erf tanh sigmoid relu silu gelu".split()],
@@ -34,6 +35,22 @@ CALLS = [
     *[(name, [X, ROW], {}) for name in "add sub mul div maximum minimum".split()],
     *[(name, [X, [1]], {}) for name in "sum mean prod amax amin".split()],
     *[(name, [X, 0], {}) for name in "softmax log_softmax".split()],
+    *[(name, [X], {}) for name in "square frac sin cos atan sinh cosh asinh exp2 expm1 erfc".split()],
+    *[(name, [X], {}) for name in "ceil floor trunc round sign sort".split()],
+    *[(name, [POSITIVE], {}) for name in "reciprocal log2 log10 log1p lgamma".split()],
+    *[(name, [UNIT], {}) for name in "tan asin acos atanh erfinv".split()],
+    *[(name, [X, ROW], {}) for name in "atan2 hypot logaddexp copysign fmax fmin remainder fmod".split()],
+    ("acosh", [Random(3, low=1.5)], {}),
+    ("embedding", [PICKS, Random(3, 2)], {}),
+    ("gather", [X, 1, PICKS], {}),
+    ("scatter", [X, 1, PICKS, Random(2, 4)], {}),
+    ("scatter", [X, 1, PICKS, 1.5], {"reduce": "add"}),
+    ("scatter_add", [X, 1, PICKS, X], {}),
+    ("index_put", [Random(3, 3), [PICKS[0]], ROW], {}),
+    ("index_put", [ROW, [MASK], Random(2), True], {}),
+    ("cumsum", [X, 1], {}),
+    ("topk", [X, 2], {}),
+    ("cross_entropy", [X, PICKS[0], CONSTANT], {"label_smoothing": 0.25}),
     ("sub", [2.0, X, 3], {}),
     ("gelu", [X, "tanh"], {}),
     ("pow", [POSITIVE, ROW], {}),

@@ -119,6 +119,13 @@ def _avg_pool(
     return call("avg_pool_backward", grad, input_shape, *window)
 
 
+def _cross_entropy(
+    grad: Any, input: Any, target: Any, weight: Any, ignore_index: int, reduction: str, label_smoothing: float
+) -> Any:
+    options = {"ignore_index": ignore_index, "reduction": reduction, "label_smoothing": label_smoothing}
+    return call("cross_entropy_backward", grad, input, target, weight, **options)
+
+
 def _layer_norm(grad: Any, input: Any, normalized_shape: _Sizes, weight: Any, eps: Any) -> Any:
     return call("layer_norm_backward", grad, input, normalized_shape, None, None, weight, eps=eps)
 
@@ -227,6 +234,7 @@ ENTRIES: dict[str, Entry] = {
     "avg_pool": {"input": _avg_pool},
     "softmax": {"input": lambda grad, out, dim: aten._softmax_backward_data(grad, out, dim, out.dtype)},
     "log_softmax": {"input": lambda grad, out, dim: aten._log_softmax_backward_data(grad, out, dim, out.dtype)},
+    "cross_entropy": {"input": _cross_entropy},
     "layer_norm": {("input", "weight", "bias"): _layer_norm},
     "rms_norm": {("input", "weight", "bias"): _rms_norm},
     "add_layer_norm": _after_sum(_layer_norm),

@@ -39,6 +39,16 @@ def _silu_and_mul(grad: Any, input: Any, other: Any) -> tuple[Any, Any]:
     return (torch.cat(both, -1), None) if other is None else both
 
 
+# For an op whose result is one of its operands, and the first where they are equal.
+_TAKEN: Entry = {
+    "input": lambda grad, input, out: grad * (input == out),
+    "other": lambda grad, input, out: grad * (input != out),
+}
+_REMAINDER: Entry = {
+    "input": lambda grad: grad,
+    "other": lambda grad, input, other, out: -grad * ((input - out) / other).round(),
+}
+
 ENTRIES: dict[str, Entry] = {
     "add": {"input": lambda grad: grad, "other": lambda grad, alpha: grad * alpha},
     "sub": {"input": lambda grad: grad, "other": lambda grad, alpha: grad * -alpha},
@@ -73,6 +83,50 @@ ENTRIES: dict[str, Entry] = {
     "gelu": {
         "input": lambda grad, input, approximate: aten.gelu_backward(grad, input, approximate=approximate or "none")
     },
+    "square": {"input": lambda grad, input: 2 * grad * input},
+    "reciprocal": {"input": lambda grad, out: -grad * out * out},
+    "frac": {"input": lambda grad: grad},
+    "sin": {"input": lambda grad, input: grad * input.cos()},
+    "cos": {"input": lambda grad, input: -grad * input.sin()},
+    "tan": {"input": lambda grad, out: grad * (1 + out * out)},
+    "asin": {"input": lambda grad, input: grad * (1 - input * input).rsqrt()},
+    "acos": {"input": lambda grad, input: -grad * (1 - input * input).rsqrt()},
+    "atan": {"input": lambda grad, input: grad / (1 + input * input)},
+    "sinh": {"input": lambda grad, input: grad * input.cosh()},
+    "cosh": {"input": lambda grad, input: grad * input.sinh()},
+    "asinh": {"input": lambda grad, input: grad * (input * input + 1).rsqrt()},
+    "acosh": {"input": lambda grad, input: grad * (input * input - 1).rsqrt()},
+    "atanh": {"input": lambda grad, input: grad / (1 - input * input)},
+    "exp2": {"input": lambda grad, out: grad * out * math.log(2)},
+    "expm1": {"input": lambda grad, out: grad * (out + 1)},
+    "log2": {"input": lambda grad, input: grad / (input * math.log(2))},
+    "log10": {"input": lambda grad, input: grad / (input * math.log(10))},
+    "log1p": {"input": lambda grad, input: grad / (input + 1)},
+    "erfc": {"input": lambda grad, input: grad * (-2 / math.sqrt(math.pi)) * (-input * input).exp()},
+    "erfinv": {"input": lambda grad, out: grad * (math.sqrt(math.pi) / 2) * (out * out).exp()},
+    "lgamma": {"input": lambda grad, input: grad * input.digamma()},
+    "atan2": {
+        "input": lambda grad, input, other: grad * other / (input * input + other * other),
+        "other": lambda grad, input, other: -grad * input / (input * input + other * other),
+    },
+    "hypot": {
+        "input": lambda grad, input, out: grad * input / out,
+        "other": lambda grad, other, out: grad * other / out,
+    },
+    "logaddexp": {
+        "input": lambda grad, input, out: grad * (input - out).exp(),
+        "other": lambda grad, other, out: grad * (other - out).exp(),
+    },
+    "copysign": {
+        "input": lambda grad, input, out: grad * input.sign() * out.sign(),
+        "other": lambda grad: torch.zeros_like(grad),
+    },
+    "fmax": _TAKEN,
+    "fmin": _TAKEN,
+    "remainder": _REMAINDER,
+    "fmod": _REMAINDER,
     "silu_and_mul": {("input", "other"): _silu_and_mul},
 }
-ENTRIES |= {name: {} for name in "eq ne lt le gt ge logical_and logical_or logical_xor logical_not".split()}
+ENTRIES |= dict.fromkeys("ceil floor trunc round sign".split(), {"input": lambda grad: torch.zeros_like(grad)})
+_PREDICATES = "eq ne lt le gt ge logical_and logical_or logical_xor logical_not isnan isinf isfinite signbit"
+ENTRIES |= dict.fromkeys(_PREDICATES.split(), {})

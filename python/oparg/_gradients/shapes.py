@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .formula import Entry
+from .formula import Entry, call
 
 
 def _axes(dim: Sequence[int], shape: Sequence[int]) -> list[int]:
@@ -56,6 +56,23 @@ def _masked_select(grad: Any, mask: Any, input_shape: Sequence[int]) -> Any:
     return grad.new_zeros(torch.broadcast_shapes(input_shape, mask.shape)).masked_scatter(mask, grad)
 
 
+def _unsorted(grad: Any, dim: int, indices: Any, input_shape: Sequence[int]) -> Any:
+    return call("scatter", grad.new_zeros(input_shape), dim, indices, grad)
+
+
+def _scattered_source(grad: Any, dim: int, index: Any, src_shape: Sequence[int]) -> Any:
+    # The source may be larger than the index, and the rest of it is not used.
+    margins = [own for whole, used in zip(src_shape, index.shape, strict=True) for own in (whole - used, 0)]
+    return torch.nn.functional.pad(call("gather", grad, dim, index), margins[::-1])
+
+
+def _scatter(grad: Any, dim: int, index: Any, src_shape: Any, reduce: str | None, wanted: set[str]) -> tuple[Any, Any]:
+    if reduce not in (None, "add"):
+        raise ValueError(f"scatter: it has no gradient with the reduction {reduce!r}")
+    grad_input = grad if reduce == "add" else call("scatter", grad, dim, index, 0)
+    return grad_input, _scattered_source(grad, dim, index, src_shape) if "src" in wanted else None
+
+
 ENTRIES: dict[str, Entry] = {
     "sum": {"input": lambda grad, dim, input_shape: _kept(grad, dim, input_shape).expand(input_shape)},
     "mean": {"input": _mean},
@@ -68,6 +85,20 @@ ENTRIES: dict[str, Entry] = {
         "input": lambda grad, dim, index, input_shape: grad.new_zeros(input_shape).index_add(dim, index, grad)
     },
     "masked_select": {"input": _masked_select},
-    "argmax": {},
-    "nonzero": {},
+    "embedding": {"weight": lambda grad, input, weight_shape: call("embedding_backward", grad, input, weight_shape[0])},
+    "gather": {
+        "input": lambda grad, dim, index, input_shape: call(
+            "scatter_add", grad.new_zeros(input_shape), dim, index, grad
+        )
+    },
+    "scatter": {("input", "src"): _scatter},
+    "scatter_add": {"input": lambda grad: grad, "src": _scattered_source},
+    "index_put": {
+        "input": lambda grad, indices, accumulate: grad if accumulate else call("index_put", grad, indices, 0),
+        "values": lambda grad, indices: grad[tuple(indices)],
+    },
+    "cumsum": {"input": lambda grad, dim: call("cumsum", grad.flip(dim), dim).flip(dim)},
+    "sort": {"input": _unsorted},
+    "topk": {"input": _unsorted},
 }
+ENTRIES |= dict.fromkeys(["argmax", "argmin", "argsort", "nonzero", "sample"], {})

@@ -4,7 +4,7 @@ use oparg::{DataType, Geometry};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use super::Site;
 use super::layout::Layout;
@@ -18,12 +18,25 @@ pub(super) struct Torch {
     layout: Option<Layout>,
     /// `torch.autograd.forward_ad`.
     forward_ad: Py<PyAny>,
-    /// `torch.utils._python_dispatch`, and `torch._C._is_tracing`. They are used only beside `layout`.
-    tracer_signs: Option<[Py<PyAny>; 2]>,
-    /// `torch.autograd.profiler`.
-    profiler: Py<PyAny>,
+    /// Whether a dispatch mode is on, and `torch._C._is_tracing`. They are used only beside `layout`.
+    tracer_signs: Option<(Flag, Py<PyAny>)>,
+    is_profiling: Flag,
     /// Each dtype that PyTorch can hold.
     dtypes: Vec<(DataType, Py<PyAny>)>,
+}
+
+/// A variable of one of PyTorch's modules, which every call reads. Its dict is quicker to ask than the module.
+struct Flag(Py<PyDict>, Py<PyString>);
+
+impl Flag {
+    fn new(py: Python<'_>, module: &str, name: &str) -> PyResult<Self> {
+        Ok(Self(py.import(module)?.dict().unbind(), PyString::intern(py, name).unbind()))
+    }
+
+    #[inline]
+    fn is_set(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.bind(py).get_item(&self.1)?.map_or(Ok(false), |value| value.is_truthy())
+    }
 }
 
 /// A range in PyTorch's profiler, which ends when it is dropped.
@@ -53,23 +66,22 @@ impl Torch {
         let forward_ad = module.getattr("autograd")?.getattr("forward_ad")?.unbind();
         let tracer_signs = match layout {
             Some(_) => {
-                let modes = py.import("torch.utils._python_dispatch")?.into_any();
-                Some([modes.unbind(), module.getattr("_C")?.getattr("_is_tracing")?.unbind()])
+                let modes = Flag::new(py, "torch.utils._python_dispatch", "_is_in_torch_dispatch_mode")?;
+                Some((modes, module.getattr("_C")?.getattr("_is_tracing")?.unbind()))
             }
             None => None,
         };
-        let profiler = module.getattr("autograd")?.getattr("profiler")?.unbind();
+        let is_profiling = Flag::new(py, "torch.autograd.profiler", "_is_profiler_enabled")?;
         let whole_bytes = DataType::ALL.iter().filter(|dtype| dtype.bits() >= 8 || **dtype == DataType::F4E2M1);
         let dtypes =
             whole_bytes.filter_map(|&own| Some((own, module.getattr(dtypes::python_name(own)).ok()?.unbind())));
         let dtypes = dtypes.collect();
-        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs, profiler, dtypes })
+        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs, is_profiling, dtypes })
     }
 
     #[inline]
     pub(super) fn profile<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Profiled<'py>>> {
-        let profiler = self.profiler.bind(py);
-        if !profiler.getattr(intern!(py, "_is_profiler_enabled"))?.is_truthy()? {
+        if !self.is_profiling.is_set(py)? {
             return Ok(None);
         }
         // Unlike `record_function`, it calls no operator, so it does not end a batch's holding.
@@ -101,8 +113,8 @@ impl Torch {
     /// Refuses a call that a tracer would leave out of its graph. `label` is the call's first tensor.
     #[inline]
     pub(super) fn refuse_tracers(&self, py: Python<'_>, label: &Label) -> PyResult<()> {
-        if let Some([modes, is_tracing]) = &self.tracer_signs
-            && !modes.bind(py).getattr(intern!(py, "_is_in_torch_dispatch_mode"))?.is_truthy()?
+        if let Some((modes, is_tracing)) = &self.tracer_signs
+            && !modes.is_set(py)?
             && !is_tracing.bind(py).call0()?.is_truthy()?
         {
             return Ok(());
