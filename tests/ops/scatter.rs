@@ -5,7 +5,7 @@ use oparg::testing::{Array, Data, Trial, indices};
 use oparg::{Result, ops};
 use oparg_testing::internal::{executes_kernels, tries_everything};
 
-use crate::common::{assert_refused, is_gpu, on_each_device, on_first_device_and_gpu};
+use crate::common::{assert_refused, execute, is_gpu, on_each_device, on_first_device_and_gpu};
 use crate::formula::{assert_holds, is_tried};
 use crate::harness::{Case, FLOATS, NUMBERS_AND_BOOL, is_quick};
 
@@ -148,6 +148,20 @@ fn a_repeated_index_moves_rows_and_a_scalar_fills() {
             &[3f32, 8.0, 3.0, 4.0, 25.0, 72.0],
         );
         assert_refused(ops::scatter(stream, &src, 0, &index, 9, Some("mean")), &["`reduce`", "\"mean\""]);
+        Ok(())
+    });
+}
+
+#[test]
+fn writing_in_place_copies_nothing() {
+    on_first_device_and_gpu(|device, stream| {
+        let (cache, row) = (device.zeros(F32, &[3, 1])?, device.tensor(&[1], &[1i64])?);
+        for (rows, value) in [(row.clone(), 5), (row.narrow(0, 0, 0)?, 6)] {
+            let executor = ops::index_put_get_workspace_size(device, &cache, &[&rows], value, false, &cache)?;
+            assert!(!executor.to_string().contains("copy"), "{executor}");
+            execute(Ok(executor), stream)?;
+            assert_holds(&cache, &[0f32, 5.0, 0.0]);
+        }
         Ok(())
     });
 }

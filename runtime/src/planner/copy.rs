@@ -5,7 +5,7 @@ use oparg_core::{op_input, op_output};
 use oparg_tensor::internal::{Origin, origin, tensor_ref};
 use oparg_tensor::{DataType, Error, MAX_RANK, Result, TensorRef};
 
-use super::{PlanArgs, Planner};
+use super::{PlanArgs, Planner, is_same_view};
 use crate::{Kernel, Op, params};
 
 const SOURCE: &str = include_str!("copy.hip");
@@ -22,7 +22,7 @@ pub(crate) static COPY: Op =
 fn plan_copy(args: &PlanArgs<'_>, plan: &mut Planner) -> Result<()> {
     let from: TensorRef = args.input(0)?;
     let to = plan.output(0, from.dims(), from.dtype())?;
-    if from.is_empty() {
+    if from.is_empty() || is_same_view(plan, &from, &to) {
         return Ok(());
     }
     let mut views = [to, from];
@@ -83,7 +83,8 @@ fn rank_class(rank: usize) -> usize {
 }
 
 impl Planner {
-    /// Adds a copy between tensors of equal dims and dtype, with any strides and any overlap.
+    /// Adds a copy between tensors of equal dims and dtype, with any strides and any overlap. One of a view to
+    /// itself adds no step.
     pub fn copy(&mut self, from: TensorRef, to: TensorRef) -> Result<()> {
         to.expect_like(from)?;
         self.call(&COPY, (op_input!(from), op_output!(to))).map(drop)
