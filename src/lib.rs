@@ -44,8 +44,8 @@ pub use oparg_ops as ops;
 #[doc(hidden)]
 pub use oparg_runtime::__op;
 pub use oparg_runtime::{
-    Bundle, CacheStats, Capability, Device, DeviceInfo, Dim, Event, Executor, Fields, Grid, Instance, Kernel,
-    KernelInfo, LibraryCall, MemoryStats, Occupancy, Op, Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs,
+    Bundle, CacheStats, Capability, Communicator, Device, DeviceInfo, Dim, Event, Executor, Fields, Grid, Instance,
+    Kernel, KernelInfo, LibraryCall, MemoryStats, Occupancy, Op, Out, OwnedKernel, OwnedOp, Param, ParamKind, PlanArgs,
     PlanCache, Planner, Platform, Recording, Repeatable, StepProfile, Stream, TemplateArgs, TensorFile, TensorMap,
     TensorType, TunedCandidate, TunedChoice, Tuning, Variables, WarmUp, Workspace, params,
 };
@@ -71,6 +71,7 @@ pub mod testing {
 #[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/shipping.md")]
 #[doc = include_str!("../docs/debugging.md")]
+#[doc = include_str!("../docs/collectives.md")]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/graphs.md"))]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/running-graphs.md"))]
 #[cfg_attr(feature = "graph", doc = include_str!("../docs/descriptors.md"))]

@@ -11,11 +11,11 @@ use oparg_runtime::{Device, Op};
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use crate::abi::{OpInfo, Shape, TABLE_VERSION, Table, Value};
-use crate::declarations;
 use crate::executor::{self, Planned, destroy_executor, execute};
 use crate::listing::lasting;
 use crate::pointers::{items, text};
 use crate::status::{Status, guard, last_error};
+use crate::{communicators, declarations};
 
 /// Makes a crate's `cdylib` a library of ops, which C can call and [`OpLibrary`](crate::OpLibrary) can load.
 ///
@@ -59,13 +59,17 @@ static EXPORTED: OnceLock<(Table, Vec<&'static Op>)> = OnceLock::new();
 pub unsafe fn op_table(name: &str, ops: &[&'static Op], version: u32, error: *mut *const c_char) -> *const c_void {
     let mut table = null::<c_void>();
     guard(|| {
-        if version != TABLE_VERSION && version != declarations::VERSION {
+        if ![TABLE_VERSION, declarations::VERSION, communicators::VERSION].contains(&version) {
             let reason =
                 format!("`{name}` has version {TABLE_VERSION} of the op table, but version {version} was asked for");
             return Err(Error::new(ErrorKind::Unavailable, reason));
         }
         let (of_ops, _) = EXPORTED.get_or_init(|| (describe(name, ops), ops.into()));
-        table = if version == TABLE_VERSION { from_ref(of_ops).cast() } else { from_ref(&declarations::TABLE).cast() };
+        table = match version {
+            TABLE_VERSION => from_ref(of_ops).cast(),
+            declarations::VERSION => from_ref(&declarations::TABLE).cast(),
+            _ => from_ref(&communicators::TABLE).cast(),
+        };
         Ok(())
     });
     if table.is_null() && !error.is_null() {

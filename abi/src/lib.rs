@@ -3,6 +3,7 @@
 
 mod abi;
 mod batching;
+mod communicators;
 mod declarations;
 mod executor;
 mod export;
@@ -20,6 +21,8 @@ pub use load::OpLibrary;
 /// What the macro and the C library need of this crate. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use oparg_runtime::internal::collective::{find as find_communicator, handle_of};
+
     pub use crate::abi::{OpInfo, Shape, TensorInfo, Value, ValueKind};
     pub use crate::batching::{start_batching, stop_batching, with_stream};
     pub use crate::executor::{Planned, destroy_executor, execute, infer_geometries, infer_outputs, plan};

@@ -13,6 +13,7 @@ use crate::abi::{
     AS_TENSOR, DYNAMIC, GetTable, KEYWORD_ONLY, OPTIONAL, OpInfo, PARAM_KINDS, ParamInfo, SHAPE, TABLE_VERSION, Table,
     UPDATED,
 };
+use crate::communicators::{self, BorrowerTable};
 use crate::declarations::{self, DeclarationTable, LoadedDeclarations};
 use crate::pointers::{items, text};
 use crate::status::{Status, result_of};
@@ -138,6 +139,10 @@ unsafe fn open(path: &Path) -> Result<(&'static Table, Option<&'static Declarati
         let table = entry(TABLE_VERSION, &mut error);
         let reason = match table.cast::<u32>().as_ref() {
             Some(&TABLE_VERSION) => {
+                let third = entry(communicators::VERSION, &mut error).cast::<BorrowerTable>();
+                if third.cast::<u32>().as_ref() == Some(&communicators::VERSION) {
+                    ((*third).borrow_from)(&communicators::LENDER);
+                }
                 let second = entry(declarations::VERSION, &mut error).cast::<DeclarationTable>();
                 let is_offered = second.cast::<u32>().as_ref() == Some(&declarations::VERSION);
                 return Ok((&*table, is_offered.then(|| &*second)));

@@ -7,6 +7,7 @@
 mod arguments;
 mod batching;
 mod calls;
+mod communicators;
 mod device;
 mod executor;
 mod generated;

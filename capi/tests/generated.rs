@@ -113,9 +113,9 @@ fn the_header_is_current() {
             prototypes(&source)
         )
     };
-    let functions = ["lib", "device", "arguments", "executor", "calls", "graph", "batching", "tuning", "warm_up"]
-        .map(section)
-        .concat();
+    let files =
+        ["lib", "device", "arguments", "executor", "calls", "graph", "batching", "tuning", "warm_up", "communicators"];
+    let functions = files.map(section).concat();
     let typed: String = ops::ALL.iter().map(|op| two_phases(op)).collect();
     let header = read("src/oparg.h.in").replace("@TYPES@", C_TYPES).replace("@FUNCTIONS@", &functions);
     check("include/oparg.h", &header.replace("@OPS@", &typed));

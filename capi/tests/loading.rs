@@ -38,7 +38,7 @@ fn message<T>(result: Result<T>) -> String {
 
 #[test]
 fn parameters_cross_whole_and_loading_again_gives_the_same_ops() {
-    assert_eq!((library().name(), library().ops().len()), ("test_ops", 13));
+    assert_eq!((library().name(), library().ops().len()), ("test_ops", 16));
     for name in ["add", "add_layer_norm", "foreach_add", "index_select", "nonzero"] {
         assert_eq!(library().find(name).unwrap().parameters(), ops::find(name).unwrap().parameters());
     }

@@ -16,7 +16,9 @@ pub trait FromArg<'a>: Read<'a> {}
 #[diagnostic::do_not_recommend]
 impl<'a, T: Read<'a>> FromArg<'a> for T {}
 
+/// What makes a type a [`FromArg`].
 pub trait Read<'a>: Sized {
+    /// The argument as this type.
     fn read(arg: &OpArg<'a>) -> Result<Self>;
 }
 

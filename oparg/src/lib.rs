@@ -23,6 +23,7 @@ pub use value::ArgValue;
 /// What the macros and the other oparg crates need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::access::Read;
     pub use crate::arena::Space;
     pub use crate::arg::{Value, from_value, kind, value};
     pub use crate::context::entries;

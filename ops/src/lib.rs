@@ -20,6 +20,7 @@ macro_rules! ops {
 }
 
 mod attention;
+mod collective;
 mod index;
 mod matmul;
 mod norm;
@@ -47,7 +48,7 @@ macro_rules! families {
     };
 }
 
-families!(pointwise reduce norm index sort random quantize optim window matmul attention);
+families!(pointwise reduce norm index sort random quantize optim window matmul attention collective);
 
 const fn joined<const COUNT: usize>(mut lists: &[&[&'static Op]]) -> [&'static Op; COUNT] {
     let mut all = [&ADD; COUNT];

@@ -31,6 +31,7 @@ pub use compile::kernel::{Instance, Kernel, TemplateArgs};
 pub use compile::owned_kernel::OwnedKernel;
 pub use compile::resources::KernelInfo;
 pub use device::Device;
+pub use device::communicator::Communicator;
 pub use device::event::Event;
 #[doc(hidden)]
 pub use device::inventory;
@@ -67,6 +68,15 @@ pub mod internal {
     pub use crate::planner::{attachment_of, is_same_view, planned_group, stand_in_address, with_field};
     pub use crate::winners::format::rewrite_tuning_file;
     pub use crate::winners::settings::default_tuning_file;
+
+    /// For the collective ops, and for the fronts that bring engines of their own.
+    pub mod collective {
+        pub use crate::device::communicator::agreement::Claims;
+        pub use crate::device::communicator::handles::{Lent, borrow_from, find, run};
+        pub use crate::device::communicator::transfer::{Engine, HostEngine, Message, Pattern, Reduction, Transfer};
+        pub use crate::device::communicator::{handle_of, is_on_gpus, over};
+        pub use crate::planner::add_collective;
+    }
 }
 
 /// All that the code written by `#[op]` names. It is no part of the public API.
@@ -81,7 +91,7 @@ pub mod __op {
     pub use crate::planner::declare::notes::Notes;
     pub use crate::planner::declare::rules::Rules;
     pub use crate::planner::declare::stand_ins::*;
-    pub use crate::{Device, Dim, Executor, Op, Param, ParamKind, PlanArgs, Planner, Stream, TensorType};
+    pub use crate::{Communicator, Device, Dim, Executor, Op, Param, ParamKind, PlanArgs, Planner, Stream, TensorType};
 }
 
 /// Locks a mutex whose data stays valid if a holder panics, as all of this crate's does.

@@ -46,11 +46,16 @@ impl Case {
     }
 }
 
+/// The ops that need no other ranks. `tests/collectives` has the rest.
+pub(crate) fn local_ops() -> impl Iterator<Item = &'static oparg::Op> {
+    ops::ALL.iter().copied().filter(|op| op.parameters().iter().all(|param| param.name() != "communicator"))
+}
+
 #[test]
 fn every_op_has_a_case() {
     let tests = Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap().stdout;
     let tests = String::from_utf8(tests).unwrap().replace("r#", "");
-    for op in ops::ALL {
+    for op in local_ops() {
         assert!(tests.contains(&format!("::{}::matches_reference", op.name())), "{} has no case", op.name());
     }
 }

@@ -27,6 +27,8 @@ pub(crate) enum Element {
     Text,
     Bytes,
     DataType,
+    /// It goes as its handle, which is an integer.
+    Communicator,
 }
 
 #[derive(Clone)]
@@ -37,8 +39,8 @@ pub(crate) struct Kind {
 }
 
 const TYPES: &str = "an op's parameter is `TensorRef`, `ScalarRef`, `OperandRef`, `Out`, an integer, `f64`, `bool`, \
-    `&str`, `&[u8]` or `DataType`; a `Vec` of tensors, operands, outputs, integers or `f64`; or an `Option` of any of \
-    those";
+    `&str`, `&[u8]`, `DataType` or `Communicator`; a `Vec` of tensors, operands, outputs, integers or `f64`; or an \
+    `Option` of any of those";
 
 /// The last name in a type's path, looking through references.
 pub(crate) fn type_name(written: &Type) -> Option<String> {
@@ -84,6 +86,7 @@ impl Kind {
             ("&str", false) => Element::Text,
             ("&[u8]", false) => Element::Bytes,
             ("DataType", false) => Element::DataType,
+            ("Communicator", false) => Element::Communicator,
             ("Tensor" | "&Tensor", _) => return refuse("a planner sees stand-ins: use `TensorRef`, or `Out`"),
             ("Scalar", _) => return refuse("a planner sees stand-ins: use `ScalarRef`"),
             ("f32", _) => return refuse("use `f64` for an attribute, or `ScalarRef` for what changes between calls"),
@@ -120,6 +123,7 @@ impl Kind {
             (Element::Text, _) => quote!(Str),
             (Element::Bytes, _) => quote!(Bytes),
             (Element::DataType, _) => quote!(DataType),
+            (Element::Communicator, _) => quote!(Int),
         }
     }
 
@@ -136,6 +140,7 @@ impl Kind {
             Element::Text => quote!(&str),
             Element::Bytes => quote!(&[u8]),
             Element::DataType => quote!(::oparg::__op::DataType),
+            Element::Communicator => quote!(&::oparg::__op::Communicator),
         }
     }
 
@@ -150,6 +155,7 @@ impl Kind {
         let element = match self.element {
             _ if self.group() != Group::Attribute => quote!(::oparg::__op::TensorType),
             Element::Size => quote!(::oparg::__op::Dim),
+            Element::Communicator => quote!(::oparg::__op::Communicator),
             _ => self.given_element(),
         };
         if self.is_list { quote!(::std::vec::Vec<#element>) } else { element }

@@ -141,6 +141,7 @@ fn read(parameter: &Parameter) -> TokenStream {
         Element::Tensor => quote!(::oparg::__op::TensorRef),
         Element::Scalar => quote!(::oparg::__op::ScalarRef),
         Element::Operand => quote!(::oparg::__op::OperandRef),
+        Element::Communicator => quote!(::oparg::__op::Communicator),
         _ => kind.given_element(),
     };
     let present = if kind.is_list { quote!(::std::vec::Vec<#element>) } else { element };

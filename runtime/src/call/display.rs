@@ -10,7 +10,7 @@ use crate::compile::signature::{Parameter, Type};
 use crate::plan::Place;
 use crate::plan::annotations::Operand;
 use crate::plan::bindings::Bindings;
-use crate::plan::{Action, Derived, Source, Step};
+use crate::plan::{Derived, Source, Step};
 
 /// Shows any winners of tuning, each step with the ops that made it, its kernel, grid and arguments, and then the
 /// workspace's map. The text is for people, and may change.
@@ -93,7 +93,7 @@ impl KeyedPlan {
                 write!(f, "constants: {element} = [{}]", values.collect::<Vec<_>>().join(", "))
             }
             Type::Pointer(_) | Type::Table(_) | Type::View { .. } | Type::TensorList { .. } => f.write_str("absent"),
-            Type::Unknown if matches!(step.action, Action::Library(_)) => f.write_str("absent"),
+            Type::Unknown if step.action.launch().is_none() => f.write_str("absent"),
             Type::TensorMap { .. } | Type::Struct | Type::Unknown => {
                 write!(f, "constant: {size} bytes =")?;
                 for chunk in step.bytes[at..][..size.min(MAX_SHOWN)].chunks(4) {

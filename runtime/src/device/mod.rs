@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 mod choice;
+pub(crate) mod communicator;
 pub(crate) mod event;
 pub mod inventory;
 pub(crate) mod lent;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use oparg_tensor::internal::Storage;
 use oparg_tensor::{Error, Result};
@@ -48,6 +49,7 @@ impl Device {
     pub fn stream(&self) -> Result<Stream> {
         let handle = self.0.with_room(|| self.driver().create_stream())?;
         let track = self.track(Some(handle)).inspect_err(|_| self.driver().destroy_stream(handle))?;
+        track.is_owned.store(true, Ordering::Relaxed);
         Ok(Stream { device: *self, handle, track, role: Role::Owned })
     }
 

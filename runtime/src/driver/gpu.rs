@@ -10,6 +10,7 @@ use super::table::{
     Status,
 };
 use super::teams::pointers_to;
+use super::waits::Waits;
 use super::{Binary, Direction, Driver, Handle, Launch, Loaded, Team};
 
 const LAUNCH: &str = "launch a kernel";
@@ -22,6 +23,7 @@ pub(crate) struct Gpu {
     pub(super) max_shared: usize,
     /// How many of the multiprocessors that we count make one of the driver's.
     pub(super) units_in_multiprocessor: usize,
+    pub waits: Waits,
 }
 
 pub(super) enum Vendor {
@@ -280,7 +282,7 @@ impl Driver for Gpu {
 
     unsafe fn free(&self, address: u64, _: usize) {
         // SAFETY: the caller gives up a block from `allocate`.
-        let _ = self.release("free memory", |calls| unsafe { (calls.free)(address) });
+        let _ = self.release("free memory", |calls| self.waits.during(|| unsafe { (calls.free)(address) }));
     }
 
     fn allocate_mapped(&self, bytes: usize) -> Result<u64> {
@@ -297,7 +299,9 @@ impl Driver for Gpu {
             Direction::Within => self.calls.copy_within,
         };
         // SAFETY: the caller vouches for both ranges.
-        self.call("copy memory", |_| unsafe { copy(to, from, bytes, stream) })
+        let copy = || self.call("copy memory", |_| unsafe { copy(to, from, bytes, stream) });
+        // A copy that has the host's memory on one side may wait for the stream.
+        if matches!(direction, Direction::Within) { copy() } else { self.waits.during(copy) }
     }
 
     unsafe fn zero(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
@@ -317,7 +321,8 @@ impl Driver for Gpu {
 
     fn synchronize(&self, stream: Handle) -> Result<()> {
         // SAFETY: the handle is live.
-        self.call("finish a stream's work", |calls| unsafe { (calls.stream_synchronize)(stream) })
+        let wait = || self.call("finish a stream's work", |calls| unsafe { (calls.stream_synchronize)(stream) });
+        self.waits.finish(Some(stream), wait)
     }
 
     fn is_capturing(&self, stream: Handle) -> Result<bool> {
@@ -356,7 +361,7 @@ impl Driver for Gpu {
 
     fn synchronize_event(&self, event: Handle) -> Result<()> {
         // SAFETY: the handle is live.
-        self.call("wait for an event", |calls| unsafe { (calls.event_synchronize)(event) })
+        self.waits.finish(None, || self.call("wait for an event", |calls| unsafe { (calls.event_synchronize)(event) }))
     }
 
     fn wait_for_event(&self, stream: Handle, event: Handle) -> Result<()> {
@@ -373,7 +378,8 @@ impl Driver for Gpu {
         let mut loaded = Loaded { binary: binary.clone(), ..Loaded::default() };
         let image = loaded.binary.image.as_ptr();
         // SAFETY: the image was parsed as a whole ELF file.
-        loaded.module = self.get("load a kernel", |calls, out| unsafe { (calls.module_load)(out, image) })?;
+        loaded.module =
+            self.get("load a kernel", |calls, out| self.waits.during(|| unsafe { (calls.module_load)(out, image) }))?;
         // SAFETY: nothing else has seen the module.
         self.find_function(&mut loaded, &binary.symbol).inspect_err(|_| unsafe { self.unload(&loaded) })?;
         Ok(loaded)
@@ -382,7 +388,7 @@ impl Driver for Gpu {
     unsafe fn unload(&self, kernel: &Loaded) {
         // SAFETY: the module is loaded, and the caller gives it up.
         let unload = |calls: &Common| self.despite_captures(|| unsafe { (calls.module_unload)(kernel.module) });
-        let _ = self.release("unload a kernel", unload);
+        let _ = self.waits.during(|| self.release("unload a kernel", unload));
     }
 
     unsafe fn launch(&self, launch: &Launch, parameters: &[u8], stream: Handle) -> Result<()> {

@@ -13,7 +13,7 @@ use libloading::os::unix;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 pub use self::python::add_python_path;
-pub(crate) use self::search::{CUDA, ROCM, Search, Toolkit};
+pub(crate) use self::search::{CUDA, MPI, NCCL, ROCM, Search, Toolkit};
 
 /// A library that stays loaded until the process ends.
 #[derive(Clone, Copy)]
@@ -30,6 +30,11 @@ impl Library {
     pub(crate) unsafe fn open(file: &Path) -> Option<Self> {
         // SAFETY: the caller's promise.
         unsafe { unix::Library::new(file) }.ok().map(|library| Self(library.into_raw()))
+    }
+
+    /// The program, and all that it has loaded for everyone to see.
+    pub(crate) fn of_program() -> Self {
+        Self(unix::Library::this().into_raw())
     }
 
     pub(crate) fn symbol(self, name: &str) -> Option<NonNull<c_void>> {

@@ -8,11 +8,14 @@ mod info;
 pub(crate) mod library;
 #[cfg(feature = "hip-sys")]
 mod linked;
+pub(crate) mod mpi;
+pub(crate) mod nccl;
 pub(crate) mod null;
 pub(crate) mod open;
 mod table;
 mod teams;
 pub(crate) mod tensor_map;
+pub(crate) mod waits;
 
 use object::read::elf::ElfFile64;
 use oparg_tensor::{Error, ErrorKind, Result};

@@ -82,6 +82,7 @@ pub(crate) fn driver(info: &DeviceInfo) -> Result<Box<dyn Driver>> {
         graphs: None,
         max_shared: info.max_shared_memory,
         units_in_multiprocessor: 1,
+        waits: Default::default(),
     };
     Ok(Box::new(gpu))
 }

@@ -57,6 +57,7 @@ pub(crate) fn hip(ordinal: c_int) -> Result<Opened> {
         graphs,
         max_shared: 0,
         units_in_multiprocessor: 1,
+        waits: Default::default(),
     };
     let device = find_device(&gpu, ordinal, "AMD")?;
 
@@ -93,6 +94,7 @@ pub(crate) fn cuda(ordinal: c_int) -> Result<Opened> {
             graphs: switch("OPARG_DRIVER_GRAPHS", true)?.then(|| Graphs::load(resolve, table::CUDA)).transpose()?,
             max_shared: 0,
             units_in_multiprocessor: 1,
+            waits: Default::default(),
         }
     };
     let device = find_device(&gpu, ordinal, "NVIDIA")?;

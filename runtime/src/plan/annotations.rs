@@ -155,6 +155,7 @@ impl Step {
             Action::Launch(_, function) => &function.name,
             Action::Coordinated(own) => &own.function.name,
             Action::Library(library) => library.name,
+            Action::Collective(collective) => collective.name,
         }
     }
 
@@ -163,6 +164,7 @@ impl Step {
             Action::Launch(_, function) => function.parameters.clone(),
             Action::Coordinated(own) => own.function.parameters.clone(),
             Action::Library(library) => library.parameters().collect(),
+            Action::Collective(_) => (0..2).map(|index| super::library::parameter(index, None)).collect(),
         }
     }
 

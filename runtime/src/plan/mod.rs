@@ -2,6 +2,7 @@
 
 pub(crate) mod annotations;
 pub(crate) mod bindings;
+pub(crate) mod collective;
 pub(crate) mod coordinated;
 pub(crate) mod library;
 pub(crate) mod overlap;
@@ -56,23 +57,28 @@ pub(crate) enum Action {
     Launch(Launch, Arc<Function>),
     Coordinated(Box<Coordinated>),
     Library(Box<library::Library>),
+    Collective(Box<collective::Collective>),
 }
 
 impl Action {
-    /// Its kernel's launch, unless it is a library call.
+    /// Its kernel's launch, if it has a kernel.
     #[inline]
     pub(crate) fn launch(&self) -> Option<&Launch> {
         match self {
             Self::Launch(launch, _) => Some(launch),
             Self::Coordinated(coordinated) => Some(&coordinated.launch),
-            Self::Library(_) => None,
+            Self::Library(_) | Self::Collective(_) => None,
         }
     }
 
     /// Whether a driver graph can hold it. Turns at a kernel's variables are taken on the host, and HIP does not
-    /// promise to capture a cooperative launch.
+    /// promise to capture a cooperative launch. Ranks compare their calls on the host too.
     pub(crate) fn fits_in_graph(&self, platform: Platform) -> bool {
-        !matches!(self, Self::Coordinated(own) if !own.copies.is_empty() || platform == Platform::Amd)
+        match self {
+            Self::Coordinated(own) => own.copies.is_empty() && platform != Platform::Amd,
+            Self::Collective(own) => own.claims.is_none(),
+            _ => true,
+        }
     }
 
     /// For any but a plain launch, which the caller handles itself.
@@ -85,6 +91,8 @@ impl Action {
             // SAFETY: the caller's promise.
             Self::Coordinated(coordinated) => unsafe { coordinated.run(device, arguments, stream) },
             Self::Library(library) => library.call(device, arguments, stream),
+            // SAFETY: the caller's promise.
+            Self::Collective(collective) => unsafe { collective.run(arguments, stream) },
             Self::Launch(..) => unreachable!("the caller launches it"),
         }
     }

@@ -27,6 +27,7 @@ pub use self::args::{PlanArgs, planned_group};
 use self::choices::Choices;
 pub(crate) use self::copy::COPY;
 pub(crate) use self::invoke::{OutermostCall, without_indices};
+pub use self::launch::collective::add_collective;
 pub(crate) use self::launch::postponed::ColdKernels;
 use self::launch::postponed::Postponed;
 pub use self::launch::{Fields, Grid, Occupancy, TensorMap, Variables, with_field};

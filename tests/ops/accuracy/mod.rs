@@ -33,7 +33,7 @@ fn bounds() -> impl Iterator<Item = (&'static str, &'static str, f64)> {
 #[test]
 fn the_manual_has_one_bound_for_every_op() {
     let mut listed: Vec<_> = bounds().map(|(_, op, _)| op).collect();
-    let mut all: Vec<_> = ops::ALL.iter().map(|op| op.name()).collect();
+    let mut all: Vec<_> = crate::listing::local_ops().map(|op| op.name()).collect();
     listed.sort_unstable();
     all.sort_unstable();
     assert_eq!(listed, all);

@@ -11,6 +11,7 @@ use oparg_tensor::Result;
 pub use self::recording::Recording;
 pub use self::repeatable::{Repeatable, is_planned_for, rebind_as};
 use super::{KeyedPlan, batching, debug};
+use crate::device::communicator::link::Link;
 use crate::device::stream::Role;
 use crate::driver::gpu::Current;
 use crate::driver::graph::Graph;
@@ -50,6 +51,8 @@ struct Replay {
     site: Option<Site>,
     /// The bits of the streams that may still be running it.
     streams: u64,
+    /// The communicators that its collectives use.
+    links: Vec<Arc<Link>>,
 }
 
 impl Replay {
@@ -68,7 +71,7 @@ impl Replay {
         if debug::settings()?.watch_steps() || !steps.all(|step| step.action.fits_in_graph(device.info().platform)) {
             return Ok(None);
         }
-        let (mut nodes, mut buffer) = (Vec::new(), Buffer::new());
+        let (mut nodes, mut links, mut buffer) = (Vec::new(), Vec::new(), Buffer::new());
         let graph = Graph::capture(device.0, gpu, |capture| {
             for (plan, bindings, site) in calls {
                 for step in &plan.steps {
@@ -85,11 +88,16 @@ impl Replay {
                     }?;
                     let kernel = step.action.launch().map(|_| capture.last_node()).transpose()?;
                     nodes.push(Node { kernel, arguments: arguments.into() });
+                    if let Action::Collective(own) = &step.action
+                        && !links.iter().any(|link| Arc::ptr_eq(link, &own.link))
+                    {
+                        links.push(own.link.clone());
+                    }
                 }
             }
             Ok(())
         })?;
-        Ok(graph.map(|graph| Self { device, graph, nodes, site: None, streams: 0 }))
+        Ok(graph.map(|graph| Self { device, graph, nodes, site: None, streams: 0, links }))
     }
 
     /// Patches the nodes whose arguments differ. False if a library call's do, which takes a new capture.
@@ -114,7 +122,7 @@ impl Replay {
                         Action::Coordinated(own) => {
                             self.graph.set_team_kernel(current, kernel, &own.launch, arguments, &own.offsets)
                         }
-                        Action::Library(_) => return Ok(false),
+                        Action::Library(_) | Action::Collective(_) => return Ok(false),
                     }
                 }?;
                 node.arguments.copy_from_slice(arguments);
@@ -143,13 +151,26 @@ impl Replay {
             let Some(current) = self.graph.enter(stream.handle)? else { return launch_each(calls, stream) };
             let op = || calls.clone().next().map(|(plan, ..)| plan.key.op.name);
             let _span = tracing::trace_span!(target: "oparg", "replay", op = op(), steps = self.nodes.len()).entered();
-            if self.site.take() != Some(site) && !self.update(&current, calls.clone())? {
-                *self = Self::capture(self.device, calls)?.expect("these calls were captured before");
+            if self.site != Some(site) {
+                self.site = None;
+                if !self.update(&current, calls.clone())? {
+                    *self = Self::capture(self.device, calls)?.expect("these calls were captured before");
+                }
+                // A graph with collectives comes this way each time, so that no other pays for asking.
+                if self.links.is_empty() {
+                    self.site = Some(site);
+                } else {
+                    self.check_links()?;
+                }
             }
-            self.site = Some(site);
             self.streams |= stream.track.bit;
             self.graph.launch(&current, stream.handle)
         }
+    }
+
+    #[inline(never)]
+    fn check_links(&self) -> Result<()> {
+        self.links.iter().try_for_each(|link| link.check()).map_err(|error| error.context("a recorded collective"))
     }
 
     #[inline]

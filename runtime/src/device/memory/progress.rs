@@ -7,8 +7,8 @@
 //! A lent stream cannot be asked later, so it gets a mark, which is an event, after each launch that needs one.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use oparg_tensor::{Error, Result};
@@ -33,12 +33,14 @@ pub(crate) struct Track {
     fence: Mutex<Fence>,
     /// What a batching stream holds back.
     pub batch: OnceLock<Batch>,
+    /// Whether oparg made the stream.
+    pub is_owned: AtomicBool,
 }
 
 impl Track {
     fn new(bit: u64, faults: FaultPage, handle: Option<Handle>, passed: u64) -> Arc<Self> {
-        let (fence, batch) = Default::default();
-        Arc::new(Self { bit, faults, handle: handle.into(), passed: passed.into(), fence, batch })
+        let (fence, batch, is_owned) = Default::default();
+        Arc::new(Self { bit, faults, handle: handle.into(), passed: passed.into(), fence, batch, is_owned })
     }
 
     /// Submits any held launches.
@@ -186,6 +188,12 @@ impl Progress {
             handle.is_some_and(&test)
         };
         self.tracks(u64::MAX).iter().any(holds)
+    }
+
+    /// Whether oparg made this stream.
+    pub(crate) fn owns(&self, stream: Handle) -> bool {
+        let is_it = |track: &Track| *track.handle.read().unwrap_or_else(PoisonError::into_inner) == Some(stream);
+        lock(&self.tracks).iter().any(|track| track.is_owned.load(Relaxed) && is_it(track))
     }
 
     fn tracks(&self, streams: u64) -> SmallVec<[Arc<Track>; 4]> {

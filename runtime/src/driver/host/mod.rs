@@ -68,6 +68,11 @@ thread_local! {
     static HOLDS_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Whether this thread is within [`Driver::enter`] of a host device.
+pub(crate) fn is_entered() -> bool {
+    HOLDS_LOCK.get()
+}
+
 struct Running<'h>(#[expect(dead_code, reason = "it is held for its drop")] MutexGuard<'h, ()>);
 
 impl Host {

@@ -22,6 +22,8 @@ pub(crate) struct Layout {
     /// Python packages with libraries, as [`python::folders`] takes them. A PyTorch that is imported later would load
     /// the first, so they come before the system's. The second may not suit the driver, so they come after.
     python_packages: [&'static [&'static str]; 2],
+    /// A program that works only with its own copy of the library, which is therefore looked for beside it.
+    launcher: Option<&'static str>,
 }
 
 pub(crate) type Toolkit = &'static Layout;
@@ -37,6 +39,7 @@ pub(crate) const ROCM: Toolkit = &Layout {
         ["libamdhip64.so.5", "libhiprtc.so.5", "libhipblaslt.so.0"],
     ],
     python_packages: [&["_rocm_sdk_*"], &["torch"]],
+    launcher: None,
 };
 
 pub(crate) const CUDA: Toolkit = &Layout {
@@ -46,6 +49,19 @@ pub(crate) const CUDA: Toolkit = &Layout {
     file_variables: &["OPARG_NVRTC_LIBRARY", "OPARG_CUBLASLT_LIBRARY"],
     releases: &[],
     python_packages: [&[], &["nvidia/cu*"]],
+    launcher: None,
+};
+
+pub(crate) const NCCL: Toolkit = &Layout { python_packages: [&["nvidia/nccl"], &["torch"]], ..*CUDA };
+
+pub(crate) const MPI: Toolkit = &Layout {
+    root_variable: "MPI_HOME",
+    usual_root: "/usr/local",
+    libraries: "lib",
+    file_variables: &[],
+    releases: &[],
+    python_packages: [&[], &[]],
+    launcher: Some("mpiexec"),
 };
 
 /// The release that the process already has.
@@ -75,6 +91,7 @@ impl Layout {
         folders.extend(named_files.filter_map(|file| Some(Path::new(&file).parent()?.into())));
         folders.retain(|folder| !folder.as_os_str().is_empty());
         folders.extend(environment::variable(self.root_variable).map(|root| Path::new(&root).join(self.libraries)));
+        folders.extend(self.launcher.into_iter().flat_map(beside_launcher));
         let [early, late] = self.python_packages;
         folders.extend(python::folders(early, "lib"));
         folders.extend([PathBuf::new(), self.root().join(self.libraries)]);
@@ -89,6 +106,16 @@ impl Layout {
         let folders = [self.root().join("bin")].into_iter().chain(env::split_paths(&path)).chain(packages);
         folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
     }
+}
+
+/// The `lib` folders beside each program of this name: where this process's parent is, and on the `PATH`.
+fn beside_launcher(name: &str) -> Vec<PathBuf> {
+    let parent = std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id()));
+    let parent_folder = parent.ok().and_then(|program| Some(program.parent()?.to_owned()));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = parent_folder.into_iter().chain(env::split_paths(&path));
+    let with_launcher = folders.filter(|folder| folder.is_absolute() && folder.join(name).exists());
+    with_launcher.map(|folder| folder.with_file_name("lib")).collect()
 }
 
 fn loaded(name: &str) -> Option<Library> {

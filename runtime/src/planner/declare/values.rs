@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::dim::Dim;
 use super::tensor_type::TensorType;
+use crate::Communicator;
+use crate::device::communicator::handles;
 
 /// Both functions take an argument that is present.
 pub trait RuleValue<'a>: Sized {
@@ -86,6 +88,7 @@ rule_values! {
     &'a str: |arg| arg.get(), |json, _| expect(json.as_str(), json);
     &'a [u8]: |arg| arg.get(), |json, _| expect(json.as_str().map(str::as_bytes), json);
     DataType: |arg| arg.get(), |json, _| dtype_named(json);
+    Communicator: |arg| arg.get(), |json, label| handles::find(i64::traced(json, label)?);
 }
 
 /// A symbol that is given for one of these is fixed at its value.

@@ -1,5 +1,6 @@
 //! Adding a kernel launch to a plan.
 
+pub(crate) mod collective;
 mod fields;
 mod grid;
 mod held;
