@@ -31,9 +31,8 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Prints each contender's time and its ratio to the first's, from batches run in turn, so that drift
-/// hits all alike. Then it hands them to Criterion, which runs one after another.
-pub fn compare(criterion: &mut Criterion, title: &str, batch: u64, mut contenders: Vec<Contender<'_>>) {
+/// Prints each contender's time and its ratio to the first's, from batches run in turn, so that drift hits all alike.
+pub fn print_ratios(title: &str, batch: u64, contenders: &mut [Contender<'_>]) {
     let mut times = vec![Vec::new(); contenders.len()];
     for _ in 0..ROUNDS {
         for (contender, times) in contenders.iter_mut().zip(&mut times) {
@@ -46,6 +45,11 @@ pub fn compare(criterion: &mut Criterion, title: &str, batch: u64, mut contender
         let ratio = median(own.iter().zip(&times[0]).map(|(own, baseline)| own / baseline).collect());
         println!("  {:<44} {:>10.1} ns {ratio:>7.2}x", contender.name, median(own.clone()));
     }
+}
+
+/// Does [`print_ratios`], and then hands them to Criterion, which runs one after another.
+pub fn compare(criterion: &mut Criterion, title: &str, batch: u64, mut contenders: Vec<Contender<'_>>) {
+    print_ratios(title, batch, &mut contenders);
     let mut group = criterion.benchmark_group(title);
     for Contender { name, run } in &mut contenders {
         group.bench_function(*name, |bencher| bencher.iter_custom(&mut *run));

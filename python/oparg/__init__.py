@@ -8,6 +8,7 @@ from typing import Any
 from . import _native, _objects, ops, testing
 from ._blocks import batch, device, record, tuning
 from ._builder import GraphBuilder
+from ._communicator import Communicator
 from ._definition import op
 from ._graph_tensor import GraphTensor
 from ._native import (
@@ -33,6 +34,7 @@ from ._native import (
 
 __all__ = [
     "Bundle",
+    "Communicator",
     "DType",
     "Executor",
     "Graph",

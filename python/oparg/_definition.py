@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from . import _native
+from ._communicator import Communicator, with_handle
 from ._native import DType, Op, Planner, Scalar, Tensor
 from ._parameters import Parameter, starred
 
@@ -18,6 +19,7 @@ _KINDS: dict[Any, str] = {
     Tensor: "Tensor",
     Scalar: "Scalar",
     int: "Int",
+    Communicator: "Int",
     float: "Float",
     bool: "Bool",
     str: "Str",
@@ -84,6 +86,7 @@ class Definition:
         if not given or given[0].kind > given[0].POSITIONAL_OR_KEYWORD or self.kind_of(given[0].annotation):
             raise TypeError(f"{name}: a planner's first parameter takes the plan, as in `def {name}(plan, …)`")
         self.arguments = [self.parameter(own, own.name in updates) for own in given[1:]]
+        self.communicators = {own.name for own in given[1:] if _is_communicator(self.resolved(own.annotation))}
         if strays := set(updates) - {own.name for own in self.arguments if own.kind in ("Tensor", "Tensors")}:
             raise TypeError(f"{name}: `updates` must name parameters that are tensors, but has {strays.pop()!r}")
         self.results = self.result_kinds(signature.return_annotation)
@@ -100,6 +103,8 @@ class Definition:
         for parameter, value in zip(self.arguments, values, strict=True):
             if value is None and parameter.default is not None:
                 value = plan._constant(parameter.default) if "Scalar" in parameter.kind else parameter.default
+            if value is not None and parameter.name in self.communicators:
+                value = with_handle(value, f"{self.name}: `{parameter.name}`")
             if parameter.is_keyword_only:
                 named[parameter.name] = value
             else:
@@ -146,7 +151,8 @@ class Definition:
         if kind is None:
             raise refuse(
                 "must be annotated as oparg.Tensor, oparg.Scalar, oparg.DType, int, float, bool, str or bytes, as a "
-                "list of tensors, ints or floats, or as a union of tensors with oparg.Scalar or None"
+                "list of tensors, ints or floats, as oparg.Communicator, or as a union of tensors with oparg.Scalar or "
+                "None"
             )
         takes_none = type(None) in typing.get_args(annotation)
         if default is not None:
@@ -188,6 +194,11 @@ class Definition:
             f"{self.name}: PyTorch was told that it returns ({', '.join(self.results)}), but its planner returned "
             "something else: annotate that, as in `-> tuple[oparg.Tensor, oparg.Tensor]`, and register it again"
         )
+
+
+def _is_communicator(annotation: Any) -> bool:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return Communicator in (typing.get_args(annotation) if is_union else [annotation])
 
 
 def _same(value: Any) -> Any:

@@ -65,6 +65,13 @@ def results(op: "Op[..., Any]") -> dict[int, Parameter]:
     return {index: output for index, output in enumerate(outputs) if not output.is_updated}
 
 
+def communicates(op: "Op[..., Any]") -> bool:
+    """A declared op's parameters do not say which is a communicator, so there it goes by the name."""
+    if op._definition is not None:
+        return bool(op._definition.communicators)
+    return any(own.name == "communicator" for own in parameters(op))
+
+
 def starred(listed: list[str], positional: int) -> list[str]:
     """A list of parameters, with a `*` before any that are past the first `positional`."""
     return [*listed[:positional], "*", *listed[positional:]] if listed[positional:] else listed

@@ -96,6 +96,16 @@ def _returned(made: Sequence[Any], args: Mapping[str, Any]) -> Any:
     return tuple(made) if len(made) > 1 else made[0] if made else None
 
 
+def _keep_in_order(library: torch.library.Library, overload: Any) -> None:
+    """The other ranks count on each call, so a compiler must neither drop, merge nor reorder them."""
+    from torch._higher_order_ops import effects
+
+    if hasattr(library, "_register_effectful_op"):
+        library._register_effectful_op(overload.name(), effects._EffectType.ORDERED)
+    else:
+        effects._register_effectful_op(overload, effects._EffectType.ORDERED)
+
+
 class _Operator:
     """Defines an op's overloads in a library."""
 
@@ -148,6 +158,8 @@ class _Operator:
         self.library.impl(overload, self.kernels.run, "CompositeExplicitAutograd")
         torch.library.register_fake(overload, self.kernels.trace, lib=self.library)
         _recording.guard_transforms(self.library, overload, op.name, overload)
+        if _parameters.communicates(op) and not overload._schema.is_mutable:
+            _keep_in_order(self.library, overload)
         # As in PyTorch, an overload that takes its outputs is not cast.
         if op is getattr(ops, op.name, None) and not overload._schema.is_mutable:
             _autocast.register(self.library, overload, op.name)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
+from ._communicator import Communicator
 from ._native import Op, _Array
 
 _P = ParamSpec("_P")
@@ -49,7 +50,8 @@ TYPES = {
 
 def declared(parameter: Parameter, has_default: bool) -> str:
     default = f" = {parameter.default!r}".replace("'", '"') if has_default else ""
-    return f"{parameter.name}: {TYPES[parameter.kind]}{' | None' * parameter.is_optional}{default}"
+    kind = "Communicator" if parameter.name == "communicator" else TYPES[parameter.kind]
+    return f"{parameter.name}: {kind}{' | None' * parameter.is_optional}{default}"
 
 
 def returned(results: list[Parameter]) -> str:

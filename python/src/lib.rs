@@ -5,6 +5,7 @@ mod batch;
 mod builder;
 mod call;
 mod check;
+mod communicator;
 mod devices;
 mod dtypes;
 mod errors;
@@ -51,6 +52,8 @@ mod _native {
     use super::builder::{Draft, describe_array};
     #[pymodule_export]
     use super::check::{Wanted, run_check};
+    #[pymodule_export]
+    use super::communicator::{Handled, Link};
     #[pymodule_export]
     use super::devices::{Bundle, CpuDevice, load_bundle, run_cpu_arrays_on};
     #[pymodule_export]

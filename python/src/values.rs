@@ -9,6 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
+use crate::communicator::Handled;
 use crate::errors::Label;
 use crate::{dtypes, planner};
 
@@ -68,6 +69,9 @@ impl Value {
             ParamKind::Tensors => return Err(label.must_be("a list of tensors", object)),
             ParamKind::TensorsOrScalar => number("a list of tensors or a number")?,
             ParamKind::Scalar => number("a number")?,
+            ParamKind::Int if !object.is_instance_of::<PyInt>() && object.is_instance_of::<Handled>() => {
+                Self::Int(object.cast::<Handled>()?.get().0)
+            }
             ParamKind::Int => Self::Int(int(object, label)?),
             ParamKind::Float => Self::Float(float(object, label)?),
             ParamKind::Bool => Self::Bool(object.extract().map_err(|_| label.must_be("a bool", object))?),

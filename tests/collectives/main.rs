@@ -6,6 +6,8 @@ mod capture;
 mod child;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/loopback.rs"]
+mod loopback;
 
 mod composite;
 mod over_mpi;

@@ -1,4 +1,4 @@
-//! Two processes that share one NVIDIA GPU. NCCL takes them for two machines, and goes over loopback.
+//! Two processes that share one NVIDIA GPU.
 
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -8,15 +8,7 @@ use oparg::{Communicator, Device, ErrorKind, Platform, Result, ops};
 
 use crate::common::{assert_refused, devices, skip};
 use crate::results::Rank;
-use crate::{BRIEF, PATIENT, assert_times_out, child};
-
-const LOOPBACK: [(&str, &str); 5] = [
-    ("NCCL_SOCKET_IFNAME", "lo"),
-    ("NCCL_IB_DISABLE", "1"),
-    ("NCCL_P2P_DISABLE", "1"),
-    ("NCCL_SHM_DISABLE", "1"),
-    ("NCCL_RAS_ENABLE", "0"),
-];
+use crate::{BRIEF, PATIENT, assert_times_out, child, loopback};
 
 /// Runs a test in two processes. Each is given its rank, and a way to make their one communicator.
 fn on_two_ranks(checks: &str, test: impl FnOnce(&Device, usize, &dyn Fn() -> Result<Communicator>) -> Result<()>) {
@@ -25,12 +17,12 @@ fn on_two_ranks(checks: &str, test: impl FnOnce(&Device, usize, &dyn Fn() -> Res
     };
     if !child::is_child() {
         let folder = tempfile::tempdir().unwrap();
-        let spawn = |rank: &str| {
+        let spawn = |rank: usize| {
             let mut command = child::command();
-            command.envs(LOOPBACK).env("NCCL_HOSTID", format!("rank-{rank}")).env("OPARG_CHECK_COLLECTIVES", checks);
-            command.env("OPARG_TEST_RANK", rank).env("OPARG_TEST_FOLDER", folder.path()).spawn()
+            command.envs(loopback::variables(rank)).env("OPARG_CHECK_COLLECTIVES", checks);
+            command.env("OPARG_TEST_RANK", rank.to_string()).env("OPARG_TEST_FOLDER", folder.path()).spawn()
         };
-        ["0", "1"].map(spawn).into_iter().for_each(child::assert_passes);
+        [0, 1].map(spawn).into_iter().for_each(child::assert_passes);
         return fs::read_to_string(folder.path().join("skipped")).iter().for_each(|reason| skip(reason));
     }
     let (rank, folder) =
