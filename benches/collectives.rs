@@ -56,7 +56,8 @@ fn measure(device: &Device, id: [u8; 128], rank: c_int, size: c_int) -> Result<(
     let (own, mut stream) = (device.stream()?, std::ptr::null_mut());
     // SAFETY: the communicator is never destroyed, and the streams and tensors outlive the work.
     let (world, lent) = unsafe {
-        let create: extern "C" fn(&mut Raw, u32) -> c_int = capture::driver_function(device, ["hipStreamCreateWithFlags", "cuStreamCreate"]);
+        let create: extern "C" fn(&mut Raw, u32) -> c_int =
+            capture::driver_function(device, ["hipStreamCreateWithFlags", "cuStreamCreate"]);
         assert_eq!(device.enter(|| Ok(create(&mut stream, 1)))?, 0);
         (Communicator::wrap_nccl(device, raw, None)?, device.wrap_stream(stream)?)
     };

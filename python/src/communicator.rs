@@ -18,7 +18,11 @@ pub(crate) struct Link(Mutex<Option<Communicator>>);
 
 /// `cpu` is whatever runs this thread's CPU arrays.
 fn open(py: Python<'_>, name: &str) -> PyResult<Device> {
-    if name == "cpu" { Ok(Site::get(py, Place::Host, 0)?.device) } else { py.detach(|| Device::new(name)).map_err(raise) }
+    if name == "cpu" {
+        Ok(Site::get(py, Place::Host, 0)?.device)
+    } else {
+        py.detach(|| Device::new(name)).map_err(raise)
+    }
 }
 
 fn duration(seconds: f64) -> PyResult<Duration> {

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oparg import Communicator, ops
 from test_load import load
+
+from oparg import Communicator, ops
 
 RANKS = [sys.executable, str(Path(__file__).with_name("ranks.py"))]
 

@@ -37,7 +37,10 @@ fn on_two_ranks(checks: &str, test: impl FnOnce(&Device, usize, &dyn Fn() -> Res
     if rank == 0 {
         fs::write(&file, id).unwrap();
     }
-    let read = |_| fs::read(&file).ok().filter(|id| id.len() == 128).or_else(|| (thread::sleep(BRIEF), None).1);
+    let read = |_| {
+        thread::sleep(BRIEF);
+        fs::read(&file).ok().filter(|id| id.len() == 128)
+    };
     let id = (0..200).find_map(read).expect("rank 0 writes the id");
     test(device, rank, &|| Communicator::from_id(device, &id, rank, 2, PATIENT)).unwrap();
 }

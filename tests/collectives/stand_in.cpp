@@ -21,6 +21,11 @@ using Stream = struct Queue*;
 using hipStream_t = Stream;
 using cudaStream_t = Stream;
 #include HEADER
+// It declares all that is defined below.
+using Declared = decltype(std::tuple(
+    ncclGetErrorString, ncclGetUniqueId, ncclCommInitRank, ncclCommCount, ncclCommUserRank, ncclCommCuDevice,
+    ncclCommAbort, ncclCommDestroy, ncclCommGetAsyncError, ncclAllReduce, ncclReduceScatter, ncclAllGather,
+    ncclBroadcast, ncclGroupStart, ncclSend, ncclRecv, ncclGroupEnd));
 #else
 using ncclComm_t = struct ncclComm*;
 struct ncclUniqueId { char internal[128]; };

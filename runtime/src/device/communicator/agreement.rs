@@ -1,7 +1,7 @@
 //! `OPARG_CHECK_COLLECTIVES=1`: before each transfer, each rank tells those that it sends to what it is about to do.
 
 use oparg_tensor::internal::binding;
-use oparg_tensor::{DataType, Error, Result};
+use oparg_tensor::{DataType, Error, Geometry, Result};
 
 use super::transfer::{Engine, Message, Pattern, Transfer};
 use crate::Device;
@@ -38,7 +38,7 @@ impl Claims {
         let mut bytes: Vec<u8> = self.told.iter().flat_map(|(_, claim)| padded(claim)).collect();
         let (input_bytes, output_bytes) = (bytes.len(), self.expected.len() * CLAIM_BYTES);
         bytes.resize(input_bytes + output_bytes, 0);
-        let block = device.uninitialized(oparg_tensor::Geometry::contiguous(DataType::U8, &[bytes.len()])?)?;
+        let block = device.uninitialized(Geometry::contiguous(DataType::U8, &[bytes.len()])?)?;
         let (start, host) = (binding(&block).start, bytes.as_mut_ptr().expose_provenance() as u64);
         let pattern =
             Pattern::Exchange { sends: messages(&self.told).into(), receives: messages(&self.expected).into() };

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use oparg_core::OpArg;
 use oparg_core::internal::{Keep, Lend, Read, Space, Value, kind};
+use oparg_core::{Kind, OpArg};
 use oparg_tensor::{DataType, Error, Result};
 
 use super::link::Link;
@@ -88,18 +88,25 @@ pub unsafe fn run(handle: i64, transfer: &Transfer<'_>, addresses: [u64; 2], str
     unsafe { link.run(transfer, None, addresses, Handle(stream)) }
 }
 
+impl Communicator {
+    #[inline]
+    fn as_value(&self) -> Value<'static> {
+        Value::Number(Kind::Int, DataType::I64, self.0.handle as u64)
+    }
+}
+
 impl Lend for Communicator {
     type Kind = kind::Int;
     #[inline]
     fn lend(&self) -> Value<'static> {
-        Value::Number(oparg_core::Kind::Int, DataType::I64, self.0.handle as u64)
+        self.as_value()
     }
 }
 
 impl<'a> Keep<'_, 'a> for Communicator {
     #[inline]
     fn keep(&self, _: &Space<'a>) -> Value<'a> {
-        Value::Number(oparg_core::Kind::Int, DataType::I64, self.0.handle as u64)
+        self.as_value()
     }
 }
 

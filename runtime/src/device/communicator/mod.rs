@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
-use oparg_tensor::{Error, Result};
+use oparg_tensor::{Error, ErrorKind, Result};
 
 use self::health::Health;
 use self::link::Link;
@@ -164,7 +164,7 @@ impl Communicator {
         let shared = unsafe { staged.run(&transfer, address as u64, address as u64, 0) };
         made.and(shared).map_err(while_joining)?;
         if id == [0; _] {
-            return Err(while_joining(Error::new(oparg_tensor::ErrorKind::Driver, "rank 0 could not make an id")));
+            return Err(while_joining(Error::new(ErrorKind::Driver, "rank 0 could not make an id")));
         }
         Self::join(device, Id(id), rank, size, health)
     }

@@ -57,21 +57,22 @@ pub(super) fn world(timeout: Duration) -> Result<usize> {
 }
 
 fn start(mpi: &'static Mpi, timeout: Duration) -> Result<()> {
-    static TIMEOUT: OnceLock<Duration> = OnceLock::new();
+    /// The timeout, and the process that is to end MPI, which a forked one is not.
+    static ENDING: OnceLock<(Duration, u32)> = OnceLock::new();
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     // Ending MPI waits for all ranks. A rank that fails leaves without that, and so has the launcher stop the others.
     extern "C" fn finalize(status: c_int, _: *mut c_void) {
-        let (Some(mpi), Some(&timeout)) = (MPI.get(), TIMEOUT.get()) else { return };
-        if status == 0 && !HAS_FAILED.load(Ordering::Relaxed) && !mpi.is_finalized() {
+        let (Some(mpi), Some(&(timeout, starter))) = (MPI.get(), ENDING.get()) else { return };
+        if status == 0 && starter == std::process::id() && !HAS_FAILED.load(Ordering::Relaxed) && !mpi.is_finalized() {
             // SAFETY: MPI is running, and the turn keeps our other threads out.
             drop(within(timeout, move || call(mpi, "end", |calls, _: &mut ()| unsafe { (calls.finalize)() })));
         }
     }
     // SAFETY: `world` comes here once.
     within(timeout, move || unsafe { mpi.initialize() })?;
-    TIMEOUT.get_or_init(|| timeout);
+    ENDING.get_or_init(|| (timeout, std::process::id()));
     // SAFETY: the handler ignores its argument.
     unsafe { on_exit(finalize, std::ptr::null_mut()) };
     Ok(())
