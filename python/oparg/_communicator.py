@@ -75,7 +75,7 @@ class Communicator(Handled):
         self._link.check()
 
     def close(self) -> None:
-        """Waits for its queued work, and ends it. Leaving a `with` block does this, as does losing the last reference."""
+        """Waits for its queued work, and ends it. So does leaving a `with` block, or losing the last reference."""
         self._link.close()
 
     def __enter__(self) -> "Communicator":

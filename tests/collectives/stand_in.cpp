@@ -1,5 +1,5 @@
-// An RCCL for ranks that are threads of one process, on emulated GPUs, whose memory is the host's. A transfer is a set of
-// messages, which the calling thread moves once its stream is idle.
+// An RCCL for ranks that are threads of one process, on emulated GPUs, whose memory is the host's. A transfer is a
+// set of messages, which the calling thread moves once its stream is idle.
 //
 // With HEADER, the types and constants are those of that real header, and each definition must fit its declaration.
 #include <algorithm>
@@ -32,7 +32,8 @@ struct ncclUniqueId { char internal[128]; };
 enum ncclResult_t { ncclSuccess, ncclUnhandledCudaError, ncclSystemError, ncclInternalError };
 enum ncclRedOp_t { ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg };
 enum ncclDataType_t {
-    ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64, ncclFloat16, ncclFloat32, ncclFloat64, ncclBfloat16
+    ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64,
+    ncclFloat16, ncclFloat32, ncclFloat64, ncclBfloat16
 };
 #endif
 static_assert(sizeof(ncclUniqueId) == 128 && alignof(ncclUniqueId) == 1 && sizeof(ncclResult_t) == sizeof(int));
@@ -126,7 +127,9 @@ ncclResult_t reduce(const void* from, size_t step, void* to, size_t count, ncclD
     begin(comm, stream);
     const size_t size = size_of(type);
     std::vector<Bytes> parts(comm->size, Bytes(count * size));
-    for (int peer = 0; peer < comm->size; ++peer) post(comm, peer, (const char*)from + peer * step * size, count * size);
+    for (int peer = 0; peer < comm->size; ++peer) {
+        post(comm, peer, (const char*)from + peer * step * size, count * size);
+    }
     for (int peer = 0; peer < comm->size; ++peer) {
         if (auto status = take(comm, peer, parts[peer].data(), count * size)) return status;
     }

@@ -1,5 +1,5 @@
-//! A communicator is an argument by its *handle*, a number that is never used again. So it is in a call's key, and C and
-//! Python pass it as any integer.
+//! A communicator is an argument by its *handle*, a number that is never used again. So it is in a call's key, and C
+//! and Python pass it as any integer.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};

@@ -67,8 +67,8 @@ pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
     spawned.map(drop).map_err(|error| Error::new(ErrorKind::Unavailable, format!("cannot start a thread: {error}")))
 }
 
-/// Makes a call that cannot be interrupted, on a thread that is left behind if the time runs out. That thread then drops
-/// the result.
+/// Makes a call that cannot be interrupted, on a thread that is left behind if the time runs out. That thread then
+/// drops the result.
 pub(super) fn within<T: Send + 'static>(
     timeout: Duration,
     call: impl FnOnce() -> Result<T> + Send + 'static,

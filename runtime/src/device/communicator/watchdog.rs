@@ -1,8 +1,8 @@
 //! The thread that aborts a GPU's communicator when its work is stuck, which lets the stream and its waiters go on.
 //!
 //! It times three things: a call into the library, a wait for the device, and a *mark*, which is an event after a
-//! collective. Whoever lends us a stream may wait for it unseen, so there each collective gets a mark. On our own streams
-//! we see every wait, and the rare marks only serve a thread that the driver holds up because the queue is full.
+//! collective. Whoever lends us a stream may wait for it unseen, so there each collective gets a mark. On our own
+//! streams we see every wait, and the rare marks only serve a thread that the driver holds up on a full queue.
 
 use std::io::Write;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
