@@ -4,13 +4,13 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use oparg::DataType::{BF16, F16, F32, F64, I16, I32};
+use oparg::DataType::{BF16, F16, F32, F64, I8, I16, I32, I64, U8};
 use oparg::{
     Communicator, Device, Out, Planner, Result, TensorRef, Tuning, WarmUp, op, op_attr, op_input, op_output, ops,
 };
 use oparg_testing::internal::tries_everything;
 
-use crate::common::{assert_refused, execute, open_emulated};
+use crate::common::{assert_refused, execute, open_emulated, skip};
 use crate::results::{Rank, expect};
 use crate::{BRIEF, PATIENT, assert_times_out, child, tool};
 
@@ -143,6 +143,25 @@ fn a_rank_that_never_starts_mpi_times_the_others_out() {
     }
     assert_times_out(|| Communicator::from_mpi(&Device::new("host")?, None));
     println!("a rank gave up");
+}
+
+#[test]
+fn without_a_launcher_a_process_of_open_mpi_is_the_only_rank() -> Result<()> {
+    if child::is_child() {
+        let world = Communicator::from_mpi(&Device::new("host")?, PATIENT)?;
+        let own = Rank::new(&world)?;
+        assert_eq!((own.rank, own.size), (0, 1));
+        [F32, F64, I8, I32, I64, U8].into_iter().try_for_each(|dtype| own.check_reductions(dtype))?;
+        return own.check_copies();
+    }
+    match env::var_os("OPARG_OPEN_MPI") {
+        Some(library) => {
+            let alone = [("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self")];
+            child::assert_passes(child::command().env("OPARG_MPI_LIBRARY", library).envs(alone).spawn());
+        }
+        None => skip("OPARG_OPEN_MPI is not set"),
+    }
+    Ok(())
 }
 
 /// It has a choice, which tuning would settle by running it.

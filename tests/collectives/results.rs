@@ -102,7 +102,7 @@ impl<'r> Rank<'r> {
         Ok(())
     }
 
-    fn check_copies(&self) -> Result<()> {
+    pub(crate) fn check_copies(&self) -> Result<()> {
         let Self { world, ref stream, rank, size } = *self;
         expect(&ops::all_gather(stream, &self.tags(&[2, 3])?, world, 0)?, &[2 * size, 3], |at| tag(at / 6, at % 6));
         expect(&ops::all_gather(stream, &self.tags(&[1, 3])?, world, -1)?, &[1, 3 * size], |at| tag(at / 3, at % 3));

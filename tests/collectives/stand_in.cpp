@@ -22,7 +22,7 @@ using hipStream_t = Stream;
 using cudaStream_t = Stream;
 #include HEADER
 // It declares all that is defined below.
-using Declared = decltype(std::tuple(
+using Declared = decltype(std::make_tuple(
     ncclGetErrorString, ncclGetUniqueId, ncclCommInitRank, ncclCommCount, ncclCommUserRank, ncclCommCuDevice,
     ncclCommAbort, ncclCommDestroy, ncclCommGetAsyncError, ncclAllReduce, ncclReduceScatter, ncclAllGather,
     ncclBroadcast, ncclGroupStart, ncclSend, ncclRecv, ncclGroupEnd));
