@@ -84,7 +84,8 @@ impl<'r> Rank<'r> {
             _ => value(rank, at),
         };
         let input = self.tensor(dtype, &[2 * size, 4], |at| element(rank, at))?;
-        let folds: [(_, fn(f64, f64) -> f64); 4] =
+        type Fold = fn(f64, f64) -> f64;
+        let folds: [(_, Fold); 4] =
             [("sum", |a, b| a + b), ("product", |a, b| a * b), ("min", f64::min), ("max", f64::max)];
         for (op, fold) in folds {
             let reduced = |at| (0..size).map(|rank| element(rank, at)).reduce(fold).unwrap();

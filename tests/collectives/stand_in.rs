@@ -162,7 +162,8 @@ fn a_rank_that_never_comes_times_out_the_making_and_then_a_call() {
 fn every_way_to_wait_for_a_stuck_stream_ends_in_an_error() {
     with_stand_in(None, &[], || {
         variable("stalls").store(1, SeqCst);
-        let waits: [fn(Communicator, &Stream, &Tensor) -> Result<()>; 5] = [
+        type Wait = fn(Communicator, &Stream, &Tensor) -> Result<()>;
+        let waits: [Wait; 5] = [
             |_world, stream, _| stream.synchronize(),
             |_world, stream, _| stream.event()?.synchronize(),
             |_world, stream, _| stream.device().synchronize(),
