@@ -2,7 +2,7 @@
 
 use oparg_macros::op;
 use oparg_runtime::internal::collective::{Claims, Message, Pattern};
-use oparg_runtime::{Communicator, Out, Planner};
+use oparg_runtime::{Communicator, Dim, Out, Planner, TensorType};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
 use super::steps::{add, check_rank, described};
@@ -31,9 +31,19 @@ pub fn recv(
     src: usize,
     size: Option<Vec<usize>>,
     dtype: Option<DataType>,
-    #[arg(dims(..filled_dims(size, out)?), dtype(dtype || out || F32), dtypes(WHOLE_BYTES))] out: Out,
+    #[arg(dims(..received_dims(size, out, src, &communicator)?), dtype(dtype || out || F32), dtypes(WHOLE_BYTES))] out: Out,
 ) -> Result<()> {
     exchange(plan, &communicator, None, Some((out, src)))
+}
+
+fn received_dims(
+    size: Option<Vec<Dim>>,
+    out: Option<TensorType>,
+    src: Dim,
+    communicator: &Communicator,
+) -> Result<Vec<Dim>> {
+    check_rank(communicator, "src", src.value()? as usize)?;
+    filled_dims(size, out)
 }
 
 /// [`SEND`] and [`RECV`] at once, of tensors that are alike, as in a ring or a swap.
