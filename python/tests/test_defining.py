@@ -171,6 +171,16 @@ def test_an_exception_keeps_its_traceback_through_other_planners():
         ops.add(torch.ones(2), torch.ones(3))
 
 
+def test_a_planner_that_calls_itself_for_ever_is_stopped():
+    @oparg.op
+    def endless(plan, x: oparg.Tensor, depth: int):
+        return plan.call(endless, x, depth - 1) if depth else x
+
+    with pytest.raises(RecursionError, match="64 deep"):
+        endless(torch.ones(1), -1)
+    assert endless(torch.ones(1), 3) == 1
+
+
 def test_a_bad_launch_is_raised_at_its_line():
     kernel = oparg.Kernel("__global__ void cold(int* out) { *out = 1; }", "cold")
 

@@ -9,11 +9,12 @@ mod nested;
 mod scalar;
 mod tensor;
 
+use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRecursionError, PyRuntimeError};
 use pyo3::prelude::*;
 
 pub(crate) use self::definition::define_op;
@@ -23,6 +24,13 @@ pub(crate) use self::launch::TensorMap;
 pub(crate) use self::scalar::Scalar;
 pub(crate) use self::tensor::Tensor;
 use crate::errors::{Label, raise};
+
+/// How deep planners may call each other. Python's own limit would let them overflow the thread's stack.
+const MAX_DEPTH: usize = 64;
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
 
 /// The runtime's planner, for as long as the function that was lent it runs.
 struct Lent(NonNull<oparg::Planner>);
@@ -59,14 +67,19 @@ impl Planner {
         struct Loan<'p>(&'p Planner);
         impl Drop for Loan<'_> {
             fn drop(&mut self) {
+                DEPTH.set(DEPTH.get() - 1);
                 let ended = std::mem::take(&mut *self.0.state());
                 drop(ended);
             }
+        }
+        if DEPTH.get() == MAX_DEPTH {
+            return Err(PyRecursionError::new_err(format!("{}: planners call each other {MAX_DEPTH} deep", op.name())));
         }
         let is_update = |param: &&oparg::Param| param.is_updated() && param.group() == oparg::Group::Output;
         let first_output = op.parameters().iter().filter(is_update).count();
         let state = State { lent: Some(Lent(plan.into())), outputs: Vec::new() }.into();
         let object = Bound::new(py, Self { op: op.name(), first_output, thread: thread::current().id(), state })?;
+        DEPTH.set(DEPTH.get() + 1);
         let _loan = Loan(object.get());
         code(&object)
     }
