@@ -45,7 +45,7 @@ class Group:
         getattr(self, method)(wait, *(_bytes_at(*buffer) for buffer in buffers), **settings)
 
     def peer(self, rank: int) -> int:
-        return dist.get_global_rank(self.group, rank)
+        return int(dist.get_global_rank(self.group, rank))
 
     def reduce(self, wait: Any, input: torch.Tensor, output: torch.Tensor, dtype: str, op: str) -> None:
         """Where the output is smaller, it gets this rank's part."""

@@ -160,6 +160,7 @@ const char* ncclGetErrorString(ncclResult_t status) { return status == ncclSyste
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
     static std::atomic<int> count;
+    if (int status = next_status.exchange(0)) return ncclResult_t(status);
     memset(id, ++count, sizeof *id);
     return ncclSuccess;
 }

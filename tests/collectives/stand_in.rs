@@ -3,13 +3,15 @@
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use oparg::DataType::{BF16, F16, F32};
 use oparg::{Communicator, Device, Result, Stream, Tensor, ops};
+use oparg_runtime::internal::collective::{HostEngine, Transfer, over};
 
 use crate::capture::{Raw, capture, driver_function};
 use crate::common::{assert_refused, execute, skip};
@@ -129,6 +131,38 @@ fn two_gpus_of_one_process_get_their_results() {
     });
 }
 
+/// In the place of MPI or a group of PyTorch's, it does one broadcast from the first rank.
+struct Postbox(Arc<OnceLock<Vec<u8>>>);
+
+impl HostEngine for Postbox {
+    unsafe fn run(&self, _: &Transfer<'_>, input: &mut [u8], output: &mut [u8], _: Duration) -> Result<()> {
+        output.copy_from_slice(if input.is_empty() { self.0.wait() } else { self.0.get_or_init(|| input.into()) });
+        Ok(())
+    }
+}
+
+#[test]
+fn gpus_get_their_id_from_the_hosts_engine_or_hear_that_there_is_none() {
+    let total = |rank: usize, post: &Arc<_>| {
+        let world =
+            over(&Device::new(&format!("hip:{rank}"))?, (rank, 2), PATIENT, Box::new(Postbox(Arc::clone(post))))?;
+        let own = Rank::new(&world)?;
+        ops::all_reduce(&own.stream, &own.tensor(F32, &[1], |_| 1.0 + rank as f64)?, &world, "sum")?.to_vec::<f32>()
+    };
+    let on_both = || {
+        let post = &Arc::default();
+        thread::scope(|scope| [0, 1].map(|rank| scope.spawn(move || total(rank, post))).map(|own| own.join().unwrap()))
+    };
+    with_stand_in(None, &[], || {
+        assert_eq!(on_both(), [Ok(vec![3.0]), Ok(vec![3.0])]);
+        variable("next_status").store(SYSTEM_ERROR, SeqCst);
+        let [first, second] = on_both();
+        assert_refused(first, &["RCCL failed to make an id"]);
+        assert_refused(second, &["rank 0 could not make an id"]);
+        Ok(())
+    });
+}
+
 #[test]
 fn the_check_names_gpus_that_disagree() {
     with_stand_in(None, &[("OPARG_CHECK_COLLECTIVES", "1"), ("OPARG_DRIVER_GRAPHS", "1")], || {
@@ -233,8 +267,11 @@ fn a_long_wait_for_other_work_is_no_failure() {
 #[test]
 fn the_librarys_own_failures_are_reported_and_stay() {
     with_stand_in(None, &[], || {
+        let device = Device::new("hip:0")?;
+        let id = Communicator::new_id(&device)?;
         variable("next_status").store(SYSTEM_ERROR, SeqCst);
-        assert_refused(alone(), &["making a communicator: RCCL failed to join the ranks: system error (2)"]);
+        let joined = Communicator::from_id(&device, &id, 0, 1, PATIENT);
+        assert_refused(joined, &["making a communicator: RCCL failed to join the ranks: system error (2)"]);
         // A failure within a group still ends it, or the stand-in would abort at the second.
         for _ in 0..2 {
             let (world, stream, x) = alone()?;
