@@ -10,12 +10,16 @@ use oparg::{
 };
 use oparg_testing::internal::tries_everything;
 
-use crate::common::{assert_refused, execute, open_emulated, skip};
+use crate::common::{assert_refused, execute, is_sanitized, open_emulated, skip};
 use crate::results::{Rank, expect};
 use crate::{BRIEF, PATIENT, assert_times_out, child, tool};
 
 /// Runs the calling test on three ranks, and gives what they printed.
 fn launch(environment: &[(&str, &str)]) -> Option<String> {
+    if is_sanitized() {
+        skip("the sanitizer stops MPICH, which reads past a buffer of UCX's as it starts");
+        return None;
+    }
     tool("OPARG_MPIEXEC")?;
     let (test, mut command) = (child::command(), Command::new("bash"));
     command.args(["-c", include_str!("../../scripts/on-ranks"), "on-ranks", "3"]);
