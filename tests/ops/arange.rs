@@ -26,7 +26,7 @@ fn the_numbers_choose_the_dtype_and_must_fit_it() {
         assert_holds(&arange(1.0, Some(2.1), 0.5, None)?, &[1f32, 1.5, 2.0]);
         assert_refused(arange(1.0, Some(2.0), -1.0, Some(F32)), &["arange", "`step`", "from 1 to 2", "-1"]);
         assert_refused(arange(1.0, Some(1.0), 0.0, None), &["`step`", "is 0"]);
-        assert_refused(arange(257.0, None, 1.0, Some(U8)), &["u8", "from 0 to 256"]);
+        assert_refused(arange(257.0, None, 1.0, Some(U8)), &["u8", "from 0 to 257"]);
         assert_refused(arange(0.5, Some(2.0), 1.0, Some(I8)), &["whole", "from 0.5"]);
         Ok(())
     });
