@@ -81,4 +81,4 @@ def random(draw: Draw) -> Case:
         ours, theirs = partial(ops.rand, low=1, high=1.001), partial(Tensor.uniform_, **{"from": 1, "to": 1.001})
     else:
         ours, theirs = partial(ops.randn, mean=1, std=1e-4), partial(Tensor.normal_, mean=1, std=1e-4)
-    return simple(draw, theirs.func.__name__, [tokens(draw)], lambda x: ours(seed=1, out=x), theirs)
+    return simple(draw, theirs.func.__name__, [tokens(draw)], lambda x: ours(size=None, seed=1, out=x), theirs)
