@@ -103,6 +103,7 @@ QUERY, KEY, VALUE = normal(2, 2, 5, 16), normal(2, 2, 7, 16), normal(2, 2, 7, 16
 BAND: dict[str, Any] = {"scale": 0.3, "window_right": 1}
 SAVED = attention(QUERY, KEY, VALUE, **BAND)[:2]
 IMAGE, FILTERS, FEATURES = normal(2, 4, 7, 7), normal(6, 4, 3, 3), normal(2, 6, 4, 4)
+ENDS = torch.tensor([1, 4])
 
 UNARY = ["neg", "abs", "exp", "erf", "tanh", "sigmoid", "relu"]
 BINARY = ["mul", "div", "maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge"]
@@ -158,6 +159,14 @@ CASES: dict[str, Case] = {
     "rms_norm_backward": case(rms_norm_backward, Y, X, (8,), weight=ROW, eps=0.1),
     "block_quantize": case(block_quantize, X, 4, dtype=torch.float8_e4m3fn),
     "block_dequantize": case(block_dequantize, X.to(torch.float8_e4m3fn), normal(4, 2), block_size=4),
+    "scaled_linear": case(
+        lambda x, w, weight_scale: x @ (w.float() * weight_scale[:, None]).T,
+        X,
+        normal(5, 8).to(torch.float8_e4m3fn),
+        weight_scale=normal(5),
+    ),
+    "grouped_matmul": case(lambda x, w, ends: torch.cat([x[:1] @ w[0], x[1:] @ w[1]]), X, normal(2, 8, 5), ENDS),
+    "grouped_matmul_grad_weight": case(lambda x, y, ends: torch.stack([x[:1].T @ y[:1], x[1:].T @ y[1:]]), X, Y, ENDS),
     "max_pool": case(F.max_pool2d_with_indices, IMAGE, 3, stride=2, padding=1),
     "avg_pool": case(F.avg_pool2d, IMAGE, 3, stride=2, padding=1, count_include_pad=False),
 }

@@ -57,6 +57,9 @@ def test_every_op_s_traced_sizes_are_the_real_ones(name: str) -> None:
     if "convolution" in name:
         # Here every number becomes a symbol, and no schema takes lone symbols beside lists.
         arguments[1] = {"stride": [2], "padding": [1]}
+    if "grouped" in name:
+        # Offsets that are repeated must not decrease.
+        arguments[0] = (*arguments[0][:2], torch.tensor([4, 4]))
 
     def function(args: Any, kwargs: Any) -> Any:
         results = [result for result in tree_leaves(op(*args, **kwargs)) if result is not None]

@@ -3,13 +3,13 @@
 use oparg::DataType::{self, BF16, F8E4M3, F16, F32, F64, I8, I32};
 use oparg::Result;
 use oparg::graph::node::{
-    ConvMode, ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, PaddingMode, ResampleFwd, ResampleMode,
+    ConvMode, ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, PaddingMode, ResampleBwd, ResampleFwd, ResampleMode,
 };
-use oparg::graph::{GraphAttributes, GraphBuilder, TensorAttributes, Uid};
+use oparg::graph::{GraphAttributes, GraphBuilder, GraphOp, RunOptions, TensorAttributes, Uid};
 
 use crate::common::{Random, assert_refused};
-use crate::sliding::{Convolution, Role, Sliding};
-use crate::support::{assert_compiles_for_gpus, check};
+use crate::sliding::{Convolution, Reached, Role, Sliding};
+use crate::support::{assert_compiles_for_gpus, assert_outputs, check, graph_devices, random_inputs};
 
 fn signed(list: &[usize]) -> Vec<i64> {
     list.iter().map(|&entry| entry as i64).collect()
@@ -107,6 +107,40 @@ fn check_pooling(random: &mut Random, dtype: DataType, channels: usize, space: &
 fn pooling_follows_every_mode() -> Result<()> {
     let mut random = Random::new(4);
     [&[7, 6][..], &[3, 4, 5], &[2, 9]].into_iter().try_for_each(|space| check_pooling(&mut random, BF16, 16, space))
+}
+
+#[test]
+fn pooling_gradients_follow_every_mode() -> Result<()> {
+    let mut random = Random::new(9);
+    for mode in [ResampleMode::MaxPool, ResampleMode::AvgPoolExcludePadding, ResampleMode::AvgPoolIncludePadding] {
+        let (window, mut graph) = (Sliding::random(&mut random, &[7, 6], 1), GraphBuilder::new(GraphAttributes::new()));
+        let dy = tensor(&mut graph, "dy", BF16, &window.output_dims(2, 3), true);
+        let dx = tensor(&mut graph, "dx", F32, &window.input_dims(2, 3), false);
+        let index =
+            (mode == ResampleMode::MaxPool).then(|| tensor(&mut graph, "index", I8, &window.output_dims(2, 3), true));
+        let node = ResampleBwd::new(mode, dy, &signed(&window.taps)).dx(dx).index(index).stride(signed(&window.stride));
+        graph.add(node.pre_padding(signed(&window.before)).post_padding(signed(&window.after)))?;
+        let op = GraphOp::new(graph.finish()?, &RunOptions::default())?;
+
+        let mut inputs = random_inputs(&op, &mut random);
+        let x: Vec<_> = (0..6 * 42).map(|_| random.between(-1.0, 1.0)).collect();
+        inputs.insert("index".into(), window.max_pool(&x, true, 0.0).1);
+        let (windows, mut expected) = (window.windows(), vec![0.0; x.len()]);
+        for (at, (dy, taps)) in inputs["dy"].iter().zip(windows.iter().cycle()).enumerate() {
+            let inside: Vec<_> =
+                taps.iter().filter_map(|&tap| if let Reached::Input(at) = tap { Some(at) } else { None }).collect();
+            for &offset in &inside {
+                expected[at / windows.len() * 42 + offset] += match mode {
+                    ResampleMode::MaxPool => dy * f64::from(inputs["index"][at] == offset as f64),
+                    ResampleMode::AvgPoolExcludePadding => dy / inside.len() as f64,
+                    _ => dy / taps.len() as f64,
+                };
+            }
+        }
+        let expected = [("dx".into(), expected)].into();
+        graph_devices().iter().for_each(|device| assert_outputs(&op, device, &inputs, &expected));
+    }
+    Ok(())
 }
 
 #[test]

@@ -202,6 +202,36 @@ fn products() {
 }
 
 #[test]
+fn quantized_and_grouped_products() {
+    let Some(_) = emulated() else { return };
+    let kernels = kernels(|calls| {
+        let (stream, half) = (calls.stream, if calls.dtype == F32 { BF16 } else { calls.dtype });
+        let (x, codes) = (&calls.of(half, &[512, 4096]), &calls.of(DataType::I4, &[4096, 4096]));
+        let scale = calls.of(half, &[4096, 32]);
+        for &rows in &[8, 512][..if tries_everything() { 2 } else { 1 }] {
+            ops::scaled_linear(
+                stream,
+                &x.narrow(0, 0, rows)?,
+                codes,
+                None,
+                Some(&scale),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+            )?;
+        }
+        let (weight, offsets) = (calls.of(half, &[8, 4096, 1024]), calls.of(DataType::I32, &[8]));
+        ops::grouped_matmul(stream, x, &weight, &offsets, None, None, false).map(drop)
+    });
+    for name in ["multiply_streamed", "multiply_groups_on_cores"] {
+        assert_of(&kernels, name, uses_matrix_cores);
+    }
+}
+
+#[test]
 fn windows() {
     let Some(_) = emulated() else { return };
     let kernels = kernels(|calls| {

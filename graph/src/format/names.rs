@@ -44,8 +44,7 @@ pub(super) const VALUE_TYPES: Variants<TensorValue> = &[
 ];
 
 /// The node types that follow ours in newer versions of the union.
-const NEWER_NODES: [&str; 7] =
-    ["ResampleBwd", "MoeGroupedMatmul", "MoeGroupedMatmulBwd", "Gdn", "Kda", "Rope", "Softmax"];
+const NEWER_NODES: [&str; 4] = ["Gdn", "Kda", "Rope", "Softmax"];
 
 pub(super) fn dtype_number(dtype: Option<DataType>) -> Parsed<usize> {
     let lacking = || Fault::new(format!("hipDNN's files have no dtype {}", dtype.map_or("", DataType::name)));

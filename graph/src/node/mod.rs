@@ -1,4 +1,4 @@
-//! The 20 node types, and the enums that they hold.
+//! The 23 node types, and the enums that they hold.
 //!
 //! Each has a constructor that takes what it cannot do without, and a setter for every field.
 
@@ -7,6 +7,7 @@ mod batchnorm;
 mod block_scale;
 mod custom;
 pub(crate) mod describe;
+mod experts;
 mod matmul;
 pub(crate) mod modes;
 mod norm;
@@ -22,15 +23,16 @@ pub use attention::{Sdpa, SdpaBackward};
 pub use batchnorm::{Batchnorm, BatchnormBackward, BatchnormInference, BatchnormInferenceVariance};
 pub use block_scale::{BlockScaleDequantize, BlockScaleQuantize};
 pub use custom::CustomOp;
+pub use experts::{MoeGroupedMatmul, MoeGroupedMatmulBwd};
 pub use matmul::Matmul;
 pub use modes::{
-    AttentionImplementation, ConvMode, DiagonalAlignment, NormPhase, PaddingMode, PointwiseMode, ReductionMode,
-    ResampleMode,
+    AttentionImplementation, ConvMode, DiagonalAlignment, MoeGroupedMatmulMode, NormPhase, PaddingMode, PointwiseMode,
+    ReductionMode, ResampleMode,
 };
 pub use norm::{Layernorm, LayernormBackward, RmsNorm, RmsNormBackward};
 pub use pointwise::Pointwise;
 pub use reduction::Reduction;
-pub use window::{ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, ResampleFwd};
+pub use window::{ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, ResampleBwd, ResampleFwd};
 
 use self::describe::{Described, Description, Field, Role, Value};
 use crate::Uid;
@@ -93,7 +95,8 @@ macro_rules! operations {
 operations! {
     BatchnormInference, Pointwise, BatchnormBackward, Batchnorm, ConvolutionFwd, ConvolutionBwd, ConvolutionWrw,
     BatchnormInferenceVariance, Matmul, RmsNorm, Layernorm, Sdpa, BlockScaleDequantize, BlockScaleQuantize,
-    SdpaBackward, CustomOp, RmsNormBackward, Reduction, ResampleFwd, LayernormBackward,
+    SdpaBackward, CustomOp, RmsNormBackward, Reduction, ResampleFwd, LayernormBackward, ResampleBwd,
+    MoeGroupedMatmul, MoeGroupedMatmulBwd,
 }
 
 impl Operation {

@@ -114,6 +114,13 @@ modes! {
         Unified = "UNIFIED", "As one operation.";
     }
 
+    /// How a [`MoeGroupedMatmul`](super::MoeGroupedMatmul) routes its rows.
+    MoeGroupedMatmulMode {
+        None = "none", "Each stays in its place.";
+        Gather = "gather", "Row `r` is the token `token_index[r]`.";
+        Scatter = "scatter", "The result of row `r` goes to row `token_index[r] * top_k + token_ks[r]`.";
+    }
+
     /// What a [`Pointwise`](super::Pointwise) computes.
     /// A `…Bwd` mode takes `dy` in `in_0` and the forward input in `in_1`.
     PointwiseMode {

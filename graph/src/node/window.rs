@@ -84,6 +84,20 @@ node! {
     generate_index: Option<bool> = Setting.omitted(), "If true, `index` must be given.";
 }
 
+node! {
+    /// The gradient of [`ResampleFwd`], which has the same settings.
+    ResampleBwd(resample_mode: ResampleMode, dy: Uid, window: &[i64]) = 21, "ResampleBwdAttributes", Flat;
+    dy: Uid = Input, "`[N, C, space…]`, of rank 3 to 5.";
+    dx: Uid = Output, "`[N, C, space…]`. A builder infers the smallest that fits.";
+    index: Option<Uid> = Input.omitted(), "The forward node's, as any integers. Only maxpool reads it, and needs it.";
+    pre_padding: Vec<i64> = Setting, "Padding before each spatial dim. A builder takes none if empty.";
+    post_padding: Vec<i64> = Setting, "Padding after each spatial dim. A builder takes none if empty.";
+    stride: Vec<i64> = Setting, "The window's step. A builder takes its size if empty.";
+    window: Vec<i64> = Setting, "The window's size.";
+    resample_mode: ResampleMode = Setting, "What the forward node computes.";
+    padding_mode: PaddingMode = Setting, "What the padding holds. It changes no gradient.";
+}
+
 impl Rules for ResampleFwd {
     fn check(&self, operands: &mut Operands) -> Result<()> {
         match (self.resample_mode, self.index) {
@@ -100,24 +114,53 @@ impl Rules for ResampleFwd {
         operands.dtype(self.index, Class::Only(DataType::I32))?;
 
         let x = operands.with_rank(self.x, 4..=5)?;
-        let spatial = x.len() - 2;
-        check_list("window", &self.window, spatial, 1)?;
-        if self.window.iter().copied().try_fold(1, i64::checked_mul).is_none() {
-            return Err(Error::invalid(format!("window must hold fewer than 2^63 elements, but is {:?}", self.window)));
-        }
-        let slide = Slide::new(spatial, &self.pre_padding, &self.post_padding, &self.stride, &[1; 3][..spatial])?;
+        let slide = Slide::pooling(x.len() - 2, [&self.pre_padding, &self.post_padding], &self.stride, &self.window)?;
         let y = slide.output(operands, self.x, x[1], &self.window)?;
         operands.shape_like([Some(self.y), self.index], &y, Some(self.x))
     }
 
     fn complete(&mut self, _operands: &Operands) {
-        fill_empty([&mut self.pre_padding, &mut self.post_padding], &vec![0; self.window.len()]);
-        fill_empty([&mut self.stride], &self.window);
-        if self.padding_mode == PaddingMode::Unset {
-            let is_max = self.resample_mode == ResampleMode::MaxPool;
-            self.padding_mode = if is_max { PaddingMode::NegInf } else { PaddingMode::Zero };
-        }
+        complete_pooling([&mut self.pre_padding, &mut self.post_padding], &mut self.stride, &self.window);
+        self.padding_mode = usual_padding(self.padding_mode, self.resample_mode);
         self.generate_index = self.generate_index.or(self.index.map(|_| true));
+    }
+}
+
+impl Rules for ResampleBwd {
+    fn check(&self, operands: &mut Operands) -> Result<()> {
+        match (self.resample_mode, self.index) {
+            (ResampleMode::Unset, _) => return Err(Error::invalid("its resample_mode is unset")),
+            (ResampleMode::MaxPool, None) => return Err(Error::invalid("the mode maxpool needs an index tensor")),
+            _ => {}
+        }
+        operands.computes_in(Class::Float)?;
+        operands.dtype([self.dy, self.dx], Class::Float)?;
+        operands.dtype(self.index, Class::Integer)?;
+
+        let dy = operands.with_rank(self.dy, 3..=5)?;
+        let slide = Slide::pooling(dy.len() - 2, [&self.pre_padding, &self.post_padding], &self.stride, &self.window)?;
+        operands.suggest_dims(self.dx, &slide.smallest_input([dy[0], dy[1]], &dy[2..], &self.window), Some(self.dy));
+        let dx = operands.with_rank(self.dx, dy.len()..=dy.len())?;
+        let pooled = slide.output(operands, self.dx, dx[1], &self.window)?;
+        operands.shape([Some(self.dy), self.index], &pooled)
+    }
+
+    fn complete(&mut self, _operands: &Operands) {
+        complete_pooling([&mut self.pre_padding, &mut self.post_padding], &mut self.stride, &self.window);
+        self.padding_mode = usual_padding(self.padding_mode, self.resample_mode);
+    }
+}
+
+fn complete_pooling(paddings: [&mut Vec<i64>; 2], stride: &mut Vec<i64>, window: &[i64]) {
+    fill_empty(paddings, &vec![0; window.len()]);
+    fill_empty([stride], window);
+}
+
+fn usual_padding(given: PaddingMode, mode: ResampleMode) -> PaddingMode {
+    match (given, mode) {
+        (PaddingMode::Unset, ResampleMode::MaxPool) => PaddingMode::NegInf,
+        (PaddingMode::Unset, _) => PaddingMode::Zero,
+        _ => given,
     }
 }
 
@@ -161,10 +204,24 @@ impl Slide {
         Ok(Self((0..spatial).map(step).collect()))
     }
 
+    fn pooling(spatial: usize, [pre, post]: [&[i64]; 2], stride: &[i64], window: &[i64]) -> Result<Self> {
+        check_list("window", window, spatial, 1)?;
+        if window.iter().copied().try_fold(1, i64::checked_mul).is_none() {
+            return Err(Error::invalid(format!("window must hold fewer than 2^63 elements, but is {window:?}")));
+        }
+        Self::new(spatial, pre, post, stride, &[1; 3][..spatial])
+    }
+
     /// `leading`, then one size for each spatial dim, made from the sizes that `a` and `b` have there.
     fn dims(&self, leading: [i64; 2], a: &[i64], b: &[i64], size: impl Fn(&Step, i128, i128) -> i128) -> Dims {
         let sizes = self.0.iter().zip(a.iter().zip(b)).map(|(step, (&a, &b))| size(step, a.into(), b.into()));
         leading.into_iter().chain(sizes.map(|size| size.clamp(0, i64::MAX.into()) as i64)).collect()
+    }
+
+    fn smallest_input(&self, leading: [i64; 2], output: &[i64], window: &[i64]) -> Dims {
+        self.dims(leading, output, window, |step, size, taps| {
+            ((size - 1) * step.stride + step.dilation * (taps - 1) + 1 - step.padding).max(1)
+        })
     }
 
     fn output(&self, operands: &Operands, x: Uid, channels: i64, window: &[i64]) -> Result<Dims> {
@@ -184,9 +241,7 @@ impl Slide {
         let filter = operands.dims(w);
         let output = operands.dims(y);
         if input.is_empty() {
-            let dims = self.dims([output[0], filter[1]], &output[2..], &filter[2..], |step, size, taps| {
-                ((size - 1) * step.stride + step.dilation * (taps - 1) + 1 - step.padding).max(1)
-            });
+            let dims = self.smallest_input([output[0], filter[1]], &output[2..], &filter[2..]);
             operands.suggest_dims(x, &dims, Some(y));
         } else if filter.is_empty() {
             let dims = self.dims([output[1], input[1]], &input[2..], &output[2..], |step, from, to| {

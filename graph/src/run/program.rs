@@ -35,6 +35,7 @@ impl Program {
         match (stage, &node.operation) {
             (Stage::Pointwise { nodes, stored }, _) => pointwise::lower(cx, nodes, stored),
             (Stage::Epilogue(epilogue), Operation::Matmul(node)) => matmul::lower_with_epilogue(cx, node, epilogue),
+            (Stage::Quantized(factors, epilogue), _) => matmul::lower_quantized(cx, *factors, epilogue),
             (&Stage::AddNorm { addends: [a, b], keep_sum, .. }, Operation::Layernorm(node)) => {
                 node.lower_after_add(cx, a, b, keep_sum)
             }
@@ -52,6 +53,7 @@ impl Program {
             if nodes.len() > 1 {
                 f.write_str(match stage {
                     Stage::Epilogue(_) => "matmul with epilogue of ",
+                    Stage::Quantized(..) => "quantized matmul of ",
                     Stage::AddNorm { .. } => "fused add and norm of ",
                     _ => "fused pointwise kernel of ",
                 })?;

@@ -151,9 +151,15 @@ impl Operands<'_> {
 
     /// Gives `dims` to those that have none, laid out in the order of `model` or else row-major.
     pub(crate) fn suggest_dims(&mut self, tensors: impl Uids, dims: &[i64], model: Option<Uid>) {
+        let order = Dims::from_slice(model.map_or(&[], |model| &self.get(model).strides));
+        self.suggest_ordered(tensors, dims, &order);
+    }
+
+    /// Likewise, in the order of a tensor whose strides are `order`.
+    pub(crate) fn suggest_ordered(&mut self, tensors: impl Uids, dims: &[i64], order: &[i64]) {
         for uid in tensors.uids() {
             if self.get(uid).dims.is_empty() {
-                let strides = packed_strides(dims, model.map_or(&[], |model| &self.get(model).strides));
+                let strides = packed_strides(dims, order);
                 let tensor = self.get_mut(uid);
                 tensor.dims = dims.to_vec();
                 if tensor.strides.is_empty() {

@@ -30,6 +30,9 @@ fn every_node_type_infers_its_outputs() {
         "Reduction: output f16 [1, 6, 1, 1]",
         "ResampleFwd: index i32 [2, 6, 4, 2], y f16 [2, 6, 4, 2]",
         "LayernormBackward: dx f16 [2, 6, 9, 8], dscale f16 [8], dbias f16 [8]",
+        "ResampleBwd: dx f16 [2, 4, 8, 12]",
+        "MoeGroupedMatmul: output f16 [1, 6, 5]",
+        "MoeGroupedMatmulBwd: dweight f16 [3, 8, 5] with strides [40, 1, 8]",
     ];
     let found = samples().into_iter().map(|graph| {
         let outputs = graph.outputs().map(|output| format!("{} {}", output.name, output.geometry().unwrap()));

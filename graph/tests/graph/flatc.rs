@@ -59,7 +59,7 @@ fn graphs_agree_in_both_directions() {
     let Some(flatc) = Flatc::find("graph.fbs", "Graph") else { return };
     for seed in 0..3 {
         // Enough nodes for each of the 48 pointwise modes.
-        let given = Generator::new(seed, false).graph(if seed == 0 { 48 * 20 } else { 100 });
+        let given = Generator::new(seed, false).graph(if seed == 0 { 48 * 23 } else { 100 });
         let theirs = flatc.encode(&given);
         let graph = Graph::from_bytes(&theirs).unwrap();
         assert!(graph == Graph::from_bytes(to_hipdnn(&given).to_string().as_bytes()).unwrap(), "seed {seed}");

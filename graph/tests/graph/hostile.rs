@@ -91,7 +91,7 @@ fn newer_flatbuffer_content_is_skipped_or_refused_by_name() {
     assert_eq!(nodes(1, 15, 32).unwrap().nodes.len(), 1);
     assert_refused(nodes(1, 12, 41), &["nodes[0].attributes.cu_seq_len_q_tensor_uid", "newer hipDNN"]);
     assert_refused(nodes(1, 15, 29), &["dsink_token_tensor_uid", "newer hipDNN"]);
-    assert_refused(nodes(1, 22, 0), &["MoeGroupedMatmulAttributes", "newer hipDNN"]);
+    assert_refused(nodes(1, 26, 0), &["RopeAttributes", "newer hipDNN"]);
     assert_refused(nodes(1, 200, 0), &["unknown node type 200"]);
     assert_refused(nodes(1, 0, 0), &["no type"]);
     let tensor = |fill: fn(&mut FlatBufferBuilder)| repeated(4, 1, |builder| table(builder, fill));

@@ -77,6 +77,10 @@ fn each_node_type_keeps_its_settings_where_hipdnn_does() {
         "generate_index index_tensor_uid padding_mode post_padding pre_padding resample_mode stride window \
          x_tensor_uid y_tensor_uid",
         "inputs normalized_dim_count outputs",
+        "dx_tensor_uid dy_tensor_uid index_tensor_uid padding_mode post_padding pre_padding resample_mode stride \
+         window",
+        "inputs mode outputs top_k",
+        nested,
     ];
     for (graph, expected) in samples().iter().zip(expected) {
         let mut keys: Vec<_> = written(graph)["nodes"][0].as_object().unwrap().keys().cloned().collect();

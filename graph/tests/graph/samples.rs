@@ -62,5 +62,18 @@ pub(crate) fn samples() -> Vec<ValidGraph> {
         sample([x], |[x], [], graph| Reduction::new(ReductionMode::Max, x, graph.input("", c))),
         sample([x], |[x], [index], _| ResampleFwd::new(ResampleMode::MaxPool, x, &[2, 3]).index(index)),
         sample([x, x, &[8], one], |[dy, x, s, e], [], _| LayernormBackward::new(dy, x, s).epsilon(e)),
+        sample([y], |[dy], [], graph| ResampleBwd::new(ResampleMode::MaxPool, dy, &[2, 3]).index(integers(graph, y))),
+        sample([&[1, 6, 8], &[3, 8, 5]], |[token, weight], [], graph| {
+            let [offsets, index, ks] = [[6, 1, 1], [1, 6, 1], [1, 6, 1]].map(|dims| integers(graph, &dims));
+            let node = MoeGroupedMatmul::new(token, weight, offsets).mode(MoeGroupedMatmulMode::Scatter);
+            node.token_index(index).token_ks(ks).top_k(2)
+        }),
+        sample([&[1, 6, 5], &[1, 6, 8]], |[doutput, token], [], graph| {
+            MoeGroupedMatmulBwd::new(doutput, token, integers(graph, &[3, 1, 1]))
+        }),
     ]
+}
+
+fn integers(graph: &mut GraphBuilder, dims: &[i64]) -> Uid {
+    graph.tensor(TensorAttributes::new("", dims).with_dtype(DataType::I32))
 }

@@ -1,6 +1,7 @@
-//! Files in `tests/formats`, which oparg 0.1 wrote. They must open for ever, so they are never made again.
+//! Files in `tests/formats`, which oparg or flatc once wrote. They must open for ever, so they are never made again.
 
 use oparg_graph::knob::{EngineConfig, Knob, KnobConstraint, KnobSetting, KnobValue};
+use oparg_graph::node::{MoeGroupedMatmulMode, ResampleMode};
 use oparg_graph::{Graph, Operation};
 use oparg_tensor::DataType;
 use serde_json::Value;
@@ -46,6 +47,28 @@ fn the_stored_graph_opens_from_each_format() {
         let first = &graph.tensors[0];
         assert_eq!((first.dtype, &first.dims[..]), (Some(DataType::F16), &[2, 6, 9, 8][..]));
         assert_eq!(first.strides[..], [432, 72, 8, 1]);
+        graph.validate().unwrap();
+    }
+}
+
+#[test]
+fn the_stored_graph_of_newer_nodes_opens_from_each_format() {
+    let json: Value = serde_json::from_slice(&stored("newer-nodes.json")).unwrap();
+    for name in ["newer-nodes.json", "newer-nodes.fb"] {
+        let graph = Graph::from_bytes(&stored(name)).unwrap();
+        assert_within(&json, &serde_json::from_str(&graph.to_json().unwrap()).unwrap(), name);
+        let operations = [0, 1, 2].map(|index| &graph.nodes[index].operation);
+        let [
+            Operation::ResampleBwd(pooling),
+            Operation::MoeGroupedMatmul(experts),
+            Operation::MoeGroupedMatmulBwd(gradient),
+        ] = operations
+        else {
+            panic!("{name} has {operations:?}")
+        };
+        assert_eq!((pooling.resample_mode, &pooling.window[..]), (ResampleMode::MaxPool, &[2, 3][..]));
+        assert_eq!((experts.mode, experts.top_k), (MoeGroupedMatmulMode::Scatter, 2));
+        assert_eq!((gradient.doutput, gradient.token), (experts.output, experts.token));
         graph.validate().unwrap();
     }
 }

@@ -192,4 +192,9 @@ fn settings_are_checked() {
     refused_with(|node: Reduction| node.mode(ReductionMode::Unset), "mode is unset");
     refused_with(|node: ResampleFwd| node.resample_mode(ResampleMode::AvgPoolIncludePadding), "is for maxpool");
     refused_with(|node: ResampleFwd| node.window([2, 0]), "window must be from 1");
+    refused_with(|node: ResampleBwd| node.index(None), "maxpool needs an index");
+    refused_with(|node: ResampleBwd| node.stride([1, 1]), "must have dims [2, 4, 7, 10]");
+    refused_with(|node: MoeGroupedMatmul| node.token_ks(None), "scatter needs a token_ks");
+    refused_with(|node: MoeGroupedMatmul| node.mode(MoeGroupedMatmulMode::Gather), "gather takes no token_ks");
+    refused_with(|node: MoeGroupedMatmul| node.top_k(4), "from 1 to the 3 experts, but is 4");
 }

@@ -3,10 +3,13 @@
 mod blaslt;
 mod cores;
 mod cpu;
+mod cpu_tile;
 mod few_rows;
+mod grouped;
 mod hip_handles;
 mod kernels;
 mod product;
+mod scaled;
 mod vendor;
 
 use oparg_core::ImplMode;
@@ -15,11 +18,15 @@ use oparg_runtime::{Dim, Out, Planner, TensorType};
 use oparg_tensor::{Error, MAX_RANK, Result, TensorRef};
 use smallvec::SmallVec;
 
+pub use self::grouped::*;
 use self::product::{Activation, Product};
+pub use self::scaled::*;
 use crate::support::dtypes::{FLOATS, own_or_wide};
 use crate::support::views::{reshaped_input, reshaped_output};
 
-ops!(MATMUL LINEAR);
+ops!(MATMUL LINEAR SCALED_LINEAR GROUPED_MATMUL GROUPED_MATMUL_GRAD_WEIGHT);
+
+const BANDS_HEADER: (&str, &str) = ("bands.h", include_str!("bands.h"));
 
 /// The product of the matrices in the last two dims; the other dims broadcast. A 1-D `input` is a row and a 1-D
 /// `other` is a column, and the result lacks that dim. For f16 or bf16 operands, a given `out` may also be f32.
@@ -61,13 +68,17 @@ fn matrix_dims(matrices: &TensorRef) -> [usize; 2] {
     *matrices.dims().last_chunk().expect("vectors have been made matrices")
 }
 
+fn batch_dims(input: TensorType, other: TensorType) -> Result<Vec<Dim>> {
+    let batch = |own: TensorType| TensorType::new(own.dtype(), &own.dims()[..own.rank().saturating_sub(2)]);
+    TensorType::broadcast(&[batch(input)?, batch(other)?])
+        .map_err(|_| mismatch(input, other, "their batch dims must be equal or 1, to broadcast"))
+}
+
 fn product_dims(input: TensorType, other: TensorType) -> Result<Vec<Dim>> {
     if input.rank() == 0 || other.rank() == 0 {
         return Err(mismatch(input, other, "both must have at least one dim"));
     }
-    let batch = |own: TensorType| TensorType::new(own.dtype(), &own.dims()[..own.rank().saturating_sub(2)]);
-    let mut dims = TensorType::broadcast(&[batch(input)?, batch(other)?])
-        .map_err(|_| mismatch(input, other, "their batch dims must be equal or 1, to broadcast"))?;
+    let mut dims = batch_dims(input, other)?;
     dims.extend(input.dims().iter().rev().nth(1));
     dims.extend(other.dims().last().filter(|_| other.rank() > 1));
     Ok(dims)

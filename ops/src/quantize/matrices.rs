@@ -5,14 +5,13 @@ use oparg_runtime::{Fields, Grid, Kernel, Planner};
 use oparg_tensor::DataType::{self, BF16, F8E8M0, F16, F32, U8, U32};
 use oparg_tensor::{Result, TensorRef};
 
-use crate::support::any_dtype::{self, memory_order, with_defines};
+use crate::support::any_dtype::{self, NARROW_HEADER, memory_order, with_defines};
 use crate::support::dtypes::largest;
 use crate::support::rescale::{NOT_FINITE, ROUNDING_HEADER};
 use crate::support::views::PACKED_HEADER;
 
 const SOURCE: &str = include_str!("quantize.hip");
-const HEADERS: &[(&str, &str)] =
-    &[any_dtype::HEADERS[0], PACKED_HEADER, ROUNDING_HEADER, ("narrow.h", include_str!("narrow.h"))];
+const HEADERS: &[(&str, &str)] = &[any_dtype::HEADERS[0], PACKED_HEADER, ROUNDING_HEADER, NARROW_HEADER];
 static ROWS_KERNEL: Kernel = Kernel::hip("quantize_rows", SOURCE).headers(HEADERS).launch_early();
 static COLUMNS_KERNEL: Kernel = Kernel::hip("quantize_columns", SOURCE).headers(HEADERS).launch_early();
 static DEQUANTIZE_KERNEL: Kernel =

@@ -5,6 +5,7 @@ use oparg_tensor::{DataType, MAX_RANK, TensorRef};
 use smallvec::SmallVec;
 
 pub(crate) const HEADERS: &[(&str, &str)] = &[("any_dtype.h", include_str!("any_dtype.h"))];
+pub(crate) const NARROW_HEADER: (&str, &str) = ("narrow.h", include_str!("narrow.h"));
 
 /// The most elements that a thread loads or stores at once.
 pub(crate) const VECTOR_LENGTH: usize = 8;

@@ -23,6 +23,7 @@ struct Products {
 template <class Index> struct Share {
     Index split, batch, top, left;
 
+    Share() = default;
     OPARG_INLINE explicit Share(const Products& products) {
         const Index down = (Index(products.rows) + block_rows - 1) / block_rows;
         const Index across = (Index(products.columns) + block_columns - 1) / block_columns;

@@ -1,7 +1,7 @@
 //! Deals matrix products out to blocks that use matrix cores. `block_product.h` is the kernels' side.
 
 use oparg_core::{ByValue, op_attr, op_input};
-use oparg_runtime::{Capability, Grid, Instance, Planner, Platform};
+use oparg_runtime::{Capability, DeviceInfo, Grid, Instance, Planner, Platform};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::rows::flat_grid;
@@ -19,14 +19,27 @@ const MIN_SPAN: usize = 512;
 /// The longest that is summed in f32 at once, where it can be split.
 pub(crate) const MAX_SPAN: usize = MAX_F32_TERMS * DEPTH;
 
-/// Whether to compute products of this dtype with the tile header.
-pub(crate) fn takes_tiles(plan: &mut Planner, dtype: DataType) -> Result<bool> {
-    let info = plan.device().info();
-    let has_cores = match info.platform {
+/// Whether it has them, or is a host device that stands in for a GPU that does.
+pub(crate) fn has_matrix_cores(info: &DeviceInfo) -> bool {
+    match info.platform {
         Platform::Host => info.warp_size > 1,
         _ => [Capability::Mfma, Capability::Wmma, Capability::WarpMma].into_iter().any(|cores| info.supports(cores)),
-    };
-    let is_possible = has_cores && matches!(dtype, DataType::F16 | DataType::BF16);
+    }
+}
+
+/// Whether it is Hopper, or the host device that runs Hopper's kernels.
+pub(crate) fn is_like_hopper(info: &DeviceInfo) -> bool {
+    info.supports(Capability::WarpgroupMma) || info.platform == Platform::Host && info.warp_size == 32
+}
+
+/// `kernel` with what the header needs defined.
+pub(crate) fn with_defines(kernel: Instance, [rows, columns]: [usize; 2], warps: usize) -> Instance {
+    kernel.define("BLOCK_ROWS", rows).define("BLOCK_COLUMNS", columns).define("DEPTH", DEPTH).define("WARPS", warps)
+}
+
+/// Whether to compute products of this dtype with the tile header.
+pub(crate) fn takes_tiles(plan: &mut Planner, dtype: DataType) -> Result<bool> {
+    let is_possible = has_matrix_cores(plan.device().info()) && matches!(dtype, DataType::F16 | DataType::BF16);
     if is_possible { plan.choose("tiles", &[true, false]) } else { Ok(false) }
 }
 
@@ -66,8 +79,7 @@ impl Blocks {
     }
 
     pub(crate) fn with_defines(&self, kernel: Instance) -> Instance {
-        let kernel = kernel.define("BLOCK_ROWS", self.tile[0]).define("BLOCK_COLUMNS", self.tile[1]);
-        kernel.define("DEPTH", DEPTH).define("WARPS", self.warps)
+        with_defines(kernel, self.tile, self.warps)
     }
 
     /// The sum of the results, which lie one after another along the first dim of a temporary.

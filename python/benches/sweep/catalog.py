@@ -10,6 +10,7 @@ import indexing
 import norms
 import others
 import products
+import quantized
 import scaling
 import tokens
 import windows
@@ -74,6 +75,16 @@ GROUPS: dict[str, dict[str, tuple[int, Build]]] = {
         "silu_and_mul": (2, tokens.silu_and_mul),
         "random": (2, tokens.random),
     },
+    "fp8": {
+        "linear_fp8": (2, quantized.linear_fp8),
+        "fp8_square": (2, quantized.fp8_square),
+        "fp8_few": (18, quantized.fp8_few),
+    },
+    "i4": {"i4_few": (15, quantized.i4_few)},
+    "experts": {
+        "grouped": (6, quantized.grouped),
+        "grouped_grad_weight": (3, quantized.grouped_grad_weight),
+    },
     "rest": {
         "activation": (3, others.activation),
         "function": (3, others.function),
@@ -93,7 +104,6 @@ GROUPS: dict[str, dict[str, tuple[int, Build]]] = {
         "rotary": (2, others.rotary),
         "adamw": (1, others.adamw),
         "linear": (4, products.linear),
-        "linear_fp8": (2, products.linear_fp8),
         "matmul": (2, products.matmul),
     },
 }

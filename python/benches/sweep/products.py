@@ -1,7 +1,6 @@
 """Matrix products with a transformer's weights."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from case import Case, Side, plain
@@ -70,20 +69,3 @@ def matmul(draw: Draw) -> Case:
         plain(ops.matmul),
         libraries(torch.matmul),
     )
-
-
-def linear_fp8(draw: Draw) -> Case:
-    """Both operands are fp8, with one scale each. Our `linear` takes them once they are dequantized."""
-    rows = draw.tiny(draw.in_turn(draw.size(16, 64, 16), draw.size(512, 4096, 256)), 16)
-    weight, dtype = draw_weight(draw), torch.bfloat16
-
-    def inputs() -> list[Tensor]:
-        operands = [draw.tensor(dims, dtype).to(torch.float8_e4m3fn) for dims in [(rows, weight[1]), weight]]
-        return operands + [draw.tensor((1, 1), torch.float32).exp() for _ in range(2)]
-
-    def ours(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
-        widen = partial(ops.block_dequantize, dtype=dtype)
-        return ops.linear(widen(x, x_scale, x.shape), widen(w, w_scale, w.shape))
-
-    peer = plain(lambda x, w, x_scale, w_scale: torch._scaled_mm(x, w.T, x_scale, w_scale, out_dtype=dtype))
-    return Case(f"{rows} rows, {weight[1]} to {weight[0]}", dtype, inputs, plain(ours), {"scaled_mm": peer})

@@ -1,9 +1,10 @@
 //! Matrix products and convolutions, on every path that computes them.
 
 use oparg::{Result, ops};
+use oparg_testing::internal::tries_everything;
 
 use super::data::{rounded, transposed, uniform};
-use super::{Meter, hold_to_bounds};
+use super::{Meter, has_warps_of_fibers, hold_to_bounds};
 use crate::sliding::{Convolution, Role, Sliding};
 
 /// Factors whose products are all positive, as drift needs. Those of the first row are all equal, which is the worst
@@ -44,7 +45,20 @@ fn matrices(meter: &mut Meter, [m, n, k]: [usize; 3]) -> Result<()> {
     meter.relative("matmul", &ops::matmul(stream, &a, &meter.tensor(&[k, n], &transposed(&right, k))?)?, &expected)?;
     let biased: Vec<_> = expected.iter().map(|sum| sum + 2.0).collect();
     let bias = meter.tensor(&[n], &vec![2.0; n])?;
-    meter.relative("linear", &ops::linear(stream, &a, &weight, Some(&bias), Some("relu"))?, &biased)
+    meter.relative("linear", &ops::linear(stream, &a, &weight, Some(&bias), Some("relu"))?, &biased)?;
+    // Emulated warps are too slow for long sums in these.
+    if k > 1000 && has_warps_of_fibers(stream.device()) && !tries_everything() {
+        return Ok(());
+    }
+    let found = ops::scaled_linear(stream, &a, &weight, None, None, Some(&bias), None, None, None, Some("relu"), None)?;
+    meter.relative("scaled_linear", &found, &biased)?;
+
+    let [all_rows, all_terms] = [m, k].map(|end| stream.device().tensor(&[1], &[end as i64]));
+    let turned = weight.transpose(0, 1)?;
+    let found = ops::grouped_matmul(stream, &a, &turned.unsqueeze(0)?, &all_rows?, None, None, false)?;
+    meter.relative("grouped_matmul", &found, &expected)?;
+    let found = ops::grouped_matmul_grad_weight(stream, &a.transpose(0, 1)?, &turned, &all_terms?, false)?;
+    meter.relative("grouped_matmul_grad_weight", &found, &expected)
 }
 
 fn convolutions(meter: &mut Meter, convolution: Convolution) -> Result<()> {

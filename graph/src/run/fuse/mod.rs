@@ -2,6 +2,7 @@
 
 mod groups;
 mod patterns;
+mod quantized;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use oparg_tensor::DataType;
 
 use self::groups::Schedule;
 pub(crate) use self::patterns::Epilogue;
+pub(crate) use self::quantized::{Factor, batches_broadcast};
 use crate::node::Pointwise;
 use crate::{Node, Operation, Uid, ValidGraph};
 
@@ -23,6 +25,8 @@ pub(crate) enum Stage {
         stored: Vec<Uid>,
     },
     Epilogue(Epilogue),
+    /// The nodes that widen its factors follow those of the epilogue. Several stages may share them.
+    Quantized([Factor; 2], Epilogue),
     AddNorm {
         /// The add, then the norm.
         nodes: [usize; 2],
@@ -35,7 +39,8 @@ impl Stage {
     pub(crate) fn nodes(&self) -> &[usize] {
         match self {
             Self::Alone(node) => std::slice::from_ref(node),
-            Self::Pointwise { nodes, .. } | Self::Epilogue(Epilogue { nodes, .. }) => nodes,
+            Self::Pointwise { nodes, .. } => nodes,
+            Self::Epilogue(epilogue) | Self::Quantized(_, epilogue) => &epilogue.nodes,
             Self::AddNorm { nodes, .. } => nodes,
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use oparg_tensor::DataType::{BF16, F16, F32, F64};
+use oparg_tensor::DataType::{self, BF16, F16, F32, F64};
 
+use super::quantized::{Factor, Widened};
 use super::{Stage, Uses, compute_type, dtype_of};
 use crate::node::{Matmul, Pointwise, PointwiseMode};
 use crate::{Operation, Uid};
@@ -16,6 +17,13 @@ pub(crate) struct Epilogue {
     pub out: Uid,
 }
 
+impl Epilogue {
+    /// That of a matmul which nothing joins.
+    fn alone(position: usize, node: &Matmul) -> Self {
+        Self { nodes: vec![position], bias: None, activation: None, out: node.c }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Found {
     /// Each by the position of the node in whose place it runs.
@@ -23,27 +31,55 @@ pub(super) struct Found {
     pub claimed: HashSet<usize>,
 }
 
+impl Found {
+    fn add(&mut self, place: usize, stage: Stage) {
+        self.claimed.extend(stage.nodes());
+        self.stages.insert(place, stage);
+    }
+}
+
 pub(super) fn find(uses: &Uses) -> Found {
-    let mut found = Found::default();
+    let (mut found, widened) = (Found::default(), Widened::find(uses));
     for &position in &uses.live {
         let pattern = match &uses.graph.nodes[position].operation {
-            Operation::Matmul(node) => epilogue(uses, position, node),
+            Operation::Matmul(node) => match widened.factors(uses, position, node) {
+                Some(factors) => {
+                    let (place, stage) = quantized(uses, position, node, factors, &found.claimed);
+                    found.add(place, stage);
+                    continue;
+                }
+                None => linear(uses, position, node),
+            },
             Operation::Layernorm(node) => add_norm(uses, position, node.x),
             Operation::RmsNorm(node) => add_norm(uses, position, node.x),
             _ => None,
         };
         let is_free = |stage: &Stage| !stage.nodes().iter().any(|node| found.claimed.contains(node));
         if let Some((place, stage)) = pattern.filter(|(_, stage)| is_free(stage)) {
-            found.claimed.extend(stage.nodes());
-            found.stages.insert(place, stage);
+            found.add(place, stage);
         }
     }
     found
 }
 
-fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage)> {
+fn quantized(
+    uses: &Uses,
+    position: usize,
+    node: &Matmul,
+    factors: [Factor; 2],
+    claimed: &HashSet<usize>,
+) -> (usize, Stage) {
+    let epilogues = [F32, F16, BF16].into_iter().filter_map(|dtype| epilogue(uses, position, node, dtype));
+    let free = epilogues.filter(|fused| !fused.nodes.iter().any(|node| claimed.contains(node)));
+    let mut fused = free.max_by_key(|fused| fused.nodes.len()).unwrap_or_else(|| Epilogue::alone(position, node));
+    let place = fused.nodes[fused.nodes.len() - 1];
+    fused.nodes.extend(factors.iter().filter_map(|factor| factor.widener));
+    fused.nodes.dedup();
+    (place, Stage::Quantized(factors, fused))
+}
+
+fn linear(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage)> {
     let graph = uses.graph;
-    let dims = uses.dims(node.c);
     let dtype = dtype_of(graph, node.a);
     let compute = compute_type(graph, &graph.nodes[position]);
     let is_one_matrix = uses.dims(node.b).iter().rev().skip(2).all(|&dim| dim == 1);
@@ -51,6 +87,15 @@ fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage
     if !is_native || !is_one_matrix || dtype_of(graph, node.b) != dtype {
         return None;
     }
+    let fused = epilogue(uses, position, node, dtype)?;
+    Some((*fused.nodes.last()?, Stage::Epilogue(fused)))
+}
+
+/// The bias and the activation that follow a matmul, if there is either, and the bias and the result are `dtype`.
+fn epilogue(uses: &Uses, position: usize, node: &Matmul, dtype: DataType) -> Option<Epilogue> {
+    let graph = uses.graph;
+    let dims = uses.dims(node.c);
+    let compute = compute_type(graph, &graph.nodes[position]);
     // The one node that reads a result, if no rounding that matters lies between the two.
     let next = |result: Uid| {
         let &[reader] = uses.readers(result) else { return None };
@@ -67,7 +112,7 @@ fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage
             .then_some(bias)
     };
 
-    let mut fused = Epilogue { nodes: vec![position], bias: None, activation: None, out: node.c };
+    let mut fused = Epilogue::alone(position, node);
     if let Some((reader, add)) = next(fused.out)
         && let Some(bias) = bias_of(add)
     {
@@ -82,8 +127,7 @@ fn epilogue(uses: &Uses, position: usize, node: &Matmul) -> Option<(usize, Stage
         fused.activation = Some(name);
         fused.out = last.out_0;
     }
-    let place = *fused.nodes.last()?;
-    (place != position && dtype_of(graph, fused.out) == dtype).then_some((place, Stage::Epilogue(fused)))
+    (fused.nodes.len() > 1 && dtype_of(graph, fused.out) == dtype).then_some(fused)
 }
 
 fn activation(node: &Pointwise) -> Option<&'static str> {

@@ -4,6 +4,7 @@ mod attention;
 mod batchnorm;
 mod block_scale;
 pub(crate) mod custom;
+mod experts;
 mod formulas;
 pub(crate) mod matmul;
 mod norm;
@@ -51,8 +52,11 @@ pub(crate) fn rule_for(operation: &Operation) -> &dyn Lower {
         Operation::Layernorm(node) => node.as_ref(),
         Operation::LayernormBackward(node) => node.as_ref(),
         Operation::Matmul(node) => node.as_ref(),
+        Operation::MoeGroupedMatmul(node) => node.as_ref(),
+        Operation::MoeGroupedMatmulBwd(node) => node.as_ref(),
         Operation::Pointwise(node) => node.as_ref(),
         Operation::Reduction(node) => node.as_ref(),
+        Operation::ResampleBwd(node) => node.as_ref(),
         Operation::ResampleFwd(node) => node.as_ref(),
         Operation::RmsNorm(node) => node.as_ref(),
         Operation::RmsNormBackward(node) => node.as_ref(),

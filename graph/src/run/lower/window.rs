@@ -1,12 +1,17 @@
 //! Convolutions and pooling.
 
 use oparg_core::{op_attr, op_input, op_output};
-use oparg_ops::{AVG_POOL, CONVOLUTION, CONVOLUTION_GRAD_INPUT, CONVOLUTION_GRAD_WEIGHT, MAX_POOL, elementwise};
+use oparg_ops::{
+    AVG_POOL, AVG_POOL_BACKWARD, CONVOLUTION, CONVOLUTION_GRAD_INPUT, CONVOLUTION_GRAD_WEIGHT, MAX_POOL,
+    MAX_POOL_BACKWARD, elementwise,
+};
 use oparg_tensor::DataType::{I4, I8, I16, I32, I64};
 use oparg_tensor::Result;
 
 use super::{Lower, Lowering};
-use crate::node::{ConvMode, ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, PaddingMode, ResampleFwd, ResampleMode};
+use crate::node::{
+    ConvMode, ConvolutionBwd, ConvolutionFwd, ConvolutionWrw, PaddingMode, ResampleBwd, ResampleFwd, ResampleMode,
+};
 
 /// Lowers a convolution node to `$op`. A gradient's op takes the dims of its result first.
 macro_rules! convolutions {
@@ -62,6 +67,25 @@ impl Lower for ResampleFwd {
             let counts_padding = self.resample_mode == ResampleMode::AvgPoolIncludePadding;
             let attrs = op_attr!(self.window, self.stride, padding, ceil_mode, counts_padding);
             cx.plan.call(&AVG_POOL, (op_input!(x), attrs, op_output!(y))).map(drop)
+        }
+    }
+}
+
+impl Lower for ResampleBwd {
+    fn lower(&self, cx: &mut Lowering) -> Result<()> {
+        let dtype = cx.factor_dtype(&[self.dy])?;
+        let dy = cx.read_as(self.dy, dtype)?;
+        let dx = cx.sums(self.dx, dtype)?;
+        let padding = [&self.pre_padding[..], &self.post_padding].concat();
+        let ceil_mode = false;
+        if let (ResampleMode::MaxPool, Some(index)) = (self.resample_mode, self.index) {
+            let index = cx.read_as(index, if cx.geometry(index)?.dtype() == I64 { I64 } else { I32 })?;
+            let attrs = op_attr!(dx.dims(), self.window, self.stride, padding);
+            cx.plan.call(&MAX_POOL_BACKWARD, (op_input!(dy, index), attrs, op_output!(dx))).map(drop)
+        } else {
+            let counts_padding = self.resample_mode == ResampleMode::AvgPoolIncludePadding;
+            let attrs = op_attr!(dx.dims(), self.window, self.stride, padding, ceil_mode, counts_padding);
+            cx.plan.call(&AVG_POOL_BACKWARD, (op_input!(dy), attrs, op_output!(dx))).map(drop)
         }
     }
 }

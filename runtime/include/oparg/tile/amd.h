@@ -11,6 +11,8 @@ template <class T> constexpr bool has_instruction = false;
 
 // For host devices, and for GPUs with no matrix cores.
 template <class Sums, class Left, class Right> OPARG_INLINE void multiply_on_cores(Sums&, const Left&, const Right&);
+template <class T, int Depth, class Sums, class Left, class Right>
+OPARG_INLINE void multiply_computed_on_cores(Sums&, const Left&, const Right&);
 
 #if __has_builtin(__builtin_amdgcn_mfma_f32_16x16x16f16) || \
     (OPARG_WARP_SIZE == 32 && (defined(__GFX11__) || __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12)))
@@ -127,17 +129,17 @@ template <class Tile> OPARG_INLINE auto left_operand(Lane lane, const Tile& tile
     else return read_operand(lane, tile, lane.row(strip), step);
 }
 
-template <class Sums, class Left, class Right>
-OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& right) {
-    const Lane lane = Lane::own();
+// `left(strip, step)` and `right(column, step)` give this lane's operands.
+template <class T, int Depth, class Sums, class Left, class Right>
+OPARG_INLINE void multiply_operands(Lane lane, Sums& sums, Left left, Right right) {
     OPARG_UNROLL
-    for (int step = 0; step < Left::columns; step += depth) {
-        Operand<typename Left::Element> lefts[Sums::own_rows_];
+    for (int step = 0; step < Depth; step += depth) {
+        Operand<T> lefts[Sums::own_rows_];
         OPARG_UNROLL
-        for (int strip = 0; strip < sums.own_rows_; ++strip) lefts[strip] = left_operand(lane, left, strip, step);
+        for (int strip = 0; strip < sums.own_rows_; ++strip) lefts[strip] = left(strip, step);
         OPARG_UNROLL
         for (int instruction = 0; instruction < Sums::columns / 16; ++instruction) {
-            const auto rights = read_operand(lane, right, column_fed(lane, instruction), step);
+            const auto rights = right(column_fed(lane, instruction), step);
             OPARG_UNROLL
             for (int strip = 0; strip < sums.own_rows_; ++strip) {
                 Native<typename Sums::Element, own_sums> own;
@@ -153,6 +155,23 @@ OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& r
             }
         }
     }
+}
+
+template <class Sums, class Left, class Right>
+OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& right) {
+    const Lane lane = Lane::own();
+    multiply_operands<typename Left::Element, Left::columns>(
+        lane, sums, [&](int strip, int step) { return left_operand(lane, left, strip, step); },
+        [&](unsigned column, int step) { return read_operand(lane, right, column, step); });
+}
+
+template <class T, int Depth, class Sums, class Left, class Right>
+OPARG_INLINE void multiply_computed_on_cores(Sums& sums, const Left& left, const Right& right) {
+    const Lane lane = Lane::own();
+    const unsigned first = lane.column(0);
+    multiply_operands<T, Depth>(
+        lane, sums, [&](int strip, int step) { return as_operand(lane, left(lane.row(strip), step + first)); },
+        [&](unsigned column, int step) { return as_operand(lane, right(column, step + first)); });
 }
 
 #endif

@@ -140,6 +140,33 @@ OPARG_INLINE void multiply_on_cores(Sums& sums, const Left& left, const Right& r
     }
 }
 
+template <class T, int Depth, class Sums, class Left, class Right>
+OPARG_INLINE void multiply_computed_on_cores(Sums& sums, const Left& left, const Right& right) {
+    using Words = Vector<unsigned, 2 * sizeof(T)>;
+    const Lane lane = Lane::own();
+    OPARG_UNROLL
+    for (unsigned step = 0; step < Depth; step += 8 * lanes_across) {
+        const unsigned first = step + 8 * lane.across;
+        Words rows[Sums::own_rows_];
+        OPARG_UNROLL
+        for (int row = 0; row < sums.own_rows_; ++row) rows[row] = traits::bytes_as<Words>(left(lane.row(row), first));
+        OPARG_UNROLL
+        for (int vector = 0; vector < Sums::columns / 8; ++vector) {
+            const Words column = traits::bytes_as<Words>(right(lane.row(vector), first));
+            // An instruction takes two words of each lane's row.
+            OPARG_UNROLL
+            for (unsigned word = 0; word < 2 * sizeof(T); word += 2) {
+                OPARG_UNROLL
+                for (int row = 0; row < sums.own_rows_; row += 2) {
+                    const Words &upper = rows[row], &lower = rows[row + 1];
+                    const unsigned lefts[4] = {upper[word], lower[word], upper[word + 1], lower[word + 1]};
+                    add_step<T>(sums.vectors_[row][vector], sums.vectors_[row + 1][vector], lefts, column.data + word);
+                }
+            }
+        }
+    }
+}
+
 }  // namespace oparg::tile::detail
 
 #endif

@@ -27,7 +27,8 @@ template <int Width, class Part> OPARG_INLINE auto read(const Part& part, unsign
 }  // namespace detail
 }  // namespace oparg::tile
 
-// Each defines `has_instruction<T>` and `multiply_on_cores(sums, left, right)`, which takes `right` transposed.
+// Each defines `has_instruction<T>`, `multiply_on_cores(sums, left, right)`, which takes `right` transposed, and
+// `multiply_computed_on_cores<T, Depth>(sums, left, right)`.
 #if OPARG_TILE_LIKE_NVIDIA
 #include <oparg/tile/nvidia.h>
 #else
@@ -75,14 +76,38 @@ OPARG_INLINE void multiply_plainly(Sums& sums, const Left& left, const Right& ri
     }
 }
 
+template <int Depth, class Sums, class Left, class Right>
+OPARG_ROUTINE void multiply_computed_plainly(Sums& sums, const Left& left, const Right& right) {
+    using Sum = typename Sums::Element;
+    const Lane lane = Lane::own();
+#pragma unroll 1
+    for (unsigned step = 0; step < Depth; step += 8) {
+        Vector<Sum, 8> rows[Sums::own_rows_];
+        OPARG_UNROLL
+        for (int row = 0; row < sums.own_rows_; ++row) rows[row] = oparg::convert<Sum>(left(lane.row(row), step));
+        OPARG_UNROLL
+        for (int column = 0; column < sums.own_columns_; ++column) {
+            const auto factors = oparg::convert<Sum>(right(lane.column(column), step));
+            OPARG_UNROLL
+            for (int at = 0; at < 8 * sums.own_rows_; ++at) {
+                sums.own_(at / 8, column) += rows[at / 8][at % 8] * factors[at % 8];
+            }
+        }
+    }
+}
+
+template <class T, class Sum> OPARG_INLINE void check_types() {
+    constexpr bool is_float = traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>;
+    static_assert((is_float && traits::same<Sum, float>) || (traits::same<T, int8_t> && traits::same<Sum, int>),
+                  "factors of f16, bf16, fp8 or float add up in float, and those of int8_t in int");
+}
+
 // `LeftRows` is how many rows the left factor should have.
 template <int LeftRows, class Sums, class Left, class Right> OPARG_INLINE void check_factors() {
     using T = typename Left::Element;
     using Sum = typename Sums::Element;
     static_assert(traits::same<T, typename Right::Element>, "both factors must have one type");
-    constexpr bool is_float = traits::one_of<T, f16, bf16, float, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz>;
-    static_assert((is_float && traits::same<Sum, float>) || (traits::same<T, int8_t> && traits::same<Sum, int>),
-                  "factors of f16, bf16, fp8 or float add up in float, and those of int8_t in int");
+    check_types<T, Sum>();
     static_assert(Left::rows == LeftRows && Right::rows == Sums::columns && Left::columns == Right::columns,
                   "the sums must be m by n, the left factor m by k, and the right one k by n");
     static_assert(Sums::rows > 1 && Left::columns % 32 == 0, "m must be a multiple of 16, and k of 32");
@@ -102,6 +127,20 @@ template <class Sum, int Rows, int Columns, class Left, class Right>
 OPARG_INLINE void add_product(Registers<Sum, Rows, Columns>& sums, const Left& left, const Right& right) {
     if constexpr (detail::in_registers<Left>) detail::multiply(sums, left, transposed(right));
     else detail::multiply(sums, detail::part_of(left), transposed(right));
+}
+
+// As `add_product`, for factors that are worked out on their way to the matrix cores, as packed ones are. The inner dim
+// is `Depth`. `left(row, first)` and `right(column, first)` each give the 8 terms from `first` on as a `Vector` of T,
+// in any order that both keep.
+template <class T, int Depth, class Sum, int Rows, int Columns, class Left, class Right>
+OPARG_INLINE void add_computed_product(Registers<Sum, Rows, Columns>& sums, const Left& left, const Right& right) {
+    static_assert(traits::same<decltype(left(0u, 0u)), Vector<T, 8>> &&
+                      traits::same<decltype(right(0u, 0u)), Vector<T, 8>>,
+                  "both factors must give vectors of 8 terms of T");
+    static_assert(Rows > 1 && Columns > 1 && Depth % 32 == 0, "m must be a multiple of 16, and n and k of 32");
+    detail::check_types<T, Sum>();
+    if constexpr (detail::has_instruction<T>) detail::multiply_computed_on_cores<T, Depth>(sums, left, right);
+    else detail::multiply_computed_plainly<Depth>(sums, left, right);
 }
 
 }  // namespace oparg::tile
