@@ -4,6 +4,21 @@
 // Batch, head, position, column.
 template <class T, class Index> using Heads = oparg::View<T, 4, Index>;
 
+// What the keys and values are stored as, and what the result is. A call defines these only where they are not T.
+#ifdef STORED
+template <class T> using Stored = oparg::TypeOf<STORED>;
+#else
+template <class T> using Stored = T;
+#endif
+#ifdef RESULT
+template <class T> using Result = oparg::TypeOf<RESULT>;
+#else
+template <class T> using Result = T;
+#endif
+
+template <class Index> struct Signed { using type = long long; };
+template <> struct Signed<unsigned> { using type = int; };
+
 // The positions and columns of one head. A Width over 1 says that columns are neighbours, in aligned vectors.
 template <class T, int Width, class Index> struct Head {
     T* data;

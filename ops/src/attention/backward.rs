@@ -45,16 +45,7 @@ pub fn attention_backward(
     let scoring = Scoring::new(&sizes, query.dtype(), attn_mask, scale, band)?;
     let scoring = scoring.with_lengths(plan, query_lengths, key_lengths)?;
     let grads = [grad_query, grad_key, grad_value];
-    grad_mask.map(|grad| grad.broadcast_to(&sizes.score_dims())).transpose()?;
-    if sizes.score_dims().contains(&0) {
-        return grads.into_iter().chain(grad_mask).try_for_each(|grad| plan.zero(grad));
-    }
-
-    let heads = [grad_out, query, key, value, out, grads[0], grads[1], grads[2]];
-    let may_fuse = grad_mask.is_none() && sizes.key_heads == sizes.value_heads;
-    let is_on_cores = may_fuse && cores::suit(plan, mode, &sizes, &heads)?;
-    let backward = Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask };
-    if is_on_cores { cores::backward(plan, &backward) } else { sliced::backward(plan, &backward) }
+    Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask }.plan(plan, mode)
 }
 
 /// Phase one of [`ATTENTION_BACKWARD`].
@@ -97,7 +88,7 @@ pub fn attention_backward(
     Ok((grad_query, grad_key, grad_value, grad_mask))
 }
 
-/// The arguments of [`ATTENTION_BACKWARD`], once checked. There is at least one score.
+/// The arguments of [`ATTENTION_BACKWARD`] or one like it, once checked. All tensors are dense.
 pub(super) struct Backward {
     pub sizes: Sizes,
     pub scoring: Scoring,
@@ -109,4 +100,18 @@ pub(super) struct Backward {
     /// Those of `inputs`.
     pub grads: [TensorRef; 3],
     pub grad_mask: Option<TensorRef>,
+}
+
+impl Backward {
+    pub(super) fn plan(&self, plan: &mut Planner, mode: ImplMode) -> Result<()> {
+        let Self { ref sizes, grad_out, inputs: [query, key, value], out, grads, grad_mask, .. } = *self;
+        grad_mask.map(|grad| grad.broadcast_to(&sizes.score_dims())).transpose()?;
+        if sizes.score_dims().contains(&0) {
+            return grads.into_iter().chain(grad_mask).try_for_each(|grad| plan.zero(grad));
+        }
+        let heads = [grad_out, query, key, value, out, grads[0], grads[1], grads[2]];
+        let may_fuse = grad_mask.is_none() && sizes.key_heads == sizes.value_heads;
+        let is_on_cores = may_fuse && cores::suit(plan, mode, sizes, &heads)?;
+        if is_on_cores { cores::backward(plan, self) } else { sliced::backward(plan, self) }
+    }
 }

@@ -6,6 +6,7 @@ use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::backward::Backward;
 use super::forward::Forward;
+use super::placed::Tiling;
 use super::{HEADERS, Sizes, few_queries, pipelined, tiled};
 use crate::support::block_product::takes_tiles;
 use crate::support::rows::flat_grid;
@@ -14,9 +15,9 @@ static DELTAS: Kernel = Kernel::hip("find_deltas", include_str!("deltas.hip")).h
 
 const DELTA_THREADS: usize = 128;
 
-/// Whether they take a call with these views of heads.
+/// Whether they take a call with these views of heads, of which the first has the dtype of the products.
 pub(super) fn suit(plan: &mut Planner, mode: ImplMode, sizes: &Sizes, heads: &[TensorRef]) -> Result<bool> {
-    let is_in_vectors = heads.iter().all(|view| view.dtype().bits() == 16 && view.is_vectorizable(8));
+    let is_in_vectors = heads[0].dtype().bits() == 16 && heads.iter().all(|view| view.is_vectorizable(8));
     let is_possible = mode != ImplMode::HighPrecision && is_in_vectors && sizes.has_heads_up_to(tiled::MAX_HEAD_SIZE);
     Ok(is_possible && takes_tiles(plan, heads[0].dtype())?)
 }
@@ -24,15 +25,26 @@ pub(super) fn suit(plan: &mut Planner, mode: ImplMode, sizes: &Sizes, heads: &[T
 pub(super) fn forward(plan: &mut Planner, call: &Forward) -> Result<()> {
     let (sizes, (dtype, mask, index)) = (&call.sizes, call.types(plan));
     let variant = (dtype, mask, index, call.scoring.mask.is_some());
-    if few_queries::suits(sizes) {
+    let has_decoding = call.has_plain_weights() && sizes.key_heads == sizes.value_heads;
+    if has_decoding && few_queries::suits(sizes) {
+        call.locate(plan, Tiling::default())?;
         return few_queries::forward(plan, call, variant);
     }
-    if pipelined::suits(plan, sizes)? {
-        return pipelined::forward(plan, call, variant);
+    // Among packed sequences, those that are being decoded would each fill a tile with a query or two.
+    let is_mixed = has_decoding && call.has_packed_queries() && sizes.batch > 1;
+    let few = if is_mixed { few_queries::in_one_strip(sizes) } else { 0 };
+    if pipelined::takes(call) && pipelined::suits(plan, sizes)? {
+        pipelined::forward(plan, call, variant, few)?;
+    } else {
+        tiled::forward(plan, call, variant, few)?;
     }
-    let (kernel, grid) = tiled::forward(plan, sizes, variant)?;
-    // SAFETY: every view of heads allows vectors.
-    unsafe { call.launch(plan, kernel, grid) }
+    if !is_mixed {
+        return Ok(());
+    }
+    let mut rest = call.clone();
+    rest.sizes.queries = few;
+    rest.scoring.placement = rest.scoring.placement.map(|placement| placement.for_few(few));
+    few_queries::forward(plan, &rest, variant)
 }
 
 /// For a call with no `grad_mask`, and as many key heads as value heads.
@@ -41,7 +53,7 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
     let index = scoring.index_type(plan, [grad_out, query, key, value, out, logsumexp].into_iter().chain(grads));
     let dtype = query.dtype();
     let variant = (dtype, scoring.mask_type(dtype), index, scoring.mask.is_some());
-    if pipelined::suits(plan, sizes)? {
+    if scoring.modifiers.is_none() && pipelined::suits(plan, sizes)? {
         return pipelined::backward(plan, call, variant);
     }
 
@@ -52,7 +64,7 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
     unsafe { plan.launch(kernel, grid, (op_input!(out, grad_out), op_output!(deltas))) }?;
 
     for (grad_factors, grad_terms) in [(grads[1], Some(grads[2])), (grads[0], None)] {
-        let (kernel, grid) = tiled::backward(plan, sizes, variant, grad_terms.is_some());
+        let (kernel, grid) = tiled::backward(plan, call, variant, grad_terms.is_some());
         let inputs = op_input!(grad_out, query, key, value, logsumexp, deltas);
         // SAFETY: the dims fit together, every view of heads allows vectors, and the kernel goes by the dims and by
         // clamped lengths. Each element of a gradient has one writer.

@@ -112,7 +112,7 @@ pub fn decode_attention(
     let arguments = (inputs, outputs, op_workspace!(fault, partials), op_attr!(splits, heads_per_key, scale));
     // SAFETY: as above. Every view allows vectors of `width`, and `partials` has a row for each block.
     unsafe { plan.launch(kernel, flat_grid(blocks, threads), arguments) }?;
-    partials.map_or(Ok(()), |partials| merge::merge_splits(plan, partials, out, [None; 2]))
+    partials.map_or(Ok(()), |partials| merge::merge_splits(plan, partials, out, [None; 2], None))
 }
 
 /// For a call that the kernels on the tile header take.

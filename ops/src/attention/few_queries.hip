@@ -9,11 +9,15 @@
 
 constexpr int stages = STAGES, threads = warps * oparg::warp_size, tile_keys = bands * side;
 
-template <class T, int Size> union Memory {
+template <class T, int Size, class Index> union Memory {
     // The queries stay, and the keys and values pass through the ring by turns.
     struct {
         tile::Shared<T, tile_keys, Size> ring[stages];
         tile::Shared<T, height, Size> queries;
+#if PAGES
+        // For `PageLookup`.
+        Index offsets[2][tile_keys];
+#endif
     } tiles;
     // Afterwards, each query has a row for `merge` from each band.
     float rows[height][bands][sums_at + Size];
@@ -33,6 +37,14 @@ template <class Index> struct Job {
         key_head = block / per_head % key_heads;
         split = block / (per_head * key_heads) % splits;
         batch = block / (per_head * key_heads * splits);
+    }
+
+    // Takes a packed sequence's own count of queries. It says whether the block still has any.
+    OPARG_INLINE bool shorten(Index live) {
+        const bool has_few = live <= queries;
+        queries = live;
+        all_rows = group * live;
+        return has_few && first_row < all_rows;
     }
 
     // Rows past the last repeat it, and are not stored.
@@ -63,6 +75,39 @@ template <class Index> struct Job {
         };
     }
 };
+
+#if PAGES
+// Finds the rows of the tiles that stream past, which are of keys and of values by turns. Each thread looks up one
+// row's page, two tiles ahead, so that no copy waits for the table.
+template <class Index> struct PageLookup {
+    static constexpr Index missing = ~Index(0);
+
+    Index (&offsets)[2][tile_keys];
+    Index batch, head, end;
+    long long number;
+
+    OPARG_INLINE bool has_row(Index top) const { return threadIdx.x < tile_keys && top + threadIdx.x < end; }
+
+    OPARG_INLINE void ask(const PageTable& table, Index top) {
+        if (has_row(top)) number = table.number_at(batch, top + threadIdx.x);
+    }
+
+    // Stores the answer, which the block may use after its next barrier.
+    template <class Pages> OPARG_INLINE void publish(const Pages& pages, Index top, int turn) {
+        const int page = has_row(top) ? pages.table.checked(number) : -1;
+        const auto& strides = pages.pool.strides;
+        const Index offset = page * strides[0] + head * strides[1] + pages.table.size.remainder(top + threadIdx.x) * strides[2];
+        if (threadIdx.x < tile_keys) offsets[turn][threadIdx.x] = page < 0 ? missing : offset;
+    }
+
+    template <class T> OPARG_INLINE auto source(const Heads<T, Index>& pool, int turn) const {
+        return [pool, rows = &offsets[turn][0]](unsigned row, unsigned column) {
+            const bool exists = (rows[row] != missing) & (column < pool.dims[3]);
+            return tile::Place<T, 8>{pool.data + (exists ? rows[row] + column : 0), exists};
+        };
+    }
+};
+#endif
 
 // Copies to the caches those new positions that this block will read, so that it waits for no other.
 template <int Size, class Index, class Input, class Output>
@@ -101,23 +146,32 @@ OPARG_INLINE void publish(const Softmax& softmax, float (&rows)[height][bands][L
 // With several splits, each writes a row for `merge` to `partials`.
 template <class T, class Mask, class Index, bool Masked, int Size, class Length>
 __global__ void __launch_bounds__(threads, 1)
-decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
+decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, Heads<const Stored<T>, Index> value,
                 oparg::View<const Length, 1, Index> lengths, Heads<const T, Index> new_key,
                 Heads<const T, Index> new_value, Heads<T, Index> key_cache_out, Heads<T, Index> value_cache_out,
                 long long* fault, Heads<T, Index> out, Statistic<float, Index> logsumexp,
                 Statistic<float, Index> max_score, float* partials, Index splits, SCORING_PARAMETERS(float)) {
-    auto& shared = tile::shared_memory<Memory<T, Size>>();
-    const Job<Index> job(query, key.dims[1], splits);
-    const bool is_spare = job.batch >= query.dims[0];
+    auto& shared = tile::shared_memory<Memory<T, Size, Index>>();
+    Job<Index> job(PLACEMENT.as_dense(query), key.dims[1], splits);
+    const bool is_spare = job.batch >= PLACEMENT.as_dense(query).dims[0];
     // Every other load waits for this one.
     if (lengths.data && !is_spare) prefetch(&lengths(job.batch));
+#if PAGES
+    if (!is_spare) {
+        const Index position = lesser<Index>(job.split * tile_keys, band.keys - 1);
+        prefetch(placement.key_table.numbers.address(job.batch, placement.key_table.size.quotient(position)));
+        if (placement.key_lengths.numbers.data) prefetch(placement.key_lengths.numbers.address(job.batch));
+    }
+#endif
     oparg::await_prior_kernels();
     if (is_spare) return;
+    const Sequence sequence = PLACEMENT.enter(job.batch, band);
+    if (has_packed_queries && !job.shorten(band.queries)) return;
 
     const long long length = lengths.data ? lengths(job.batch) : 0;
     const auto query_copy = tile::start_copy<warps>(shared.tiles.queries, [&](unsigned row, unsigned column) {
         const auto at = job.query_of(row);
-        return as_matrix(query, at.batch, at.head)(at.position, column);
+        return as_matrix(sequence.queries(query), at.batch, at.head)(at.position, column);
     });
     if (lengths.data) {
         const auto extent = extent_of<Index>(length, key.dims[2], use_here(new_key).dims[2], 1, 0);
@@ -134,12 +188,28 @@ decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
     const auto seen = window.keys_of(0, job.queries);
     const Index start = seen.first + job.split * tile_keys, step = splits * tile_keys;
 
+#if PAGES
+    const auto pages = [&](int count) { return count % 2 == 0 ? sequence.keys(key) : sequence.values(value); };
+    PageLookup<Index> lookup{shared.tiles.offsets, job.batch, job.key_head, seen.end};
+    lookup.ask(pages(0).table, start);
+    lookup.publish(pages(0), start, 0);
+    lookup.ask(pages(1).table, start);
+    __syncthreads();
+#endif
+
     // Asks for the tile that comes so many after the keys from `first`, and waits until the oldest has arrived. That is
     // then the one to fill next.
     unsigned stage = 0;
     const auto fetch_later = [&](Index first, int count) {
         const Index top = first + count / 2 * step;
-        const auto source = job.positions(use_here(count % 2 == 0 ? key : value), top, seen.end);
+#if PAGES
+        const auto source = lookup.source(pages(count).pool, count % 2);
+        lookup.publish(pages(count + 1), first + (count + 1) / 2 * step, (count + 1) % 2);
+        lookup.ask(pages(count).table, top + step);
+#else
+        const auto view = use_here(count % 2 == 0 ? key : value);
+        const auto source = job.positions(count % 2 == 0 ? sequence.keys(view) : sequence.values(view), top, seen.end);
+#endif
         if (top < seen.end) tile::finish<stages - 1>(tile::start_copy<warps>(shared.tiles.ring[stage], source));
         else tile::finish<stages - 1>();
         stage = stage + 1 == stages ? 0 : stage + 1;
@@ -150,7 +220,14 @@ decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
 
     const auto heads = job.for_own_rows([](auto at) { return at.head; });
     const auto positions = job.for_own_rows([](auto at) { return at.position; });
+    const auto modifiers_of = [&](Index head) { return MODIFIERS.of(job.batch, head, window); };
+    const auto scales = tile::map([&](Index head) { return MODIFIERS.scaled(scale, job.batch, head); }, heads);
     RunningSoftmax<Size / parts> softmax;
+    if (is_modified && job.split == 0 && own_band() == 0) {
+        const auto start = [&](Index head, Index position) { return modifiers_of(head).start(position); };
+        softmax.highest = tile::map([&](Index head, Index at) { return start(head, at).highest; }, heads, positions);
+        softmax.totals = tile::map([&](Index head, Index at) { return start(head, at).total; }, heads, positions);
+    }
     for (Index first = start; first < seen.end; first += step) {
         const Index first_key = first + own_band() * side;
         // Loaded now and converted last, so that its latency hides behind the keys'.
@@ -164,7 +241,13 @@ decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
 
         const auto keys = fetch_later(first, stages - 1);
         tile::add_product(scores, tile::rows<strip_rows>(shared.tiles.queries, own_strip()), tile::transposed(keys));
-        scores = tile::map([&](float product) { return product * scale; }, scores);
+        scores = tile::map([](float product, float scale) { return product * scale; }, scores, scales);
+        if constexpr (modifies_scores) {
+            const auto modify = [&](unsigned, unsigned column, float score, Index head, Index position) {
+                return modifiers_of(head).biased(modifiers_of(head).capped(score), position, first_key + column);
+            };
+            scores = tile::map_at(modify, scores, heads, positions);
+        }
         if constexpr (Masked) {
             scores = tile::map([](float score, auto stored) { return masked(score, Mask(stored)); }, scores, masks);
         }
@@ -184,6 +267,10 @@ decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
     }
     // A block with no keys has not yet waited for its queries.
     tile::finish();
+    if constexpr (is_modified) {
+        const auto factors = tile::map([&](Index head) { return modifiers_of(head).for_results(1.f); }, heads);
+        softmax.sums = tile::map([](float sum, float factor) { return sum * factor; }, softmax.sums, factors);
+    }
     publish(softmax, shared.rows);
     __syncthreads();
 
@@ -194,11 +281,14 @@ decode_on_cores(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
         const auto merged = merge<sums_at>(shared.rows[row][0], bands, sums_at + Size, column);
         const auto at = job.query_of(row);
         if (splits > 1) {
-            const size_t number = size_t(at.batch * use_here(out).dims[1] + at.head) * job.queries + at.position;
+            const Index queries = has_packed_queries ? PLACEMENT.as_dense(query).dims[2] : job.queries;
+            const size_t number = size_t(at.batch * use_here(out).dims[1] + at.head) * queries + at.position;
             merged.store_row(partials + (number * splits + job.split) * (sums_at + columns), column);
             continue;
         }
-        merged.store_result(&use_here(out)(at.batch, at.head, at.position, column));
-        if (column == 0) store_statistics(use_here(logsumexp), use_here(max_score), at, merged.highest, merged.total);
+        merged.store_result(&sequence.results(use_here(out))(at.batch, at.head, at.position, column));
+        if (column != 0) continue;
+        store_statistics(sequence.statistics(use_here(logsumexp)), sequence.statistics(use_here(max_score)), at,
+                         merged.highest, merged.total);
     }
 }

@@ -102,8 +102,9 @@ impl Schedule {
     }
 
     /// The size of the kernel's `Memory`.
-    fn bytes(self, stages: usize) -> usize {
-        let tiles = stages * self.tile_bytes() + DataType::F16.bytes(self.height() * self.size);
+    fn bytes(self, stages: usize, has_pages: bool) -> usize {
+        let offsets = if has_pages { DataType::U64.bytes(2 * self.tile_keys()) } else { 0 };
+        let tiles = stages * self.tile_bytes() + DataType::F16.bytes(self.height() * self.size) + offsets;
         tiles.max(DataType::F32.bytes(self.height() * self.bands * (merge::SUMS_AT + self.size)))
     }
 
@@ -126,6 +127,11 @@ fn rows(sizes: &Sizes) -> usize {
 
 pub(super) fn suits(sizes: &Sizes) -> bool {
     sizes.queries <= MAX_QUERIES && sizes.key_heads == sizes.value_heads
+}
+
+/// The queries of a sequence that cost no more than one does.
+pub(super) fn in_one_strip(sizes: &Sizes) -> usize {
+    (STRIP_ROWS / (sizes.heads / sizes.key_heads)).max(1)
 }
 
 /// Whether it takes a [`Cache`]. One block must be the only reader of each position that it appends.
@@ -159,12 +165,14 @@ pub(super) fn decode(plan: &mut Planner, call: &Forward, variant: Variant, cache
     let [new_key, new_value] = cache.map_or([None; 2], |cache| cache.added);
     let [key_cache, value_cache] = cache.map_or([None; 2], |cache| cache.targets);
     let kernel = KERNEL.instantiate((variant, schedule.size, lengths.map_or(DataType::I32, |given| given.dtype())));
-    let grid = flat_grid(jobs * splits, schedule.warps() * info.warp_size).shared_memory(schedule.bytes(stages));
+    let has_pages = scoring.placement.as_ref().is_some_and(|placement| placement.page_size.is_some());
+    let grid = flat_grid(jobs * splits, schedule.warps() * info.warp_size).shared_memory(schedule.bytes(stages, has_pages));
     let inputs = op_input!(query, key, value, lengths, new_key, new_value);
     let results = op_output!(out, logsumexp, max_score, partials);
     let own = (inputs, op_output!(key_cache, value_cache), op_workspace!(fault), results, op_attr!(splits));
     // SAFETY: the dims fit together, every view of heads allows vectors, and the kernel goes by the dims and by checked
     // lengths. Each new position has one writer, and `partials` has a row for each query and split.
-    unsafe { scoring.launch(plan, schedule.with_defines(kernel, stages), grid, own) }?;
-    partials.map_or(Ok(()), |partials| merge::merge_splits(plan, partials, out, [logsumexp, max_score]))
+    unsafe { scoring.launch(plan, call.with_types(schedule.with_defines(kernel, stages)), grid, own) }?;
+    let packed = scoring.placement.as_ref().filter(|_| call.has_packed_queries());
+    partials.map_or(Ok(()), |partials| merge::merge_splits(plan, partials, out, [logsumexp, max_score], packed))
 }

@@ -11,8 +11,8 @@ constexpr int side = 4 * lanes;
 using TileRow = float[side + 4];
 
 // Copies `Rows` positions and `side` columns to shared memory, with zeros for those that the head lacks.
-template <int Rows, class T, int Width, class Index>
-OPARG_INLINE void stage(TileRow* tile, const Head<const T, Width, Index>& head, Index first, Index first_column) {
+template <int Rows, template <class, int, class> class AnyHead, class T, int Width, class Index>
+OPARG_INLINE void stage(TileRow* tile, const AnyHead<const T, Width, Index>& head, Index first, Index first_column) {
     constexpr int across = side / Width, down = threads / across, passes = Rows / down;
     constexpr int in_flight = passes < 4 ? passes : 4;
     const unsigned own_column = threadIdx.x % across * Width;
@@ -95,8 +95,8 @@ OPARG_INLINE void store_four(const Head<T, Width, Index>& out, Index position, I
 // most `Chunks * side` columns.
 template <class T, class Mask, class Index, class Total, int Width, int Rows, int Chunks>
 __global__ void __launch_bounds__(threads)
-attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
-                Heads<T, Index> out, Statistic<float, Index> logsumexp, Statistic<float, Index> max_score,
+attend_in_tiles(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, Heads<const Stored<T>, Index> value,
+                Heads<Result<T>, Index> out, Statistic<float, Index> logsumexp, Statistic<float, Index> max_score,
                 SCORING_PARAMETERS(float)) {
     oparg::await_prior_kernels();
     constexpr int height = groups * Rows;
@@ -104,22 +104,28 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
     __shared__ __attribute__((aligned(16))) TileRow left[height], right[side];
 
     // Under a causal mask the last queries see the most keys, so they start first.
-    const auto [batch, head, first_query] = own_tile(query, height, true);
-    if (batch >= query.dims[0]) return;
+    const auto [batch, head, first_query] = PLACEMENT.query_tile(query, height);
+    if (batch >= PLACEMENT.as_dense(query).dims[0]) return;
+    const Sequence sequence = PLACEMENT.enter(batch, band);
     const unsigned group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
     const auto score_of = SCORER(batch, head);
     const auto seen = score_of.window.keys_of(first_query, height);
-    const auto queries = head_of<Width>(query, batch, head);
-    const auto keys = shared_head<Width>(key, batch, head, query.dims[1], seen.end);
-    const auto values = shared_head<Width>(value, batch, head, query.dims[1], seen.end);
+    const auto queries = head_of<Width>(sequence.queries(query), batch, head);
+    const auto keys = shared_head<Width>(sequence.keys(key), batch, head, query.dims[1], seen.end);
+    const auto values = shared_head<Width>(sequence.values(value), batch, head, query.dims[1], seen.end);
 
     // `totals` are of this lane's keys only, until the end.
     Total sums[Chunks][Rows][4] = {}, totals[Rows] = {};
     float highest[Rows];
 #pragma unroll
-    for (int row = 0; row < Rows; ++row) highest[row] = -INFINITY;
+    for (int row = 0; row < Rows; ++row) {
+        const auto start = score_of.modifiers.start(first_query + group + row * groups);
+        highest[row] = start.highest;
+        if (lane == 0) totals[row] = start.total;
+    }
 
     for (Index first_key = seen.first; first_key < seen.end; first_key += side) {
+        if (score_of.modifiers.hides(first_query, first_key, side, seen.end)) continue;
         float scores[Rows][4] = {};
         for (Index column = 0; column < keys.columns; column += side) {
             stage<height>(left, queries, first_query, column);
@@ -148,7 +154,8 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
             for (int own = 0; own < 4; ++own) {
                 const float weight = weight_of(scores[row][own], peak);
                 own_total += weight;
-                left[group + row * groups][lane + own * lanes] = weight;
+                const unsigned column = lane + own * lanes;
+                left[group + row * groups][column] = score_of.modifiers.applied(weight, position, first_key + column);
             }
             totals[row] = totals[row] * shrink + own_total;
         }
@@ -164,13 +171,17 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
         }
     }
 
-    const auto results = head_of<Width>(out, batch, head);
+    const auto results = head_of<Width>(sequence.results(out), batch, head);
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {
         const Index position = first_query + group + row * groups;
-        const Total total = oparg::warp_reduce(totals[row], oparg::Sum(), lanes), factor = normalizer(total);
+        const Total total = oparg::warp_reduce(totals[row], oparg::Sum(), lanes);
+        const Total factor = score_of.modifiers.for_results(normalizer(total));
         if (position < results.positions) {
-            if (lane == 0) store_statistics(logsumexp, max_score, {batch, head, position}, highest[row], total);
+            if (lane == 0) {
+                store_statistics(sequence.statistics(logsumexp), sequence.statistics(max_score),
+                                 {batch, head, position}, highest[row], total);
+            }
 #pragma unroll
             for (int chunk = 0; chunk < Chunks; ++chunk) {
                 store_four(results, position, Index(chunk * side + 4 * lane), sums[chunk][row], factor);
@@ -179,23 +190,55 @@ attend_in_tiles(Heads<const T, Index> query, Heads<const T, Index> key, Heads<co
     }
 }
 
-// The same, with whole queries for each thread.
+// Calls `visit(keys, values, top, first, end)` for runs of the positions in `span`. The heads start at position `top`.
+template <class T, class Index, class Visit>
+OPARG_INLINE void each_run(const Head<T, 1, Index>& keys, const Head<T, 1, Index>& values, Span<Index> span, Visit visit) {
+    visit(keys, values, Index(0), span.first, span.end);
+}
+
+#ifdef PLACED
+template <class T, class Index, class Visit>
+OPARG_INLINE void each_run(const PagedHead<T, 1, Index>& keys, const PagedHead<T, 1, Index>& values, Span<Index> span,
+                           Visit visit) {
+    for (Index first = span.first; first < span.end;) {
+        const Index top = first - keys.table.size.remainder(first);
+        const Index end = lesser<Index>(top + keys.table.size.value, span.end);
+        visit(keys.page_at(first), values.page_at(first), top, first - top, end - top);
+        first = end;
+    }
+}
+#endif
+
+// The same as `attend_in_tiles`, with whole queries for each thread.
 template <class T, class Mask, class Index>
-__global__ void attend_serially(Heads<const T, Index> query, Heads<const T, Index> key, Heads<const T, Index> value,
-                                Heads<T, Index> out, Statistic<float, Index> logsumexp,
-                                Statistic<float, Index> max_score, SCORING_PARAMETERS(float)) {
+__global__ void attend_serially(Heads<const T, Index> query, Heads<const Stored<T>, Index> key,
+                                Heads<const Stored<T>, Index> value, Heads<Result<T>, Index> out,
+                                Statistic<float, Index> logsumexp, Statistic<float, Index> max_score,
+                                SCORING_PARAMETERS(float)) {
     oparg::await_prior_kernels();
-    for (Index index : oparg::indices<Index>(query.dims[0] * query.dims[1] * query.dims[2])) {
-        const auto at = query_at(query, index);
+    const auto padded = PLACEMENT.as_dense(query);
+    for (Index index : oparg::indices<Index>(padded.dims[0] * padded.dims[1] * padded.dims[2])) {
+        const auto at = query_at(padded, index);
+        const Sequence sequence = PLACEMENT.enter(at.batch, band);
+        const auto results = head_of<1>(sequence.results(out), at.batch, at.head);
+        if (at.position >= results.positions) continue;
         const auto scorer = SCORER(at.batch, at.head);
         const auto seen = scorer.window.keys_of(at.position, 1);
         const auto own = [&](const auto& view) {
             return shared_head<1>(view, at.batch, at.head, query.dims[1], seen.end);
         };
-        SerialQuery<T, Index> state(head_of<1>(query, at.batch, at.head), at.position, value.dims[3]);
-        state.attend(own(key), own(value), seen.first, seen.end,
-                     [&](float product, Index position) { return scorer.within(product, at.position, position); });
-        state.store(head_of<1>(out, at.batch, at.head), at.position);
-        store_statistics(logsumexp, max_score, at, state.highest, state.total);
+        SerialQuery<Stored<T>, Index> state(head_of<1>(sequence.queries(query), at.batch, at.head), at.position,
+                                            value.dims[3]);
+        const auto start = scorer.modifiers.start(at.position);
+        state.highest = start.highest, state.total = start.total;
+        const auto attend = [&](const auto& keys, const auto& values, Index top, Index first, Index end) {
+            state.attend(
+                keys, values, first, end,
+                [&](float product, Index row) { return scorer.within(product, at.position, top + row); },
+                [&](float weight, Index row) { return scorer.modifiers.applied(weight, at.position, top + row); });
+        };
+        each_run(own(sequence.keys(key)), own(sequence.values(value)), seen, attend);
+        state.store(results, at.position, scorer.modifiers.for_results(1.0));
+        store_statistics(sequence.statistics(logsumexp), sequence.statistics(max_score), at, state.highest, state.total);
     }
 }

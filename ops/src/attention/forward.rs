@@ -5,6 +5,8 @@ use oparg_macros::op;
 use oparg_runtime::{Device, Executor, Grid, Instance, Kernel, Out, Planner, Stream};
 use oparg_tensor::{DataType, Result, Tensor, TensorRef};
 
+use super::modifiers::Modified;
+use super::placed::Tiling;
 use super::scoring::{Band, Scale, Scoring};
 use super::{AttentionOptions, HEADERS, MAX_HEAD_SIZE, Sizes, cores, sliced};
 use crate::several;
@@ -101,7 +103,9 @@ pub fn attention(
     Ok((out, logsumexp))
 }
 
-/// The arguments of [`ATTENTION`], once checked.
+/// The arguments of [`ATTENTION`] or one like it, once checked. The key and value may be fp8 beside a wider query, and
+/// `out` may have the query's compute type.
+#[derive(Clone)]
 pub(super) struct Forward {
     pub sizes: Sizes,
     pub scoring: Scoring,
@@ -119,7 +123,7 @@ impl Forward {
         if [Some(self.out), self.logsumexp, self.max_score].iter().flatten().all(|output| output.is_empty()) {
             return Ok(());
         }
-        if dtype == DataType::F64 || !sizes.has_heads_up_to(MAX_HEAD_SIZE) {
+        if sliced::is_needed(sizes, dtype) {
             return sliced::forward(plan, self);
         }
         let heads = [self.query, self.key, self.value, self.out];
@@ -127,9 +131,10 @@ impl Forward {
             return cores::forward(plan, self);
         }
         let (kernel, grid) = if plan.device().info().warp_size == 1 {
+            self.locate(plan, Tiling::default())?;
             (with_defines(SERIALLY.instantiate(self.types(plan))), sizes.serial_grid())
         } else {
-            tiled_kernel(sizes, self.types(plan), vector_width(&heads))
+            tiled_kernel(plan, self, vector_width(&heads))?
         };
         // SAFETY: there are vectors only where every view allows them.
         unsafe { self.launch(plan, kernel, grid) }
@@ -139,7 +144,38 @@ impl Forward {
     pub(super) fn types(&self, plan: &Planner) -> (DataType, DataType, DataType) {
         let views =
             [self.query, self.key, self.value, self.out].into_iter().chain(self.logsumexp).chain(self.max_score);
-        (self.query.dtype(), self.scoring.mask_type(self.query.dtype()), self.scoring.index_type(plan, views))
+        let index = if self.sizes.rows() < 1 << 31 { self.scoring.index_type(plan, views) } else { DataType::U64 };
+        (self.query.dtype(), self.scoring.mask_type(self.query.dtype()), index)
+    }
+
+    /// Defines `STORED` and `RESULT`, where they are not `T`.
+    pub(super) fn with_types(&self, kernel: Instance) -> Instance {
+        let others = [("STORED", self.key.dtype()), ("RESULT", self.out.dtype())];
+        let others = others.into_iter().filter(|&(_, dtype)| dtype != self.query.dtype());
+        others.fold(kernel, |kernel, (name, dtype)| kernel.define(name, dtype as u32))
+    }
+
+    /// Whether it needs none of what only the general kernels do to weights and results.
+    pub(super) fn has_plain_weights(&self) -> bool {
+        self.out.dtype() == self.query.dtype() && self.scoring.modifiers.as_ref().is_none_or(Modified::has_plain_weights)
+    }
+
+    pub(super) fn has_packed_queries(&self) -> bool {
+        self.scoring.placement.as_ref().is_some_and(|placement| placement.packed_rows.is_some())
+    }
+
+    /// No fewer than the tiles of `height` queries that one head has over the whole batch.
+    pub(super) fn query_tiles(&self, height: usize) -> usize {
+        match &self.scoring.placement {
+            Some(placement) => placement.most_tiles(&self.sizes, height),
+            None => self.sizes.batch * self.sizes.queries.div_ceil(height),
+        }
+    }
+
+    /// Must come once, before the first launch.
+    pub(super) fn locate(&self, plan: &mut Planner, tiling: Tiling) -> Result<()> {
+        let Some(placement) = &self.scoring.placement else { return Ok(()) };
+        placement.locate(plan, &self.sizes, self.scoring.packed_band, tiling)
     }
 
     /// # Safety
@@ -149,7 +185,7 @@ impl Forward {
             (op_input!(self.query, self.key, self.value), op_output!(self.out, self.logsumexp, self.max_score));
         // SAFETY: the dims fit together and each kernel goes by them and by clamped lengths. Each element of an output
         // has one writer.
-        unsafe { self.scoring.launch(plan, kernel, grid, arguments) }
+        unsafe { self.scoring.launch(plan, self.with_types(kernel), grid, arguments) }
     }
 }
 
@@ -157,11 +193,13 @@ fn with_defines(kernel: Instance) -> Instance {
     kernel.define("GROUPS", GROUPS).define("LANES", LANES).define("MAX_HEAD_SIZE", MAX_HEAD_SIZE)
 }
 
-fn tiled_kernel(sizes: &Sizes, types: (DataType, DataType, DataType), width: usize) -> (Instance, Grid) {
+fn tiled_kernel(plan: &mut Planner, call: &Forward, width: usize) -> Result<(Instance, Grid)> {
+    let (sizes, types) = (&call.sizes, call.types(plan));
     // A thread holds `4 * rows * chunks` sums, so wider values leave room for fewer queries.
     let chunks = sizes.value_size.div_ceil(SIDE).next_power_of_two();
     let rows = (16 / chunks).min(8);
-    let blocks = sizes.batch * sizes.heads * sizes.queries.div_ceil(GROUPS * rows);
+    let blocks = sizes.heads * call.query_tiles(GROUPS * rows);
+    call.locate(plan, Tiling { height: GROUPS * rows, few_queries: 0 })?;
     let kernel = IN_TILES.instantiate((types, sum_type(types.0, sizes.keys / SIDE), width, rows, chunks));
-    (with_defines(kernel), flat_grid(blocks, GROUPS * LANES))
+    Ok((with_defines(kernel), flat_grid(blocks, GROUPS * LANES)))
 }

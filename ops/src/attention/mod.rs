@@ -1,30 +1,58 @@
 //! Attention over whole sequences, and against a KV cache. Tensors are `[batch, heads, positions, head size]`.
 
 mod cores;
+mod dropout;
 mod few_queries;
+mod general;
 mod merge;
+mod modifiers;
 mod options;
 mod pipelined;
+mod placed;
 mod scoring;
 mod sliced;
 mod tiled;
 
-use oparg_runtime::Grid;
-use oparg_tensor::{Error, Result, TensorRef};
+use oparg_core::{op_attr, op_input};
+use oparg_runtime::{Grid, Planner};
+use oparg_tensor::{DataType, Error, Result, TensorRef};
 
-pub use self::options::AttentionOptions;
+pub use self::options::{AttentionOptions, ExtendedAttentionOptions, PagedAttentionOptions, VarlenAttentionOptions};
+
+/// Attention with every feature and layout at once, for the graph crate. It is not part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use super::general::{Attention, Gradients, Results};
+    pub use super::dropout::Dropout;
+    pub use super::modifiers::Modifiers;
+    pub use super::placed::{Offsets, PackedRows, Place, Placed};
+    pub use super::scoring::Band;
+}
 
 ops! {
     pytorch: SCALED_DOT_PRODUCT_ATTENTION;
     forward: ATTENTION;
     backward: ATTENTION_BACKWARD;
     decode: DECODE_ATTENTION;
-    rotary: ROTARY_EMBEDDING;
+    extended: EXTENDED_ATTENTION EXTENDED_ATTENTION_BACKWARD;
+    varlen: VARLEN_ATTENTION VARLEN_ATTENTION_BACKWARD;
+    paged: PAGED_ATTENTION;
+    write_pages: WRITE_PAGES;
+    rotary: ROTARY_EMBEDDING ROTARY_EMBEDDING_AT;
 }
 
 const HEADERS: &[(&str, &str)] = &[
     ("attention.h", include_str!("attention.h")),
     ("cache.h", include_str!("cache.h")),
+    crate::support::divisor::HEADER,
+    ("dropout.h", include_str!("dropout.h")),
+    ("indices.h", include_str!("placed/indices.h")),
+    ("jobs.h", include_str!("pipelined/jobs.h")),
+    ("modifier.h", modifiers::MODIFIER_HEADER),
+    ("modifiers.h", include_str!("modifiers.h")),
+    crate::support::philox::HEADER,
+    ("pieces.h", include_str!("pipelined/pieces.h")),
+    ("placement.h", include_str!("placed/placement.h")),
     crate::support::PREFETCH_HEADER,
     ("scoring.h", include_str!("scoring.h")),
     ("serial.h", include_str!("serial.h")),
@@ -32,10 +60,13 @@ const HEADERS: &[(&str, &str)] = &[
     ("tiled.h", include_str!("tiled.h")),
 ];
 
+const FP8: &[DataType] = &[DataType::F8E4M3, DataType::F8E5M2, DataType::F8E4M3Fnuz, DataType::F8E5M2Fnuz];
+
 /// The largest head size of the kernels that keep no scores in memory.
 const MAX_HEAD_SIZE: usize = 512;
 
-/// The sizes of a query, key and value that fit together.
+/// The sizes of a query, key and value that fit together. Packed or paged ones count as if they were padded.
+#[derive(Clone, Copy)]
 struct Sizes {
     batch: usize,
     heads: usize,
@@ -94,4 +125,12 @@ impl Sizes {
         let products = self.rows().saturating_mul(self.keys.max(1)).saturating_mul(self.head_size);
         Grid::new(self.rows().min(products.div_ceil(1 << 17)).min(1 << 20), 1)
     }
+}
+
+/// Itself, or a copy in the workspace.
+fn cast(plan: &mut Planner, tensor: TensorRef, dtype: DataType) -> Result<TensorRef> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor);
+    }
+    Ok(plan.call(&crate::COPY, (op_input!(tensor), op_attr!(dtype)))?[0])
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "attention.h"
+#include "modifiers.h"
+#include "placement.h"
 
 // What `Scoring` in `scoring.rs` passes as `packed_band`.
 struct Band {
@@ -12,13 +14,13 @@ struct Band {
 #define SCALE_PARAMETERS(Wide) const Wide *scale_tensor, Wide scale_number
 #define SCORING_PARAMETERS(Wide) \
     Heads<const Mask, Index> mask, const long long *query_lengths, const long long *key_lengths, Band band, \
-        SCALE_PARAMETERS(Wide)
+        SCALE_PARAMETERS(Wide) MODIFIERS_PARAMETER(Wide) PLACEMENT_PARAMETER
 #define SCALE (scale_tensor ? *scale_tensor : scale_number)
 #define SCORER(batch, head) \
     Scorer<Mask, decltype(scale_number), Index> { \
-        Window<Index>(band, query_lengths, key_lengths, batch), \
-            head_of<1, const Mask, Index>(mask, batch, head), SCALE \
-    }
+        Window<Index>(band, query_lengths, key_lengths, batch), head_of<1, const Mask, Index>(mask, batch, head), \
+            MODIFIERS.scaled(SCALE, batch, head) \
+    }.with(MODIFIERS, batch, head)
 
 OPARG_INLINE long long clamped(long long value, long long low, long long high) {
     return value < low ? low : value > high ? high : value;
@@ -32,9 +34,6 @@ OPARG_INLINE long long live_length(const long long* lengths, size_t batch, long 
 template <class Index> struct Span {
     Index first, end;
 };
-
-template <class Index> struct Signed { using type = long long; };
-template <> struct Signed<unsigned> { using type = int; };
 
 // In one batch entry, a live query sees a live key if `key - query` is from `low` to `high`.
 template <class Index> struct Window {
@@ -83,11 +82,20 @@ template <class Mask, class Wide, class Index> struct Scorer {
     Window<Index> window;
     Head<const Mask, 1, Index> mask;
     Wide scale;
+    HeadModifiers<Wide, Index> modifiers;
+
+    OPARG_INLINE Scorer with(const Modifiers<Wide, Index>& all, Index batch, Index head) const {
+        return {window, mask, scale, all.of(batch, head, window)};
+    }
 
     // For a query that sees the key.
     OPARG_INLINE Wide within(Wide product, Index query, Index key) const {
-        return mask.data ? masked(product * scale, oparg::load<1>(mask.at(query, key))[0]) : product * scale;
+        const auto score = [&] { return modifiers.biased(modifiers.capped(product * scale), query, key); };
+        return mask.data ? masked(score(), oparg::load<1>(mask.at(query, key))[0]) : score();
     }
+
+    // What the soft cap multiplies the gradient of this product's score by.
+    OPARG_INLINE Wide cap_slope(Wide product) const { return modifiers.cap_slope(product * scale); }
 
     // For any positions. Past the ends it reads the mask's first element, since a branch would delay the load.
     OPARG_INLINE Wide operator()(Wide product, Index query, Index key) const {
@@ -121,12 +129,4 @@ OPARG_INLINE void store_statistics(const Statistic<Wide, Index>& logsumexp, cons
                                    QueryAt<Index> at, Wide highest, Total total) {
     if (logsumexp.data) logsumexp(at.batch, at.head, at.position) = highest + log(total);
     if (max_score.data) max_score(at.batch, at.head, at.position) = highest;
-}
-
-// The tile of `height` positions that this block takes. In a grid with blocks to spare, `batch` may be too large.
-template <class T, class Index>
-OPARG_INLINE QueryAt<Index> own_tile(const Heads<T, Index>& view, int height, bool last_first) {
-    const Index tiles = (view.dims[2] + height - 1) / height, block = block_number<Index>();
-    const Index tile = last_first ? tiles - 1 - block % tiles : block % tiles;
-    return {block / tiles / view.dims[1], block / tiles % view.dims[1], tile * height};
 }

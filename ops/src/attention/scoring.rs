@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use oparg_core::{ByValue, Group, Groups, OpArg, OpArgContext, OperandRef, op_attr, op_input};
+use oparg_core::{ByValue, Group, Groups, OpArg, OpArgContext, OperandRef};
 use oparg_runtime::{Grid, Instance, Planner};
 use oparg_tensor::{DataType, Result, Scalar, ScalarRef, TensorRef};
 
-use super::Sizes;
-use crate::COPY;
+use super::{Sizes, cast};
+use super::modifiers::Modified;
+use super::placed::Placement;
 use crate::support::coefficient::single;
 use crate::support::dtypes::compute_type;
 
@@ -42,13 +43,18 @@ impl Scale {
 
 /// How far from its diagonal a query sees.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Band {
+pub struct Band {
+    /// How many keys before the diagonal, if not all.
     pub left: Option<usize>,
+    /// How many keys after it, if not all.
     pub right: Option<usize>,
+    /// Whether the diagonal ends at the last live query and key.
     pub is_bottom_right: bool,
+    /// How far it is moved to the right from there.
     pub diagonal: i64,
 }
 
+#[derive(Clone)]
 pub(super) struct Scoring {
     /// Broadcast to the scores' dims.
     pub mask: Option<TensorRef>,
@@ -57,8 +63,10 @@ pub(super) struct Scoring {
     pub key_lengths: Option<TensorRef>,
     pub scale: Scale,
     pub band: Band,
+    pub modifiers: Option<Modified>,
+    pub placement: Option<Placement>,
     /// `Band` in `scoring.h`.
-    packed_band: ByValue<[i64; 5]>,
+    pub packed_band: ByValue<[i64; 5]>,
 }
 
 impl Scoring {
@@ -76,7 +84,7 @@ impl Scoring {
         let (left, right) = (moved(band.left, -i128::from(band.diagonal)), moved(band.right, band.diagonal.into()));
         let fields = [sizes.queries as i128, sizes.keys as i128, left, right, band.is_bottom_right.into()];
         let packed_band = ByValue(fields.map(|field| field.clamp(-UNBOUNDED, UNBOUNDED) as i64));
-        Ok(Self { mask, query_lengths: None, key_lengths: None, scale, band, packed_band })
+        Ok(Self { mask, query_lengths: None, key_lengths: None, scale, band, modifiers: None, placement: None, packed_band })
     }
 
     pub(super) fn with_lengths(
@@ -85,10 +93,7 @@ impl Scoring {
         queries: Option<TensorRef>,
         keys: Option<TensorRef>,
     ) -> Result<Self> {
-        let mut as_i64 = |lengths: TensorRef| match lengths.dtype() {
-            DataType::I64 => plan.contiguous(lengths),
-            _ => Ok(plan.call(&COPY, (op_input!(lengths), op_attr!(DataType::I64)))?[0]),
-        };
+        let mut as_i64 = |lengths| cast(plan, lengths, DataType::I64).and_then(|lengths| plan.contiguous(lengths));
         Ok(Self {
             query_lengths: queries.map(&mut as_i64).transpose()?,
             key_lengths: keys.map(as_i64).transpose()?,
@@ -96,14 +101,19 @@ impl Scoring {
         })
     }
 
+    pub(super) fn is_banded(&self) -> bool {
+        self.band.left.or(self.band.right).is_some()
+    }
+
     /// The template argument `Mask`, for inputs of `dtype`.
     pub(super) fn mask_type(&self, dtype: DataType) -> DataType {
         self.mask.map_or(dtype, |mask| mask.dtype())
     }
 
-    /// The template argument `Index`, for these views and the mask.
+    /// The template argument `Index`, for these views and its own.
     pub(super) fn index_type(&self, plan: &Planner, views: impl IntoIterator<Item = TensorRef>) -> DataType {
-        plan.index_type(&views.into_iter().chain(self.mask).collect::<smallvec::SmallVec<[_; 12]>>())
+        let others = self.modifiers.iter().flat_map(|modifiers| modifiers.views.iter().copied()).chain(self.mask);
+        plan.index_type(&views.into_iter().chain(others).collect::<smallvec::SmallVec<[_; 12]>>())
     }
 
     /// A range with every key that one of `queries` sees, whatever the lengths are.
@@ -129,7 +139,7 @@ impl Scoring {
     pub(super) unsafe fn launch<'a>(
         &'a self,
         plan: &mut Planner,
-        kernel: Instance,
+        mut kernel: Instance,
         grid: Grid,
         own: impl Groups<'a>,
     ) -> Result<()> {
@@ -139,6 +149,14 @@ impl Scoring {
         }
         arguments.push(Group::Attr, OpArg::new(&self.packed_band))?;
         self.scale.push_to(&mut arguments)?;
+        if let Some(modifiers) = &self.modifiers {
+            kernel = modifiers.with_defines(kernel);
+            arguments.push(Group::Attr, OpArg::new(&modifiers.fields))?;
+        }
+        if let Some(placement) = &self.placement {
+            kernel = placement.with_defines(kernel);
+            arguments.push(Group::Attr, OpArg::new(&placement.fields))?;
+        }
         // SAFETY: the caller's promise.
         unsafe { plan.launch(kernel, grid, &arguments) }
     }

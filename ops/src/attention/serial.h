@@ -3,6 +3,11 @@
 
 #include "attention.h"
 
+struct Unchanged {
+    template <class Index> OPARG_INLINE float operator()(float weight, Index) const { return weight; }
+};
+
+// The keys and values are of T.
 template <class T, class Index> struct SerialQuery {
     // The positions that are summed in float, before they are added to the doubles.
     static constexpr Index stretch = 64;
@@ -11,14 +16,16 @@ template <class T, class Index> struct SerialQuery {
     float query[MAX_HEAD_SIZE], highest = -INFINITY;
     double sums[MAX_HEAD_SIZE], total = 0;
 
-    OPARG_INLINE SerialQuery(const Input& queries, Index position, Index value_columns) {
+    template <class Queries> OPARG_INLINE SerialQuery(const Queries& queries, Index position, Index value_columns) {
         for (size_t column = 0; column < queries.columns; ++column) query[column] = *queries.at(position, column);
         for (size_t column = 0; column < value_columns; ++column) sums[column] = 0;
     }
 
-    // Takes in the positions from `start` to `end`. `finish(product, position)` makes a score of a dot product.
-    template <class Finish>
-    OPARG_INLINE void attend(const Input& keys, const Input& values, Index start, Index end, Finish finish) {
+    // Takes in the positions from `start` to `end`. `finish(product, position)` makes a score of a dot product, and
+    // `apply(weight, position)` gives the weight that the value gets.
+    template <class Finish, class Apply = Unchanged>
+    OPARG_INLINE void attend(const Input& keys, const Input& values, Index start, Index end, Finish finish,
+                             Apply apply = {}) {
         for (Index first = start; first < end; first += stretch) {
             const size_t length = lesser(stretch, end - first);
             const float before = highest;
@@ -34,8 +41,8 @@ template <class T, class Index> struct SerialQuery {
             for (size_t column = 0; column < values.columns; ++column) own_sums[column] = 0;
             for (size_t at = 0; at < length; ++at) {
                 const T* const value = values.at(first + at, 0);
-                const float weight = weights[at];
-                total += weight;
+                const float weight = apply(weights[at], Index(first + at));
+                total += weights[at];
                 for (size_t column = 0; column < values.columns; ++column) {
                     own_sums[column] += weight * float(value[column * values.column_stride]);
                 }
@@ -62,8 +69,8 @@ template <class T, class Index> struct SerialQuery {
         return rest;
     }
 
-    OPARG_INLINE void store(const Head<T, 1, Index>& out, Index position) const {
-        const double factor = normalizer(total);
-        for (size_t column = 0; column < out.columns; ++column) *out.at(position, column) = T(sums[column] * factor);
+    template <class Out> OPARG_INLINE void store(const Head<Out, 1, Index>& out, Index position, double scale = 1) const {
+        const double factor = normalizer(total) * scale;
+        for (size_t column = 0; column < out.columns; ++column) *out.at(position, column) = Out(sums[column] * factor);
     }
 };

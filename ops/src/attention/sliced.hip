@@ -45,29 +45,33 @@ __global__ void weigh_rows(Heads<Wide, Index> products, Statistic<Wide, Index> l
     each_row(products, corner, [&](Index offset, QueryAt<Index> at) {
         const auto score_of = SCORER(at.batch, at.head);
         Wide* const row = products.data + offset;
-        Wide highest = -INFINITY;
-        double total = 0;
+        const auto start = score_of.modifiers.start(at.position);
+        Wide highest = start.highest;
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
             row[key] = score_of(row[key], at.position, corner[3] + key);
             highest = Greater()(highest, row[key]);
         }
         highest = oparg::warp_reduce(highest, Greater());
+        double total = is_modified && threadIdx.x == 0 ? start.total * weight_of(start.highest, highest) : 0;
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
             row[key] = weight_of(row[key], highest);
             total += row[key];
         }
         total = oparg::warp_reduce(total, oparg::Sum());
-        const Wide factor = normalizer(total);
-        for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) row[key] *= factor;
+        const Wide factor = score_of.modifiers.for_results(normalizer(total));
+        for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
+            row[key] = score_of.modifiers.applied(row[key], at.position, corner[3] + key) * factor;
+        }
         if (threadIdx.x == 0) store_statistics(logsumexp, max_score, at, highest, total);
     });
 }
 
-// Turns products into softmax weights, and the weights' gradients into those of the scores.
+// Turns products into softmax weights, and the weights' gradients into those of the products, but for the scale.
+// Under a soft cap those of a mask differ, and go to `mask_gradients` if that is present.
 template <class Mask, class Wide, class Index>
 __global__ void differentiate_rows(Statistic<const Wide, Index> logsumexp, Statistic<const Wide, Index> deltas,
-                                   Heads<Wide, Index> products, Wide* gradients, Corner<Index> corner,
-                                   SCORING_PARAMETERS(Wide)) {
+                                   Heads<Wide, Index> products, Wide* gradients, Wide* mask_gradients,
+                                   Corner<Index> corner, SCORING_PARAMETERS(Wide)) {
     oparg::await_prior_kernels();
     each_row(products, corner, [&](Index offset, QueryAt<Index> at) {
         const auto score_of = SCORER(at.batch, at.head);
@@ -75,8 +79,12 @@ __global__ void differentiate_rows(Statistic<const Wide, Index> logsumexp, Stati
         const Wide delta = oparg::use_here(deltas)(at.batch, at.head, at.position);
         for (Index key = threadIdx.x; key < products.dims[3]; key += blockDim.x) {
             Wide &weight = products.data[offset + key], &gradient = gradients[offset + key];
-            weight = weight_of(score_of(weight, at.position, corner[3] + key), normal);
-            gradient = weight * (gradient - delta);
+            const Wide product = weight, kept = score_of.modifiers.kept(at.position, corner[3] + key);
+            weight = weight_of(score_of(product, at.position, corner[3] + key), normal);
+            gradient = weight * (gradient * kept - delta);
+            if (has_soft_cap && mask_gradients) mask_gradients[offset + key] = gradient;
+            gradient *= score_of.cap_slope(product);
+            weight *= kept;
         }
     });
 }

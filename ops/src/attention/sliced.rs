@@ -8,8 +8,9 @@ use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::backward::Backward;
 use super::forward::Forward;
+use super::modifiers::Modified;
 use super::scoring::{Scale, Scoring};
-use super::{HEADERS, Sizes};
+use super::{HEADERS, MAX_HEAD_SIZE, Sizes};
 use crate::support::dtypes::compute_type;
 use crate::{ADD, COPY, MATMUL, MUL, SUM};
 
@@ -30,9 +31,8 @@ struct Slice([Range<usize>; 4]);
 
 impl Slice {
     fn all(sizes: &Sizes, scoring: &Scoring) -> Vec<Self> {
-        let is_banded = scoring.band.left.or(scoring.band.right).is_some();
         let rows = SCORES_IN_A_SLICE / sizes.keys.max(1);
-        let height = rows.min(if is_banded { QUERIES_IN_A_BAND } else { usize::MAX });
+        let height = rows.min(if scoring.is_banded() { QUERIES_IN_A_BAND } else { usize::MAX });
         let height = height.clamp(sizes.queries.div_ceil(MAX_CUTS), sizes.queries);
         let heads = (rows / height).max((sizes.batch * sizes.heads).div_ceil(MAX_CUTS));
         let cuts = |all: usize, step: usize| (0..all).step_by(step).map(move |first| first..all.min(first + step));
@@ -78,7 +78,12 @@ impl Slice {
     }
 }
 
-/// For a call with at least one query.
+/// Whether no other kernels take these sizes and inputs of `dtype`.
+pub(super) fn is_needed(sizes: &Sizes, dtype: DataType) -> bool {
+    dtype == DataType::F64 || !sizes.has_heads_up_to(MAX_HEAD_SIZE)
+}
+
+/// For a call with at least one query, whose tensors are dense.
 pub(super) fn forward(plan: &mut Planner, call: &Forward) -> Result<()> {
     let Forward { ref sizes, ref scoring, query, key, value, out, logsumexp, max_score } = *call;
     let (mask, wide) = (scoring.mask_type(query.dtype()), compute_type(query.dtype()));
@@ -98,8 +103,8 @@ pub(super) fn forward(plan: &mut Planner, call: &Forward) -> Result<()> {
 pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
     let Backward { ref sizes, ref scoring, logsumexp, grads, grad_mask, .. } = *call;
     let (mask, wide) = (scoring.mask_type(call.out.dtype()), logsumexp.dtype());
-    let grad_out = widen(plan, call.grad_out, sizes.heads, scoring.query_lengths)?;
-    let out = widen(plan, call.out, sizes.heads, scoring.query_lengths)?;
+    let grad_out = widen(plan, call.grad_out, wide, sizes.heads, scoring.query_lengths)?;
+    let out = widen(plan, call.out, wide, sizes.heads, scoring.query_lengths)?;
     let terms = plan.call(&MUL, op_input!(out, grad_out))?[0];
     let deltas = plan.call(&SUM, (op_input!(terms), op_attr!([3i64])))?[0];
     let [query, key, value] = widen_inputs(plan, scoring, call.inputs)?;
@@ -111,8 +116,10 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
         let (weights, gradients) = (slice.dots(plan, query, key)?, slice.dots(plan, grad_out, value)?);
         let (kernel, corner, grid) =
             (DIFFERENTIATE.instantiate((mask, wide, DataType::U64)), slice.corner(), slice.grid(plan));
-        let arguments = (op_input!(logsumexp, deltas), op_output!(weights, gradients), op_attr!(corner));
-        // SAFETY: both slices are contiguous and lie within the scores, and each element has one thread.
+        let differs = grad_mask.is_some() && scoring.modifiers.as_ref().is_some_and(Modified::has_soft_cap);
+        let mask_gradients = differs.then(|| plan.temporary(wide, gradients.dims())).transpose()?;
+        let arguments = (op_input!(logsumexp, deltas), op_output!(weights, gradients, mask_gradients), op_attr!(corner));
+        // SAFETY: the slices are contiguous and lie within the scores, and each element has one thread.
         unsafe { scoring.launch(plan, kernel, grid, arguments) }?;
         let (keys, part) = (slice.of_keys(key)?, slice.of_queries(query_sums)?);
         plan.call(&MATMUL, (op_input!(gradients, keys), op_output!(part)))?;
@@ -121,7 +128,7 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
             let product = plan.call(&MATMUL, op_input!(left, right))?[0];
             accumulate(plan, product, slice.of_keys(sums)?)?;
         }
-        mask_sums.map(|sums| add_to_mask(plan, &slice, gradients, sums)).transpose()?;
+        mask_sums.map(|sums| add_to_mask(plan, &slice, mask_gradients.unwrap_or(gradients), sums)).transpose()?;
     }
 
     fold(plan, query_sums, &scoring.scale, grads[0])?;
@@ -148,7 +155,7 @@ fn accumulate(plan: &mut Planner, terms: TensorRef, sums: TensorRef) -> Result<(
 }
 
 fn widen_inputs(plan: &mut Planner, scoring: &Scoring, [query, key, value]: [TensorRef; 3]) -> Result<[TensorRef; 3]> {
-    let mut widened = |tensor, lengths| widen(plan, tensor, query.dims()[1], lengths);
+    let mut widened = |tensor, lengths| widen(plan, tensor, compute_type(query.dtype()), query.dims()[1], lengths);
     Ok([
         widened(query, scoring.query_lengths)?,
         widened(key, scoring.key_lengths)?,
@@ -156,9 +163,9 @@ fn widen_inputs(plan: &mut Planner, scoring: &Scoring, [query, key, value]: [Ten
     ])
 }
 
-/// A contiguous copy in the compute type, with this many heads and zeros past `lengths`.
-fn widen(plan: &mut Planner, from: TensorRef, heads: usize, lengths: Option<TensorRef>) -> Result<TensorRef> {
-    let (wide, dims) = (compute_type(from.dtype()), [from.dims()[0], heads, from.dims()[2], from.dims()[3]]);
+/// A contiguous copy in the dtype `wide`, with this many heads and zeros past `lengths`.
+fn widen(plan: &mut Planner, from: TensorRef, wide: DataType, heads: usize, lengths: Option<TensorRef>) -> Result<TensorRef> {
+    let dims = [from.dims()[0], heads, from.dims()[2], from.dims()[3]];
     if lengths.is_none() && from.dtype() == wide && from.dims() == dims && from.is_contiguous() {
         return Ok(from);
     }

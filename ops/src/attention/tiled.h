@@ -26,18 +26,30 @@ OPARG_INLINE unsigned own_strip() { return tile::warp_index() / (bands * parts);
 OPARG_INLINE unsigned own_band() { return tile::warp_index() / parts % bands; }
 OPARG_INLINE unsigned own_part() { return tile::warp_index() % parts; }
 
-// One head. Halves are in vectors, and statistics are not.
+// One head. Halves and bytes are in vectors, and floats are not.
 template <class T, class Index> OPARG_INLINE auto as_matrix(const Heads<T, Index>& view, Index batch, Index head) {
-    return tile::matrix<sizeof(T) == 2 ? 8 : 1>(view, batch, head);
+    return tile::matrix<sizeof(T) <= 2 ? 8 : 1>(view, batch, head);
 }
 
 // Starts to copy the positions of a head from `first` to `end`, so that no padding is ever loaded.
 template <class Tile, class T, class Index>
 OPARG_INLINE auto fetch(Tile& target, const Heads<T, Index>& view, Index batch, Index head, Index first, Index end) {
-    auto source = as_matrix(use_here(view), batch, head);
+    auto source = as_matrix(view, batch, head);
     source.rows = end;
     return tile::start_copy<warps>(target, source.from(first, 0));
 }
+
+#ifdef PLACED
+template <class Tile, class T, class Index>
+OPARG_INLINE auto fetch(Tile& target, const Paged<Heads<T, Index>>& paged, Index batch, Index head, Index first,
+                        Index end) {
+    return tile::start_copy<warps>(target, [&](unsigned row, unsigned column) {
+        const int page = first + row < end ? paged.table.page_at(batch, first + row) : -1;
+        const auto place = as_matrix(paged.pool, Index(max(page, 0)), head)(paged.table.size.remainder(first + row), column);
+        return tile::Place<T, 8>{place.address, place.exists && page >= 0};
+    });
+}
+#endif
 
 // An edge tile scores each product on its own, and keeps the weights' precision. Rounding a weight matters only in a
 // sum of few, or where padding leaves few results that are not zero, so the other tiles of a long span do neither.

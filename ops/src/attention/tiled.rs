@@ -3,6 +3,9 @@
 use oparg_runtime::{Capability, Grid, Instance, Kernel, Planner};
 use oparg_tensor::{DataType, Result};
 
+use super::backward::Backward;
+use super::forward::Forward;
+use super::placed::Tiling;
 use super::{HEADERS, Sizes};
 use crate::support::rows::flat_grid;
 
@@ -39,17 +42,17 @@ impl Schedule {
         widest(sizes).next_multiple_of(32 * self.parts)
     }
 
-    /// For so many `positions` of its own in each of so many `jobs`, with shared tiles of so many `rows` in all.
+    /// For so many `blocks`, with shared tiles of so many `rows` in all.
     fn launch(
         self,
         plan: &Planner,
         kernel: Instance,
         sizes: &Sizes,
-        [jobs, positions, rows]: [usize; 3],
+        [blocks, rows]: [usize; 2],
     ) -> (Instance, Grid) {
         let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows).define("BANDS", 1);
         let threads = self.strips * self.parts * plan.device().info().warp_size;
-        let grid = flat_grid(jobs * positions.div_ceil(self.height()), threads);
+        let grid = flat_grid(blocks, threads);
         let bytes = DataType::F16.bytes(rows * self.size(sizes));
         (kernel.define("PARTS", self.parts).define("SIDE", self.side), grid.shared_memory(bytes))
     }
@@ -59,10 +62,12 @@ fn widest(sizes: &Sizes) -> usize {
     sizes.head_size.max(sizes.value_size)
 }
 
-/// The schedules' sizes follow from what a thread's registers and a block's 64 KiB hold.
-pub(super) fn forward(plan: &mut Planner, sizes: &Sizes, variant: Variant) -> Result<(Instance, Grid)> {
-    let info = plan.device().info();
-    let (is_rdna, is_masked) = (info.supports(Capability::Wmma), variant.3);
+/// The schedules' sizes follow from what a thread's registers and a block's 64 KiB hold. It leaves out the packed
+/// sequences of up to `few_queries`.
+pub(super) fn forward(plan: &mut Planner, call: &Forward, variant: Variant, few_queries: usize) -> Result<()> {
+    let (info, sizes) = (plan.device().info(), &call.sizes);
+    // Modifiers take as many registers as a mask does.
+    let (is_rdna, is_masked) = (info.supports(Capability::Wmma), variant.3 || call.scoring.modifiers.is_some());
     let short = match widest(sizes) {
         ..=128 if !is_masked && !is_rdna => Schedule { side: 64, ..USUAL },
         129.. if info.warp_size == 32 => Schedule { strips: if is_rdna { 8 } else { 4 }, parts: 2, ..USUAL },
@@ -74,16 +79,22 @@ pub(super) fn forward(plan: &mut Planner, sizes: &Sizes, variant: Variant) -> Re
     let has_blocks = sizes.queries > short.height() && sizes.rows() >= 2 * info.multiprocessors * tall.height();
     let schedule = plan.choose("schedule", &if has_registers && has_blocks { [tall, short] } else { [short, tall] })?;
     let kernel = FORWARD.instantiate((variant, schedule.size(sizes)));
-    Ok(schedule.launch(plan, kernel, sizes, [sizes.batch * sizes.heads, sizes.queries, 2 * schedule.side]))
+    let blocks = sizes.heads * call.query_tiles(schedule.height());
+    let (kernel, grid) = schedule.launch(plan, kernel, sizes, [blocks, 2 * schedule.side]);
+    call.locate(plan, Tiling { height: schedule.height(), few_queries })?;
+    // SAFETY: every view of heads allows vectors.
+    unsafe { call.launch(plan, kernel, grid) }
 }
 
-pub(super) fn backward(plan: &Planner, sizes: &Sizes, variant: Variant, for_keys: bool) -> (Instance, Grid) {
-    let lacks_registers = for_keys && (plan.device().info().warp_size == 32 || variant.3);
+pub(super) fn backward(plan: &Planner, call: &Backward, variant: Variant, for_keys: bool) -> (Instance, Grid) {
+    let (sizes, is_masked) = (&call.sizes, variant.3 || call.scoring.modifiers.is_some());
+    let lacks_registers = for_keys && (plan.device().info().warp_size == 32 || is_masked);
     let schedule = match widest(sizes) {
         ..=128 => USUAL,
         _ => Schedule { strips: 2, parts: if lacks_registers { 4 } else { 2 }, ..USUAL },
     };
     let kernel = BACKWARD.instantiate((variant, schedule.size(sizes), for_keys));
     let (heads, positions) = if for_keys { (sizes.key_heads, sizes.keys) } else { (sizes.heads, sizes.queries) };
-    schedule.launch(plan, kernel, sizes, [sizes.batch * heads, positions, 2 * (schedule.height() + schedule.side)])
+    let blocks = sizes.batch * heads * positions.div_ceil(schedule.height());
+    schedule.launch(plan, kernel, sizes, [blocks, 2 * (schedule.height() + schedule.side)])
 }

@@ -30,16 +30,17 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
     if (!Masked) score_of.mask.data = nullptr;
     const auto& window = score_of.window;
     const auto span = ForKeys ? window.queries_of(at.position, height) : window.keys_of(at.position, height);
-    const bool all_edges = Masked || query_lengths || key_lengths || is_short(span);
+    const bool all_edges = Masked || is_modified || query_lengths || key_lengths || is_short(span);
     const Index own_end = ForKeys ? window.keys : window.queries;
-    tile::finish(fetch(tiles.own_factors, ForKeys ? key : query, at.batch, at.head, at.position, own_end));
-    tile::finish(fetch(tiles.own_terms, ForKeys ? value : grad_out, at.batch, at.head, at.position, own_end));
+    tile::finish(fetch(tiles.own_factors, use_here(ForKeys ? key : query), at.batch, at.head, at.position, own_end));
+    tile::finish(fetch(tiles.own_terms, use_here(ForKeys ? value : grad_out), at.batch, at.head, at.position, own_end));
 
     Registers<float, strip_rows, columns> factor_sums, term_sums;
     for (Index head = first_head; head < end_head; ++head) {
         const Index query_head = ForKeys ? head : at.head;
+        score_of.modifiers = MODIFIERS.of(at.batch, query_head, window);
         const auto fetch_factors = [&](Index first) {
-            return fetch(tiles.other_factors, ForKeys ? query : key, at.batch, head, first, span.end);
+            return fetch(tiles.other_factors, use_here(ForKeys ? query : key), at.batch, head, first, span.end);
         };
         const auto statistics = [&](const auto& view, Index first) {
             auto column = as_matrix(as_heads(use_here(view)), at.batch, query_head);
@@ -52,10 +53,14 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
 
         for (Index first = span.first; first < span.end; first += side) {
             const auto these_terms =
-                fetch(tiles.other_terms, ForKeys ? grad_out : value, at.batch, head, first, span.end);
+                fetch(tiles.other_terms, use_here(ForKeys ? grad_out : value), at.batch, head, first, span.end);
             Scores scores, gradients;
             tile::add_product(scores, tile::rows<strip_rows>(tiles.own_factors, strip),
                               tile::transposed(tiles.other_factors));
+            Scores cap_slopes;
+            if constexpr (has_soft_cap) {
+                cap_slopes = tile::map([&](float product) { return score_of.cap_slope(product); }, scores);
+            }
             const bool is_edge = all_edges || !(ForKeys ? window.sees_all(first, side, first_own, strip_rows)
                                                         : window.sees_all(first_own, strip_rows, first, side));
             if (is_edge) {
@@ -66,15 +71,26 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
                 }, scores);
             }
             const float unit = is_edge ? 1 : score_of.scale;
-            const Scores weights = tile::map([&](float score, float logsumexp) {
+            Scores weights = tile::map([&](float score, float logsumexp) {
                 return power_of_two((score * unit - (logsumexp == -INFINITY ? 0 : logsumexp)) * log2_e);
             }, scores, statistics(logsumexp, first));
             tile::finish(these_terms);
 
             tile::add_product(gradients, tile::rows<strip_rows>(tiles.own_terms, strip),
                               tile::transposed(tiles.other_terms));
+            const auto times = [](float a, float b) { return a * b; };
+            Scores kept;
+            if constexpr (is_modified) {
+                kept = tile::map_at([&](unsigned row, unsigned column, float) {
+                    const Index own = first_own + row, other = first + column;
+                    return ForKeys ? score_of.modifiers.kept(other, own) : score_of.modifiers.kept(own, other);
+                }, kept);
+                gradients = tile::map(times, gradients, kept);
+            }
             gradients = tile::map([](float weight, float gradient, float delta) { return weight * (gradient - delta); },
                                   weights, gradients, statistics(deltas, first));
+            if constexpr (has_soft_cap) gradients = tile::map(times, gradients, cap_slopes);
+            if constexpr (is_modified) weights = tile::map(times, weights, kept);
             add_weighted<T>(factor_sums, gradients, tile::columns<columns>(tiles.other_factors, part), is_edge);
             __syncthreads();
 

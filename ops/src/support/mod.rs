@@ -25,7 +25,7 @@ macro_rules! shared_enum {
         #[derive(Clone, Copy)]
         $vis enum $name { $($(#[$own_doc])* $variant,)* }
 
-        const $header: &str = concat!("enum ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};");
+        $vis const $header: &str = concat!("enum ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};");
     };
 }
 pub(crate) use shared_enum;

@@ -1,5 +1,8 @@
 // The forward pass on Hopper. While one tile's scores become weights, the tile before it is multiplied by its values.
 #include "jobs.h"
+#ifdef PLACED
+#include "pieces.h"
+#endif
 
 // The groups take turns to start their products, so that one multiplies while the others take exponentials.
 class Turns {
@@ -24,6 +27,9 @@ template <class T, int Size> struct Memory {
     tile::Queue<tile::Shared<T, side, Size>, stages> others;
     // Each comes with its queries. Finding one takes long beside a short job, so the consumers leave it to the producer.
     Job jobs[OWN_STAGES];
+#ifdef PLACED
+    unsigned out_starts[OWN_STAGES];
+#endif
     Turns turns;
 };
 
@@ -47,6 +53,13 @@ template <bool Masked> struct RunningSoftmax {
                            tile::reduce_rows(scores, oparg::Sum()));
         return shrink;
     }
+};
+
+// What modifiers ask of a `Window`.
+template <class Index> struct Lengths {
+    Index queries, keys;
+
+    OPARG_INLINE Lengths(const Job& job) : queries(job.own_length), keys(job.other_length) {}
 };
 
 // The scores of the tile at `first`. Those outside the live positions are left to the band.
@@ -73,6 +86,9 @@ OPARG_INLINE Scores with_mask(const Scores& products, float scale, const Head<co
 template <class T, class Mask, class Index, bool Masked, int Size>
 __global__ void BOUNDS
 attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP(T) out,
+#ifdef PLACED
+                   MAP(const T) value_bands, MAP(const T) value_rows, Heads<T, Index> out_rows,
+#endif
                    Statistic<float, Index> logsumexp, Statistic<float, Index> max_score, Jobs jobs,
                    unsigned heads_per_key, unsigned heads_per_value, SCORING_PARAMETERS(float)) {
     auto& memory = tile::shared_memory<Memory<T, Size>>();
@@ -84,24 +100,55 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
     }
     oparg::await_prior_kernels();
 
+#if PACKED_QUERIES
+    jobs.tiles = uniform(*placement.tile_count);
+#endif
+
     const auto produce = [&] {
         for (unsigned round = 0, item = 0; jobs.has(round); ++round) {
             Job job = jobs.locate(round, true);
+#ifdef PLACED
+            if constexpr (has_packed_queries) {
+                const QueryTile listed = placement.tiles[job.position / height];
+                job.batch = listed.batch, job.position = listed.position;
+            }
+            const SequenceRows rows = placement.enter(job.batch, band).rows;
+            const Pieces pieces(job, Window<Index>(band, query_lengths, key_lengths, job.batch));
+#else
             job.see_keys(Window<Index>(band, query_lengths, key_lengths, job.batch));
+#endif
             const unsigned key_head = job.head / heads_per_key, value_head = job.head / heads_per_value;
+#ifdef PLACED
+            const auto push_keys = [&](int step) {
+                pieces.push(others, item++, {placement.key_table, rows.key_start, key_head}, job.at(step), key);
+            };
+            const auto push_values = [&](int step) {
+                const Side source{placement.value_table, rows.value_start, value_head};
+                if (pieces.is_whole(job.at(step))) pieces.push(others, item++, source, job.at(step), value);
+                else pieces.push_edge(others, item++, source, job.at(step), value_bands, value_rows);
+            };
+            memory.queries.push(round, [&](auto& tile, auto& copy) {
+                copy(tile, query, has_packed_queries ? 0 : job.batch, job.head, rows.query_start + job.position, 0);
+                memory.jobs[round % OWN_STAGES] = job;
+                memory.out_starts[round % OWN_STAGES] = rows.out_start;
+            });
+#else
             const auto push = [&](const auto& map, unsigned head, int step) {
                 others.push(item++, [&](auto& tile, auto& copy) { copy(tile, map, job.batch, head, job.at(step), 0); });
             };
+            const auto push_keys = [&](int step) { push(key, key_head, step); };
+            const auto push_values = [&](int step) { push(value, value_head, step); };
             memory.queries.push(round, [&](auto& tile, auto& copy) {
                 copy(tile, query, job.batch, job.head, job.position, 0);
                 memory.jobs[round % OWN_STAGES] = job;
             });
-            push(key, key_head, 0);
+#endif
+            push_keys(0);
             for (int step = 1; step < job.steps; ++step) {
-                push(key, key_head, step);
-                push(value, value_head, step - 1);
+                push_keys(step);
+                push_values(step - 1);
             }
-            push(value, value_head, job.steps - 1);
+            push_values(job.steps - 1);
         }
     };
 
@@ -109,7 +156,7 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
         const unsigned group = tile::group_index(), warp = uniform(tile::warp_index());
         // A positive scale keeps the order of the products, so it can wait for the exponential.
         const float scale = SCALE;
-        const bool scales_late = !Masked && uniform(scale > 0);
+        const bool scales_late = !Masked && !modifies_scores && uniform(scale > 0);
         for (unsigned round = 0, item = 0, turn = 0; jobs.has(round); ++round) {
             Scores scores;
             const auto queries = tile::rows<64>(memory.queries.await(round), group);
@@ -119,12 +166,31 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
             });
             const Job job = memory.jobs[round % OWN_STAGES];
             const Sight sight(job, warp);
+#if PACKED_QUERIES
+            const Sequence sequence{{unsigned(job.own_length), 0, memory.out_starts[round % OWN_STAGES]}, {}, {},
+                                    placement.has_packed_statistics};
+#else
+            const Sequence sequence{};
+#endif
             const int steps = uniform(job.steps);
             const auto own_mask = head_of<1, const Mask, Index>(mask, job.batch, job.head);
             RunningSoftmax<Masked> softmax{scales_late ? scale : 1};
+            const auto head_modifiers = MODIFIERS.of(job.batch, job.head, Lengths<Index>(job));
+            const float own_scale = MODIFIERS.scaled(scale, job.batch, job.head);
+            if constexpr (is_modified) {
+                // A sink is the same for all queries, and those that are not live are put right at the end.
+                softmax.highest = Registers<float, 16, 1>(head_modifiers.start(0).highest / softmax.unit);
+                softmax.totals = Registers<float, 16, 1>(head_modifiers.start(0).total);
+            }
             const auto weigh = [&](int first) {
                 if constexpr (Masked) scores = with_mask(scores, scale, own_mask, sight, first);
-                if (!Masked && !scales_late) scores = tile::map([&](float product) { return product * scale; }, scores);
+                if (!Masked && !scales_late) scores = tile::map([&](float product) { return product * own_scale; }, scores);
+                if constexpr (modifies_scores) {
+                    const auto modify = [&](unsigned row, int column, float score) {
+                        return head_modifiers.biased(head_modifiers.capped(score), sight.position + row, first + column);
+                    };
+                    scores = tile::map_at(modify, scores);
+                }
                 if (!sight.covers(first)) scores = sight.mask(scores, first, -INFINITY);
                 return softmax.weigh(scores);
             };
@@ -154,18 +220,27 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
 
             const auto store_statistic = [&](const Statistic<float, Index>& view, auto function) {
                 if (!view.data) return;
-                tile::store(tile::matrix(as_heads(view), job.batch, job.head).from(sight.position, 0),
+                tile::store(tile::matrix(as_heads(sequence.statistics(view)), job.batch, job.head).from(sight.position, 0),
                             sight.only_live(tile::map(function, softmax.highest, softmax.totals), -INFINITY));
             };
             store_statistic(logsumexp, [&](float highest, float total) { return highest * softmax.unit + __logf(total); });
             store_statistic(max_score, [&](float highest, float) { return highest * softmax.unit; });
-            const auto reciprocal = [](float total) { return total == 0 ? 0 : __fdividef(1, total); };
+            const auto reciprocal = [&](float total) {
+                return head_modifiers.for_results(total == 0 ? 0 : __fdividef(1, total));
+            };
             const auto factors = tile::map(reciprocal, softmax.totals);
             tile::finish_products(sums);
             others.release(item++);
             sums = tile::map([](float sum, float factor) { return sum * factor; }, sums, factors);
             if (query_lengths) sums = sight.only_live(sums, 0);
+#if PACKED_QUERIES
+            // The rows after a sequence's last are another's.
+            const unsigned top = sequence.rows.out_start + sight.position;
+            if (sight.live >= 16) tile::start_store(out, memory.staging[warp], sums, 0, job.head, top, 0);
+            else tile::store(tile::matrix<2>(sequence.results(out_rows), 0, job.head).from(sight.position, 0), sums);
+#else
             tile::start_store(out, memory.staging[warp], sums, job.batch, job.head, sight.position, 0);
+#endif
         }
     };
     tile::specialize<groups>(produce, consume);

@@ -8,12 +8,23 @@ use smallvec::SmallVec;
 use super::schedule::{Jobs, Kept, Schedule, duration, is_uneven};
 use super::{HEADERS, map, tile_size};
 use crate::attention::forward::Forward;
+use crate::attention::placed::Tiling;
 use crate::attention::tiled::Variant;
 
 static KERNEL: Kernel = Kernel::hip("attend_in_pipeline", include_str!("forward.hip")).headers(HEADERS).launch_early();
 
 /// Starting and ending a job takes about as long as so many keys.
 const JOB_KEYS: usize = 130;
+/// The rows in a band of `pieces.h`, and the fewest in a piece.
+const BAND_ROWS: usize = 16;
+
+/// Whether the kernel has all that a call needs.
+pub(in crate::attention) fn takes(call: &Forward) -> bool {
+    let page_size = call.scoring.placement.as_ref().and_then(|placement| placement.page_size);
+    let is_modified_and_masked = call.scoring.modifiers.is_some() && call.scoring.mask.is_some();
+    let has_whole_bands = page_size.is_none_or(|size| size.is_multiple_of(BAND_ROWS));
+    call.has_plain_weights() && call.key.dtype() == call.query.dtype() && has_whole_bands && !is_modified_and_masked
+}
 
 /// For tiles of `size` columns: the groups and sides that fit a thread's registers, each with the relative time that an
 /// H100 takes for one group and key.
@@ -29,7 +40,7 @@ fn choose(plan: &mut Planner, call: &Forward, size: usize) -> Result<Schedule> {
     let Forward { sizes, scoring, .. } = call;
     let estimate = |&[groups, side, rate]: &[usize; 3]| {
         let schedule = Schedule { groups, side };
-        let jobs = sizes.batch * sizes.heads * sizes.queries.div_ceil(schedule.height());
+        let jobs = sizes.heads * call.query_tiles(schedule.height());
         let seen = match scoring.band.left.zip(scoring.band.right) {
             Some((left, right)) => left.saturating_add(right).saturating_add(schedule.height()).min(sizes.keys),
             None => sizes.keys,
@@ -47,9 +58,11 @@ fn choose(plan: &mut Planner, call: &Forward, size: usize) -> Result<Schedule> {
     )
 }
 
-pub(in crate::attention) fn forward(plan: &mut Planner, call: &Forward, variant: Variant) -> Result<()> {
+/// It leaves out the packed sequences of up to `few_queries`.
+pub(in crate::attention) fn forward(plan: &mut Planner, call: &Forward, variant: Variant, few_queries: usize) -> Result<()> {
     let Forward { ref sizes, ref scoring, query, key, value, out, logsumexp, max_score } = *call;
-    let size = tile_size(sizes);
+    // A single row of a narrower panel could not be copied.
+    let size = tile_size(sizes).next_multiple_of(if scoring.placement.is_some() { 64 } else { 1 });
     let schedule = choose(plan, call, size)?;
     let (own_stages, staging_columns) = match size {
         ..=128 => (2, size),
@@ -57,17 +70,26 @@ pub(in crate::attention) fn forward(plan: &mut Planner, call: &Forward, variant:
         _ => (1, 64),
     };
     let bytes = DataType::F16.bytes(schedule.height() * (own_stages * size + staging_columns));
-    let (kept, jobs) =
-        (Kept { own_stages, staging_columns, bytes }, Jobs::new(plan, out, [key, value], schedule, scoring));
+    let kept = Kept { own_stages, staging_columns, bytes };
+    let jobs = Jobs::for_queries(plan, call, schedule);
     let (kernel, grid) = schedule.configure(plan, KERNEL.instantiate((variant, size)), size, kept, &jobs);
 
-    let [keys, values] = [key, value].map(|heads| map(heads, schedule.side, size));
+    let page_size = scoring.placement.as_ref().and_then(|placement| placement.page_size);
+    let piece_rows = page_size.map_or(schedule.side, |rows| 1 << (rows | schedule.side).trailing_zeros());
+    let [keys, values] = [key, value].map(|heads| map(heads, piece_rows, size));
     let (queries, results) = (map(query, schedule.height(), size), map(out, 16, staging_columns));
-    let own = (
-        op_input!(queries, keys, values),
-        op_output!(results, logsumexp, max_score),
+    let maps = (op_input!(queries, keys, values), op_output!(results));
+    let rest = (
+        op_output!(logsumexp, max_score),
         op_attr!(ByValue(jobs), sizes.heads / sizes.key_heads, sizes.heads / sizes.value_heads),
     );
-    // SAFETY: each box is a panel of its tile, the tiles fit in shared memory, and the statistics go by their dims.
-    unsafe { scoring.launch(plan, kernel, grid, own) }
+    if scoring.placement.is_none() {
+        // SAFETY: each box is a panel of its tile, the tiles fit in shared memory, and the statistics go by their dims.
+        return unsafe { scoring.launch(plan, kernel, grid, (maps, rest)) };
+    }
+    call.locate(plan, Tiling { height: schedule.height(), few_queries })?;
+    let kernel = kernel.define("PIECE_ROWS", piece_rows).define("BAND_ROWS", BAND_ROWS);
+    let [bands, rows] = [BAND_ROWS, 1].map(|rows| map(value, rows, size));
+    // SAFETY: as above. Pieces, bands and rows divide a tile, and the kernel writes only the checked rows of a sequence.
+    unsafe { scoring.launch(plan, kernel, grid, (maps, op_input!(bands, rows), op_output!(out), rest)) }
 }

@@ -8,15 +8,9 @@ use oparg_runtime::{Capability, Planner, Platform, TensorMap};
 use oparg_tensor::{Result, TensorRef};
 
 pub(super) use self::backward::backward;
-pub(super) use self::forward::forward;
+pub(super) use self::forward::{forward, takes};
 use self::schedule::GROUP_ROWS;
-use super::Sizes;
-
-const HEADERS: &[(&str, &str)] = &[
-    ("attention.h", include_str!("../attention.h")),
-    ("jobs.h", include_str!("jobs.h")),
-    ("scoring.h", include_str!("../scoring.h")),
-];
+use super::{HEADERS, Sizes};
 
 /// Up to this many positions, the other kernels keep more of the weights' precision.
 const SHORT: usize = 128;

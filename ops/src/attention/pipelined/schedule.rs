@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use oparg_runtime::{Grid, Instance, Planner};
 use oparg_tensor::{DataType, TensorRef};
 
+use crate::attention::forward::Forward;
 use crate::attention::scoring::Scoring;
 
 /// The positions that a group of warps owns.
@@ -91,11 +92,26 @@ impl Jobs {
         scoring: &Scoring,
     ) -> Self {
         let [batch, heads, positions] = std::array::from_fn(|axis| own.dims()[axis]);
-        let (all_heads, tiles) = (batch * heads, positions.div_ceil(schedule.height()));
-        let to_fit = DataType::F16.bytes(others[0].len() + others[1].len()).div_ceil(SECTION_BYTES);
+        let counts = [batch, heads, positions.div_ceil(schedule.height())];
+        Self::in_sections(plan, counts, others[0].len() + others[1].len(), scoring.is_banded())
+    }
+
+    /// For a forward call. Packed queries count as one batch entry, whose tiles the kernel finds in a list.
+    pub(super) fn for_queries(plan: &Planner, call: &Forward, schedule: Schedule) -> Self {
+        let Forward { sizes, scoring, key, value, .. } = call;
+        // A pool of pages may hold far more than this call reads.
+        let read = |heads: &TensorRef| heads.len().min(sizes.batch * sizes.keys * heads.dims()[1] * heads.dims()[3]);
+        let batch = if call.has_packed_queries() { 1 } else { sizes.batch };
+        let counts = [batch, sizes.heads, call.query_tiles(schedule.height()) / batch];
+        Self::in_sections(plan, counts, read(key) + read(value), call.has_packed_queries() || scoring.is_banded())
+    }
+
+    /// So many elements stream past in all.
+    fn in_sections(plan: &Planner, [batch, heads, tiles]: [usize; 3], elements: usize, is_uneven: bool) -> Self {
+        let all_heads = batch * heads;
+        let to_fit = DataType::F16.bytes(elements).div_ceil(SECTION_BYTES);
         let most = all_heads * tiles / (SECTION_ROUNDS * plan.device().info().multiprocessors);
-        let is_banded = scoring.band.left.or(scoring.band.right).is_some();
-        let section = if is_banded { all_heads.div_ceil(to_fit.min(most).max(1)) } else { 1 };
+        let section = if is_uneven { all_heads.div_ceil(to_fit.min(most).max(1)) } else { 1 };
         Self { batch: batch as u32, heads: heads as u32, tiles: tiles as u32, section: section as u32 }
     }
 }

@@ -15,6 +15,8 @@
 namespace oparg::tile {
 namespace detail {
 
+template <class T> OPARG_INLINE T element_at(const T* address) { return *address; }
+
 template <int Width, class T> OPARG_INLINE Vector<T, Width> load_global(const T* address) {
 #ifdef OPARG_AMD
     // Wherever the pointer came from, this avoids the slower instructions that also reach shared memory.
@@ -23,14 +25,14 @@ template <int Width, class T> OPARG_INLINE Vector<T, Width> load_global(const T*
     return oparg::load<Width>(address);
 }
 
-template <int Threads, int Width, class Tile> class Copy {
+template <int Threads, int Width, class Tile, class From> class Copy {
     using T = typename Tile::Element;
     static constexpr int across = Tile::columns / Width, count = Tile::rows * across;
     static constexpr int passes = (count + Threads - 1) / Threads;
-    static constexpr bool is_direct = OPARG_TILE_COPIES_DIRECTLY && sizeof(T) * Width == 16;
+    static constexpr bool is_direct = OPARG_TILE_COPIES_DIRECTLY && sizeof(T) * Width == 16 && traits::same<T, From>;
 
     Tile* tile;
-    Vector<T, Width> held[is_direct ? 1 : passes];
+    Vector<From, Width> held[is_direct ? 1 : passes];
 
     // Calls `visit(pass, row, column)` for this thread's vectors. Neighbouring threads take neighbouring ones.
     template <class Visit> static OPARG_INLINE void each(unsigned thread, Visit visit) {
@@ -52,7 +54,7 @@ public:
         // What a source works out for a row or column that stays is worth keeping across a loop.
         each(threadIdx.x, [&](int pass, unsigned row, unsigned column) {
             const auto place = source(row, column);
-            const T* const from = place.address;
+            const From* const from = place.address;
 #if OPARG_TILE_COPIES_DIRECTLY
             if constexpr (is_direct) {
                 const unsigned to = __cvta_generic_to_shared(target(row, column).address);
@@ -73,7 +75,8 @@ public:
     OPARG_INLINE void finish_() const {
         if constexpr (!is_direct) {
             each(thread_here(), [&](int pass, unsigned row, unsigned column) {
-                oparg::store((*tile)(row, column).address, held[pass]);
+                if constexpr (traits::same<T, From>) oparg::store((*tile)(row, column).address, held[pass]);
+                else oparg::store((*tile)(row, column).address, oparg::convert<T>(held[pass]));
             });
         }
     }
@@ -82,11 +85,12 @@ public:
 }  // namespace detail
 
 // Starts to fill a tile from the top left of a source in global memory. The whole block, of `Warps` warps along x, must
-// call it. Nothing may use the tile until the result has been given to `finish`.
+// call it. Nothing may use the tile until the result has been given to `finish`. Elements of another type are converted.
 template <int Warps, class T, int Rows, int Columns, class Source>
 [[nodiscard]] OPARG_INLINE auto start_copy(Shared<T, Rows, Columns>& tile, Source&& source) {
     constexpr int width = detail::at_once<T, decltype(source(0u, 0u))::width>;
-    return detail::Copy<Warps * warp_size, width, Shared<T, Rows, Columns>>(tile, source);
+    using From = decltype(detail::element_at(source(0u, 0u).address));
+    return detail::Copy<Warps * warp_size, width, Shared<T, Rows, Columns>, From>(tile, source);
 }
 
 // Completes these copies and all earlier ones, and is a barrier for the block. But those that were given to the last

@@ -14,14 +14,20 @@ struct Copier {
 
     template <class Tile, class T, int Rank, class... Corner>
     OPARG_INLINE void operator()(Tile& tile, const TensorMap<const T, Rank>& map, Corner... corner) {
+        to_row(0, tile, map, corner...);
+    }
+
+    // Fills the rows of a tile from `top` on, which starts a multiple of 128 bytes into a panel.
+    template <class Tile, class T, int Rank, class... Corner>
+    OPARG_INLINE void to_row(unsigned top, Tile& tile, const TensorMap<const T, Rank>& map, Corner... corner) {
         static_assert(traits::same<T, typename Panels<Tile>::Element>, "a map and its tile must have one type");
         static_assert(sizeof...(Corner) == Rank, "give one index for each dim");
         const int at[Rank] = {int(corner)...};
 #if OPARG_TILE_HOPPER
-        move_boxes<true>(tile, map, at, shared_address(&filled));
+        move_boxes<true>(tile, map, at, shared_address(&filled), top);
         bytes += Panels<Tile>::count * map.box_bytes_;
 #else
-        move_boxes<true, producer_warps>(tile, map, at);
+        move_boxes<true, producer_warps>(tile, map, at, top);
 #endif
     }
 };

@@ -65,13 +65,15 @@ template <int Rank> struct Corner { int along[Rank]; };
 #define OPARG_STORE(rank, corner) \
     asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%1, " corner "], [%0];" OPARG_OPERANDS)
 
-// One thread starts to move a tile, panel by panel. A load counts its bytes at `barrier`.
+// One thread starts to move a tile from its row `top` on, panel by panel. A load counts its bytes at `barrier`.
 template <bool IsLoad, class Tile, class T, int Rank>
-OPARG_INLINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const int (&corner)[Rank], unsigned barrier) {
+OPARG_INLINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const int (&corner)[Rank], unsigned barrier,
+                             unsigned top = 0) {
     const auto from_inside = [&](int axis) { return axis < Rank ? corner[Rank - 1 - axis] : 0; };
     OPARG_UNROLL
     for (int panel = 0; panel < Panels<Tile>::count; ++panel) {
-        const unsigned shared = shared_address(&tile) + panel * Panels<Tile>::size * sizeof(T);
+        const unsigned shared = shared_address(&tile) + panel * Panels<Tile>::size * sizeof(T) +
+                                top * unsigned(Panels<Tile>::swizzle);
         const int left = panel * Panels<Tile>::width;
         if constexpr (IsLoad) { OPARG_BY_RANK(OPARG_LOAD); } else { OPARG_BY_RANK(OPARG_STORE); }
     }
@@ -89,9 +91,9 @@ template <class T, int Rank> OPARG_INLINE unsigned box_count(const TensorMap<T, 
     return axis == 0 ? map.box_[0] : (map.box_[axis] + map.steps_[axis] - 1) / map.steps_[axis];
 }
 
-// `Warps` warps move a tile, in vectors of 16 bytes.
+// `Warps` warps move a tile from its row `top` on, in vectors of 16 bytes.
 template <bool IsLoad, int Warps, class Tile, class T, int Rank>
-OPARG_ROUTINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const int (&corner)[Rank]) {
+OPARG_ROUTINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const int (&corner)[Rank], unsigned top = 0) {
     using Target = Panels<Tile>;
     using Element = typename Target::Element;
     constexpr unsigned width = 16 / sizeof(T), threads = Warps * warp_size;
@@ -100,7 +102,8 @@ OPARG_ROUTINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const i
     for (int axis = 0; axis < Rank; ++axis) size *= box_count(map, axis);
     expect(map.swizzle_ == Target::swizzle && (Target::width == 0 || map.box_[0] == Target::width),
            "a map's swizzle and the rows of its box are as wide as its tile's panels, and an array's has no swizzle");
-    expect(size <= Target::size, "a map's box fits in its tile");
+    expect(top * Target::width + size <= Target::size, "a map's box fits in its tile");
+    expect(top * Target::swizzle % 128 == 0, "a box goes a multiple of 128 bytes into its panel");
     expect(corner[Rank - 1] % int(width) == 0, "a box starts at a multiple of 16 bytes");
     expect(Target::width != 0 || !like_nvidia || uintptr_t(&tile) % 128 == 0, "an array is aligned to 128 bytes");
     OPARG_UNROLL
@@ -120,7 +123,7 @@ OPARG_ROUTINE void move_boxes(Tile& tile, const TensorMap<T, Rank>& map, const i
             rest /= box_count(map, axis);
         }
         Element* const global = (Element*)(uintptr_t(map.data_) + offset);
-        Element* const shared = Target::at(tile, panel, index);
+        Element* const shared = Target::at(tile, panel, top * Target::width + index);
         if (inside >= width) {
             oparg::store(IsLoad ? shared : global, oparg::load<width>(IsLoad ? global : shared));
             continue;
