@@ -108,6 +108,8 @@ pub struct TensorAttributes {
     pub is_runtime_pass_by_value: bool,
     /// The tensor that holds the offset at which each batch entry starts.
     pub ragged_offset: Option<Uid>,
+    /// What those offsets are multiplied by, to count elements.
+    pub ragged_offset_multiplier: i64,
     /// What its address is a multiple of, in bytes.
     pub alignment: i64,
 }
@@ -124,6 +126,7 @@ impl Default for TensorAttributes {
             value: None,
             is_runtime_pass_by_value: false,
             ragged_offset: None,
+            ragged_offset_multiplier: 1,
             alignment: Self::DEFAULT_ALIGNMENT,
         }
     }
@@ -216,6 +219,9 @@ impl fmt::Display for TensorAttributes {
         }
         if let Some(offsets) = self.ragged_offset {
             write!(f, ", ragged by tensor {offsets}")?;
+            if self.ragged_offset_multiplier != 1 {
+                write!(f, " times {}", self.ragged_offset_multiplier)?;
+            }
         }
         if self.is_virtual { f.write_str(", virtual") } else { Ok(()) }
     }

@@ -1,36 +1,36 @@
 //! `Sdpa` and `SdpaBackward`.
 
-use oparg::DataType::{self, BF16, F8E4M3, F16, F32, F64, I8};
+use oparg::DataType::{self, BF16, F16, F32, F64, I8};
 use oparg::graph::node::{DiagonalAlignment, Sdpa, SdpaBackward};
 use oparg::graph::{GraphAttributes, GraphBuilder, GraphOp, RunOptions, TensorAttributes, Uid};
-use oparg::{ErrorKind, Result};
+use oparg::Result;
 
-use crate::attention_reference::{Attention, broadcast_offset};
+use crate::attention_reference::{Attention, Changes, broadcast_offset};
 use crate::common::Random;
 use crate::support::{Values, assert_outputs, check, graph_devices, random_inputs};
 
 const NAMES: [&str; 3] = ["q", "k", "v"];
 
 /// A graph with the inputs [`NAMES`].
-fn start(io: DataType, compute: DataType, sizes: [usize; 8]) -> (GraphBuilder, [Uid; 3]) {
+pub(crate) fn start(io: DataType, compute: DataType, sizes: [usize; 8]) -> (GraphBuilder, [Uid; 3]) {
     let attributes = GraphAttributes::new().with_io_dtype(io).with_intermediate_dtype(F32).with_compute_dtype(compute);
     let mut graph = GraphBuilder::new(attributes);
     let inputs = [0, 1, 2].map(|at| graph.input(NAMES[at], &Attention::dims(sizes)[at].map(|dim| dim as i64)));
     (graph, inputs)
 }
 
-fn typed(graph: &mut GraphBuilder, name: &str, dtype: DataType, dims: &[i64]) -> Uid {
+pub(crate) fn typed(graph: &mut GraphBuilder, name: &str, dtype: DataType, dims: &[i64]) -> Uid {
     graph.tensor(TensorAttributes::new(name, dims).with_dtype(dtype))
 }
 
-fn heads(inputs: &Values) -> [&[f64]; 3] {
+pub(crate) fn heads(inputs: &Values) -> [&[f64]; 3] {
     NAMES.map(|name| &inputs[name][..])
 }
 
 /// With no band, padding or bias, and the default scale.
-fn plain(sizes: [usize; 8]) -> Attention<'static> {
+pub(crate) fn plain(sizes: [usize; 8]) -> Attention<'static> {
     let (scale, lengths) = ((sizes[6] as f64).powf(-0.5), vec![[sizes[4], sizes[5]]; sizes[0]]);
-    Attention { sizes, scale, left: None, right: None, bottom_right: false, lengths, bias: &|_| 0.0 }
+    Attention { sizes, scale, left: None, right: None, bottom_right: false, lengths, bias: &|_| 0.0, changes: Changes::NONE }
 }
 
 #[test]
@@ -146,30 +146,5 @@ fn the_backward_node_takes_the_forward_nodes_results() -> Result<()> {
         let out = causal.forward(heads(inputs)).out;
         names.into_iter().zip(causal.backward(heads(inputs), &out, &inputs["do"], &bias_dims)).collect()
     });
-    Ok(())
-}
-
-#[test]
-fn features_that_cannot_run_are_refused_by_name() -> Result<()> {
-    // It takes a float tensor and an integer one.
-    type Change = fn(Sdpa, Uid, Uid) -> Sdpa;
-    let changes: [(&str, DataType, Change); 8] = [
-        ("dropout", F16, |node, _, _| node.dropout_probability(0.1)),
-        ("dropout_mask", F16, |node, float, _| node.dropout_mask(float)),
-        ("ALiBi", F16, |node, _, _| node.alibi_mask(true)),
-        ("paging", F16, |node, _, integer| node.page_table_v(integer)),
-        ("sinks", F16, |node, float, _| node.sink_token(float)),
-        ("block_mask", F16, |node, _, integer| node.block_mask(integer)),
-        ("descale_k", F16, |node, float, _| node.descale_k(float)),
-        ("fp8", F8E4M3, |node, _, _| node),
-    ];
-    for (name, dtype, change) in changes {
-        let (mut graph, [q, k, v]) = start(dtype, F32, [1; 8]);
-        let (float, integer) = (typed(&mut graph, "float", F32, &[1]), typed(&mut graph, "integer", I8, &[1]));
-        let o = graph.add(change(Sdpa::new(q, k, v), float, integer))?.o;
-        graph.output(o, "o")?;
-        let error = graph.finish()?.check_support(&RunOptions::default()).unwrap_err();
-        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(name), "{name}: {error}");
-    }
     Ok(())
 }

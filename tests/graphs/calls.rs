@@ -168,26 +168,38 @@ fn a_custom_node_that_no_op_can_take_is_refused() {
 
 #[test]
 fn a_feature_that_cannot_run_is_named() {
-    type Change = fn(&mut GraphBuilder, Uid, Uid);
-    let changes: [(Change, _); 2] = [
-        (|graph, _, y| graph.tensor_mut(y).unwrap().strides = vec![3, 2], "interleave"),
-        (
-            |graph, x, _| {
-                let offsets = graph.tensor(TensorAttributes::new("offsets", &[3]).with_dtype(I32));
-                graph.tensor_mut(x).unwrap().ragged_offset = Some(offsets);
-            },
-            "ragged",
-        ),
+    let mut graph = builder(F32, F32);
+    let x = graph.input("x", &[2, 3]);
+    let y = graph.pointwise(Identity, &[x]).unwrap();
+    graph.output(y, "y").unwrap();
+    graph.tensor_mut(y).unwrap().strides = vec![3, 2];
+    let refusal = graph.finish().unwrap().check_support(&RunOptions::default());
+    assert_eq!(refusal.clone().unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_refused(refusal, &["node 0", "interleave"]);
+}
+
+#[test]
+fn a_run_time_scalar_is_rounded_to_a_dtype_that_no_number_has() {
+    let host = Device::new("host").unwrap();
+    let x = host.tensor(&[1], &[100f32]).unwrap();
+    // The default's bits are those of 1.5.
+    let cases = [
+        (DataType::F8E4M3, None, Some(Scalar::from(2.3)), 102.25),
+        (DataType::F8E4M3, Some(TensorValue::Byte(0x3c)), None, 101.5),
+        (DataType::F4E2M1, None, Some(Scalar::from(-2.8)), 97.0),
+        (DataType::I4, None, Some(Scalar::from(-7)), 93.0),
     ];
-    for (change, feature) in changes {
+    for (dtype, default, given, expected) in cases {
         let mut graph = builder(F32, F32);
-        let x = graph.input("x", &[2, 3]);
-        let y = graph.pointwise(Identity, &[x]).unwrap();
+        let (input, mut term) = (graph.input("x", &[1]), TensorAttributes::new("term", &[1]).with_dtype(dtype));
+        term.value = default;
+        let term = runtime_scalar(&mut graph, term);
+        let y = graph.pointwise(Add, &[input, term]).unwrap();
         graph.output(y, "y").unwrap();
-        change(&mut graph, x, y);
-        let refusal = graph.finish().unwrap().check_support(&RunOptions::default());
-        assert_eq!(refusal.clone().unwrap_err().kind(), ErrorKind::Unsupported);
-        assert_refused(refusal, &["node 0", feature]);
+        let op = GraphOp::new(graph.finish().unwrap(), &RunOptions::default()).unwrap();
+        let bindings = given.into_iter().fold(Bindings::new().bind("x", &x), |all, number| all.bind("term", number));
+        assert_eq!(op.run(&host.stream().unwrap(), &bindings).unwrap()[0].to_vec::<f32>().unwrap(), [expected]);
+        op.run(&host.stream().unwrap(), &GraphInputs::random(&op, 0, &host).unwrap().bindings()).unwrap();
     }
 }
 

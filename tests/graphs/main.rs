@@ -6,6 +6,7 @@ mod common;
 mod sliding;
 
 mod attention;
+mod attention_features;
 #[path = "../common/attention.rs"]
 mod attention_reference;
 mod batchnorm;
@@ -18,6 +19,7 @@ mod matmul;
 mod norm;
 mod pointwise;
 mod quantized;
+mod ragged;
 mod reduction;
 mod signatures;
 mod window;

@@ -6,7 +6,7 @@ use oparg::testing::{Array, Data, Layout, Trial};
 use oparg::{Capability, Device, ErrorKind, Result};
 use oparg_testing::internal::tries_everything;
 
-use crate::attention_reference::Attention;
+use crate::attention_reference::{Attention, Changes};
 use crate::common::{devices, is_emulated, is_gpu, skip, skip_for_missing_tool, with_amd_gpus};
 use crate::harness::{Case, FLOATS};
 
@@ -252,7 +252,7 @@ impl Inputs {
             None => (self.sizes[6] as f64).powf(-0.5),
         };
         let (sizes, [left, right], bottom_right) = (self.sizes, self.window, self.options & BOTTOM_RIGHT != 0);
-        let reference = Attention { sizes, scale, left, right, bottom_right, lengths: self.live.clone(), bias: &bias };
+        let reference = Attention { sizes, scale, left, right, bottom_right, lengths: self.live.clone(), bias: &bias, changes: Changes::NONE };
         ask(&reference, [0, 1, 2].map(|tensor| &self.heads[tensor].array.values[..]))
     }
 }

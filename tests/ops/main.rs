@@ -15,6 +15,7 @@ mod arithmetic;
 mod attention;
 mod attention_edges;
 mod attention_general;
+mod attention_features;
 #[path = "../common/attention.rs"]
 mod attention_reference;
 mod block_scale;

@@ -94,14 +94,6 @@ fn newer_node(name: &str) -> Fault {
     Fault::newer(format_args!("the node type {name}Attributes"))
 }
 
-/// Newer versions multiply ragged offsets by this, so only 1 leaves the result as it is.
-pub(super) fn check_ragged_multiplier(multiplier: Option<i64>) -> Parsed<()> {
-    match multiplier {
-        None | Some(1) => Ok(()),
-        Some(other) => Err(Fault::newer(format_args!("a ragged_offset_multiplier of {other}"))),
-    }
-}
-
 fn unknown(found: impl std::fmt::Display, choices: impl Iterator<Item = impl Into<String>>) -> Fault {
     let choices: Vec<String> = choices.map(Into::into).collect();
     Fault::new(format!("{found} is unknown; the choices are {}", choices.join(", ")))

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use oparg_ops::Operand;
 use oparg_runtime::{Device, TensorFile};
-use oparg_tensor::internal::{encoder, scalar_from_bits, set_code};
-use oparg_tensor::{Error, ErrorKind, Geometry, Result, Scalar, Tensor};
+use oparg_tensor::internal::{decode, encoder, scalar_from_bits, set_code};
+use oparg_tensor::{DataType, Error, ErrorKind, Geometry, Result, Scalar, Tensor};
 
+use super::lower::scalar_type;
 use super::ranges::Ranges;
 use super::{Bindings, GraphOp, Port};
 use crate::Uid;
@@ -41,13 +42,17 @@ impl GraphInputs {
             }
         }
         Self::each(ports(), |port| match port.is_by_value {
+            true if scalar_type(port.geometry.dtype()) != port.geometry.dtype() => {
+                let (dtype, value) = (port.geometry.dtype(), file.values(&port.key, &port.geometry)?.sum());
+                Ok(scalar(dtype, encoder(dtype)(value)))
+            }
             true => file.scalar(&port.key, &port.geometry).map(Input::Scalar),
             false => file.tensor(&port.key, &port.geometry, device).map(Input::Tensor),
         })
     }
 
-    /// Small finite values that suit the nodes which read them, such as positive variances and sequence lengths within
-    /// the sequence. A seed gives the same values on every device, though not in every release. Run-time scalars that
+    /// Small finite values that suit the nodes which read them, such as positive variances, sequence lengths within
+    /// the sequence, numbers of pages that exist and ragged offsets in order. A seed gives the same values on every device, though not in every release. Run-time scalars that
     /// have a default keep it.
     pub fn random(op: &GraphOp, seed: u64, device: &Device) -> Result<Self> {
         let ranges = Ranges::of(op.graph());
@@ -56,9 +61,13 @@ impl GraphInputs {
             let dtype = geometry.dtype();
             let (low, high) = ranges.get(uid, dtype);
             let encode = encoder(dtype);
-            let mut draw = || encode(low + (high - low) * random.f64());
+            let mut draw = |_| encode(low + (high - low) * random.f64());
             if is_by_value {
-                return Ok(Input::Scalar(scalar_from_bits(dtype, draw())));
+                return Ok(scalar(dtype, draw(0)));
+            }
+            if let Some(step) = ranges.offset_step(uid) {
+                let gap = (geometry.span() - 1) / (geometry.len() - 1);
+                return filled(geometry, device, |index| encode((index / gap.max(1) * step) as f64)).map(Input::Tensor);
             }
             filled(geometry, device, draw).map(Input::Tensor)
         })
@@ -67,7 +76,7 @@ impl GraphInputs {
     /// Tensors that can be planned with, but not executed. Run-time scalars are zero, or their default.
     pub fn without_storage(op: &GraphOp) -> Self {
         let input = |port: &Port| match port.is_by_value {
-            true => Input::Scalar(scalar_from_bits(port.geometry.dtype(), 0)),
+            true => scalar(port.geometry.dtype(), 0),
             false => Input::Tensor(Tensor::without_storage(port.geometry)),
         };
         Self(required(op).map(|port| (port.uid, input(port))).collect())
@@ -91,12 +100,18 @@ fn required(op: &GraphOp) -> impl Iterator<Item = &Port> {
     op.inputs().iter().filter(|port| !port.is_optional)
 }
 
+/// The number that has this code.
+fn scalar(dtype: DataType, code: u64) -> Input {
+    let given = scalar_type(dtype);
+    Input::Scalar(scalar_from_bits(given, if given == dtype { code } else { encoder(given)(decode(dtype, code)) }))
+}
+
 /// Fills memory rather than elements, so that strides may overlap.
-fn filled(geometry: &Geometry, device: &Device, mut draw: impl FnMut() -> u64) -> Result<Tensor> {
+fn filled(geometry: &Geometry, device: &Device, mut draw: impl FnMut(usize) -> u64) -> Result<Tensor> {
     let dtype = geometry.dtype();
     let span = geometry.span();
     let mut bytes = bytemuck::try_zeroed_vec(dtype.bytes(span))
         .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("{geometry} does not fit in host memory")))?;
-    (0..span).for_each(|index| set_code(dtype, &mut bytes, index, draw()));
+    (0..span).for_each(|index| set_code(dtype, &mut bytes, index, draw(index)));
     device.tensor_from_bytes(dtype, &[span], &bytes)?.as_strided(geometry.dims(), geometry.strides(), 0)
 }

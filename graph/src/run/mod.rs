@@ -7,6 +7,7 @@ mod inputs;
 pub(crate) mod lower;
 mod options;
 pub(crate) mod program;
+mod ragged;
 mod ranges;
 pub(crate) mod support;
 
@@ -18,11 +19,12 @@ use oparg_tensor::{Geometry, Result, Tensor};
 
 use self::bindings::{Bindable, Role};
 pub use self::bindings::{Bindings, Key};
-use self::call::{Body, Callable, Frame};
+use self::call::{Body, Callable, Frame, Given};
 pub use self::inputs::GraphInputs;
 use self::lower::Lowering;
 pub use self::options::RunOptions;
 use self::program::Program;
+use self::ragged::Ragged;
 use crate::{TensorAttributes, Uid, ValidGraph};
 
 /// A graph as one two-phase op: fused, planned and cached as any other is. Cloning it is cheap, and shares its plans.
@@ -37,7 +39,8 @@ pub struct Port {
     pub key: String,
     /// The tensor's uid.
     pub uid: Uid,
-    /// As the graph declares it. A bound tensor must have this dtype and these dims, and may have other strides.
+    /// As the graph declares it. A bound tensor must have this dtype and these dims, and may have other strides. A
+    /// ragged tensor whose declared strides leave no room for its batch is a vector here, which holds its memory.
     pub geometry: Geometry,
     /// Whether it is bound to a number rather than to a tensor.
     pub is_by_value: bool,
@@ -61,7 +64,7 @@ impl GraphOp {
             Ok(Port {
                 key: keys.remove(&tensor.uid).unwrap_or_default(),
                 uid: tensor.uid,
-                geometry: tensor.geometry()?,
+                geometry: Ragged::of(graph, tensor)?.map_or_else(|| tensor.geometry(), |ragged| ragged.room())?,
                 is_by_value: tensor.is_runtime_pass_by_value,
                 is_optional: tensor.value.is_some(),
             })
@@ -73,10 +76,10 @@ impl GraphOp {
             key: port.key.clone(),
             uid: Some(port.uid),
             role,
-            dtype: port.geometry.dtype(),
-            dims: Some(port.geometry.dims().into()),
+            dtype: if port.is_by_value { lower::scalar_type(port.geometry.dtype()) } else { port.geometry.dtype() },
+            dims: (!is_ragged(graph, port)).then(|| port.geometry.dims().into()),
         };
-        let role = |port: &Port| match graph.tensor(port.uid).and_then(lower::held_value) {
+        let role = |port: &Port| match graph.tensor(port.uid).and_then(lower::default_value) {
             default if port.is_by_value => Role::Scalar(default),
             _ => Role::Input,
         };
@@ -125,13 +128,28 @@ impl Body for Ported {
     }
 
     fn plan(&self, frame: &Frame, plan: &mut Planner) -> Result<()> {
-        let outputs = (self.inputs.len()..).zip(&self.outputs).map(|(slot, port)| (slot, port.geometry));
-        let outputs = frame.state_outputs(self, plan, outputs.collect())?;
+        let graph = &self.program.graph;
+        let geometry = |slot: usize, port: &Port| match frame.given[slot] {
+            Given::Output(given) if is_ragged(graph, port) => given,
+            _ => port.geometry,
+        };
+        let slots = || (self.inputs.len()..).zip(&self.outputs);
+        let outputs = frame.state_outputs(self, plan, slots().map(|(slot, port)| (slot, geometry(slot, port))).collect())?;
         let mut cx = Lowering::new(plan, &self.program);
-        self.inputs.iter().zip(&frame.given).for_each(|(port, given)| cx.bind(port.uid, *given));
-        self.outputs.iter().zip(outputs).for_each(|(port, output)| cx.bind(port.uid, output.into()));
+        self.inputs.iter().zip(&frame.given).try_for_each(|(port, given)| cx.bind(port.uid, *given))?;
+        for ((slot, port), output) in slots().zip(outputs) {
+            // No node writes between the sequences.
+            if is_ragged(graph, port) && matches!(frame.given[slot], Given::Nothing) {
+                cx.plan.zero(output)?;
+            }
+            cx.bind(port.uid, output.into())?;
+        }
         self.program.lower(&mut cx)
     }
+}
+
+fn is_ragged(graph: &ValidGraph, port: &Port) -> bool {
+    graph.tensor(port.uid).is_some_and(|tensor| tensor.ragged_offset.is_some())
 }
 
 /// Each tensor's name, or its uid where the name would not tell it from every other.

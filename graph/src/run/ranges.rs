@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use oparg_tensor::DataType;
 
+use super::ragged::Ragged;
 use crate::node::PointwiseMode;
 use crate::{Operation, Uid, ValidGraph};
 
@@ -13,7 +14,10 @@ enum Need {
     Between(f64, f64),
 }
 
-pub(super) struct Ranges(HashMap<Uid, Need>);
+pub(super) struct Ranges {
+    needs: HashMap<Uid, Need>,
+    offset_steps: HashMap<Uid, usize>,
+}
 
 impl Ranges {
     pub(super) fn of(graph: &ValidGraph) -> Self {
@@ -32,12 +36,22 @@ impl Ranges {
                 };
             }
         }
-        Self(needs)
+        let mut offset_steps = HashMap::new();
+        for ragged in graph.tensors.iter().filter_map(|tensor| Ragged::of(graph, tensor).ok().flatten()) {
+            let step = offset_steps.entry(ragged.offsets).or_insert(usize::MAX);
+            *step = ragged.even_step().min(*step);
+        }
+        Self { needs, offset_steps }
+    }
+
+    /// If the tensor holds ragged offsets, how far apart they should be.
+    pub(super) fn offset_step(&self, uid: Uid) -> Option<usize> {
+        self.offset_steps.get(&uid).copied()
     }
 
     /// The lowest and highest value, before rounding to the dtype.
     pub(super) fn get(&self, uid: Uid, dtype: DataType) -> (f64, f64) {
-        match (self.0.get(&uid), dtype) {
+        match (self.needs.get(&uid), dtype) {
             (_, DataType::Bool) => (0.0, 1.0),
             (Some(&Need::Between(low, high)), _) => (low, high),
             (Some(Need::Positive), _) | (_, DataType::F8E8M0) if dtype.is_float() => (0.5, 1.5),
@@ -60,6 +74,18 @@ fn need(graph: &ValidGraph, operation: &Operation, field: &str) -> Option<Need> 
         (_, "variance" | "inv_variance" | "prev_running_variance" | "inv_rms") => Some(Need::Positive),
         (_, "epsilon") => exactly(1e-5),
         (_, "momentum") => exactly(0.1),
+        (Operation::Sdpa(node), "seq_len_q" | "seq_len_kv") => {
+            let [batch, keys] = node.counts(|uid| graph.dims(uid));
+            // Paged sequences may share one batch entry of queries.
+            let queries = (dim("q", 2)? * dim("q", 0)? / batch as f64).floor();
+            let most = if field == "seq_len_q" { queries } else { keys as f64 };
+            Some(Need::Between(most.min(1.0), most))
+        }
+        (_, "page_table_k") => Some(Need::Between(0.0, dim("k", 0)? - 1.0)),
+        (_, "page_table_v") => Some(Need::Between(0.0, dim("v", 0)? - 1.0)),
+        (_, "descale_q" | "descale_k" | "descale_v" | "descale_s" | "scale_s" | "scale_o") => Some(Need::Positive),
+        (_, "dropout_scale" | "dropout_scale_inv") => exactly(1.0),
+        (_, "dropout_mask") => Some(Need::Between(0.0, 1.0)),
         (_, "seq_len_q") => Some(Need::Between(1.0, dim("q", 2)?)),
         (_, "seq_len_kv") => Some(Need::Between(1.0, dim("k", 2)?)),
         (Operation::Sdpa(_) | Operation::SdpaBackward(_), "scale") => exactly(dim("q", 3)?.powf(-0.5)),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::RunOptions;
-use super::lower::{custom, held_value, rule_for};
+use super::lower::{custom, rule_for};
 use crate::{Node, Operation, TensorAttributes, ValidGraph};
 
 /// The error for a feature that a valid graph may have, but that cannot run.
@@ -28,17 +28,11 @@ impl ValidGraph {
             let Some(tensor) = self.tensor(uid) else { continue };
             let geometry = tensor.geometry()?;
             let is_stored = self.writer(uid).is_some() && !tensor.is_virtual;
-            let dtype = geometry.dtype();
-            let feature = if tensor.ragged_offset.is_some() {
-                "ragged tensors".into()
-            } else if is_stored && geometry.may_overlap_itself() {
-                "an output whose dims interleave in memory".into()
-            } else if tensor.is_runtime_pass_by_value && (dtype.bits() < 8 || dtype.is_float() && dtype.bits() == 8) {
-                format!("a run-time scalar of {dtype}")
-            } else {
-                continue;
-            };
-            return Err(unsupported(feature).context(format_args!("{} ({})", field.name, tensor.label())));
+            // A ragged tensor's batch stride means nothing.
+            if is_stored && tensor.ragged_offset.is_none() && geometry.may_overlap_itself() {
+                let feature = unsupported("an output whose dims interleave in memory");
+                return Err(feature.context(format_args!("{} ({})", field.name, tensor.label())));
+            }
         }
         if let Operation::CustomOp(node) = &node.operation {
             custom::find(node, options)?;
@@ -49,7 +43,7 @@ impl ValidGraph {
 
 /// The graph's inputs, and the run-time scalars that nodes read and that have a default.
 pub(super) fn bound_inputs(graph: &ValidGraph) -> impl Iterator<Item = &TensorAttributes> {
-    let has_default = |tensor: &TensorAttributes| tensor.is_runtime_pass_by_value && held_value(tensor).is_some();
+    let has_default = |tensor: &TensorAttributes| tensor.is_runtime_pass_by_value && tensor.value.is_some();
     let read = graph.nodes.iter().flat_map(|node| node.operation.inputs()).map(|(_, uid)| uid);
     let defaulted = read.filter(|&uid| graph.tensor(uid).is_some_and(has_default));
     let bound: HashSet<_> = graph.inputs().map(|tensor| tensor.uid).chain(defaulted).collect();

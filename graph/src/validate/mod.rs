@@ -12,6 +12,7 @@ use oparg_tensor::{DataType, Error, ErrorKind, Result};
 pub(crate) use self::operands::{Class, Operands, Uids, together};
 pub(crate) use self::positions::Positions;
 use crate::node::describe::Role;
+use crate::tensor::Dims;
 use crate::{Graph, Node, TensorAttributes, Uid};
 
 /// A [`Graph`] whose uids, dims and dtypes fit, with every dtype set and each node after those that it reads from.
@@ -89,6 +90,11 @@ impl ValidGraph {
     /// The tensor with this uid.
     pub fn tensor(&self, uid: Uid) -> Option<&TensorAttributes> {
         self.positions.get(uid).map(|position| &self.tensors[position])
+    }
+
+    /// Those of a tensor that a node names.
+    pub(crate) fn dims(&self, uid: Uid) -> Dims {
+        self.tensor(uid).map(|tensor| Dims::from_slice(&tensor.dims)).unwrap_or_default()
     }
 
     /// The position among the nodes of the one that writes this tensor.
@@ -214,12 +220,19 @@ fn check_ragged(
     let Some(uid) = tensor.ragged_offset else { return Ok(()) };
     let position = positions.find("its ragged offset", uid)?;
     let offsets = &tensors[position];
+    let (batch, count) = (tensor.dims[0], offsets.dims.iter().copied().fold(1, i64::saturating_mul));
     let rule = if offsets.ragged_offset.is_some() {
-        "must not be ragged themselves"
+        "must not be ragged themselves".into()
     } else if links.writers[position].is_some() {
-        "must be an input of the graph"
+        "must be an input of the graph".into()
     } else if offsets.dtype.is_some_and(|dtype| !dtype.is_integer()) {
-        "must have an integer type"
+        "must have an integer type".into()
+    } else if count - 1 != batch {
+        format!("must have one more element than its {batch} batch entries, but have dims {:?}", offsets.dims)
+    } else if tensor.ragged_offset_multiplier < 1 {
+        format!("must have a positive multiplier, but have {}", tensor.ragged_offset_multiplier)
+    } else if tensor.dims.len() < 2 || tensor.strides[1..].iter().all(|&stride| stride == 0) {
+        format!("need a second dim with a stride, but dims {:?} have strides {:?}", tensor.dims, tensor.strides)
     } else {
         return Ok(());
     };

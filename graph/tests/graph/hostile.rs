@@ -90,12 +90,10 @@ fn newer_flatbuffer_content_is_skipped_or_refused_by_name() {
     assert_eq!(nodes(1, 9, 7).unwrap().nodes, [Node::new(Matmul::new(Uid(0), Uid(0)))]);
     assert_eq!(nodes(1, 15, 32).unwrap().nodes.len(), 1);
     assert_refused(nodes(1, 12, 41), &["nodes[0].attributes.cu_seq_len_q_tensor_uid", "newer hipDNN"]);
-    assert_refused(nodes(1, 15, 29), &["dsink_token_tensor_uid", "newer hipDNN"]);
     assert_refused(nodes(1, 26, 0), &["RopeAttributes", "newer hipDNN"]);
     assert_refused(nodes(1, 200, 0), &["unknown node type 200"]);
     assert_refused(nodes(1, 0, 0), &["no type"]);
     let tensor = |fill: fn(&mut FlatBufferBuilder)| repeated(4, 1, |builder| table(builder, fill));
-    assert_refused(tensor(|tensor| tensor.push_slot_always(field(11), 4i64)), &["ragged_offset_multiplier of 4"]);
     assert_refused(tensor(|tensor| tensor.push_slot_always(field(2), 19i8)), &["tensors[0].data_type", "1 (float)"]);
     assert_refused(tensor(|tensor| tensor.push_slot_always(field(6), 1u8)), &["a tag but no value"]);
 }

@@ -181,7 +181,6 @@ fn errors_give_the_path_and_the_cause() {
         ("/tensors/1/virtual", Value::Null, "tensors[1].virtual:", "missing or null"),
         ("/tensors/1/value_type", json!("NONE"), "tensors[1].value_type:", "Float32Value"),
         ("/tensors/1/value_type", json!("Int32Value"), "tensors[1].value:", "missing"),
-        ("/tensors/1/ragged_offset_multiplier", json!(2), "tensors[1]:", "ragged_offset_multiplier of 2"),
         ("/id", json!("123e4567"), "id:", "UUID"),
         ("/min_required_engine_api_version", json!({"major": 1}), "min_required_engine_api_version.minor:", "missing"),
     ] {

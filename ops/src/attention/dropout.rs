@@ -27,6 +27,11 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    /// The factor of the weights that stay, where no `scale` is given.
+    pub fn usual_scale(&self) -> f64 {
+        if self.probability < 1.0 { 1.0 / (1.0 - self.probability) } else { 0.0 }
+    }
+
     pub(super) fn add_to(&self, plan: &mut Planner, sizes: &Sizes, wide: DataType, all: &mut Modified) -> Result<()> {
         let share = self.probability;
         if !(0.0..=1.0).contains(&share) {
@@ -41,8 +46,7 @@ impl Dropout {
             all.add(Modifier::RandomDropout, |fields| fields.attr("dropout", random));
         }
         if share > 0.0 || self.mask.is_some() {
-            let usual = if share < 1.0 { 1.0 / (1.0 - share) } else { 0.0 };
-            let Coefficient { tensor, number } = Coefficient::or(plan, self.scale, usual, wide)?;
+            let Coefficient { tensor, number } = Coefficient::or(plan, self.scale, self.usual_scale(), wide)?;
             let fields = std::mem::take(&mut all.fields);
             all.fields = fields.input("dropout_scale_tensor", tensor).input("dropout_scale", number);
         }

@@ -68,7 +68,8 @@ template <class Index> struct Job {
     // A source of the positions of its key head from `first` to `end`. It takes fewer instructions for each vector
     // than `tile::Matrix` does.
     template <class T> OPARG_INLINE auto positions(const Heads<T, Index>& view, Index first, Index end) const {
-        const Index corner = batch * view.strides[0] + key_head * view.strides[1] + first * view.strides[2];
+        const Index entry = has_packed_keys ? 0 : batch;
+        const Index corner = entry * view.strides[0] + key_head * view.strides[1] + first * view.strides[2];
         return [=](unsigned row, unsigned column) {
             const Index offset = corner + (row * view.strides[2] + column);
             return tile::Place<T, 8>{view.data + offset, bool((row < end - first) & (column < view.dims[3]))};
@@ -207,8 +208,8 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         lookup.publish(pages(count + 1), first + (count + 1) / 2 * step, (count + 1) % 2);
         lookup.ask(pages(count).table, top + step);
 #else
-        const auto view = use_here(count % 2 == 0 ? key : value);
-        const auto source = job.positions(count % 2 == 0 ? sequence.keys(view) : sequence.values(view), top, seen.end);
+        const Index skipped = count % 2 == 0 ? sequence.rows.key_start : sequence.rows.value_start;
+        const auto source = job.positions(use_here(count % 2 == 0 ? key : value), skipped + top, skipped + seen.end);
 #endif
         if (top < seen.end) tile::finish<stages - 1>(tile::start_copy<warps>(shared.tiles.ring[stage], source));
         else tile::finish<stages - 1>();

@@ -5,7 +5,7 @@ use oparg::{Result, ops};
 
 use super::data::{largest_magnitude, normal, rounded, uniform};
 use super::{Meter, hold_to_bounds};
-use crate::attention_reference::Attention;
+use crate::attention_reference::{Attention, Changes};
 
 const QUERIES: usize = 3;
 const SIZE: usize = 4;
@@ -33,7 +33,7 @@ fn attend(meter: &mut Meter, keys: usize) -> Result<()> {
     let gradient = normal(&mut meter.random, QUERIES * SIZE);
 
     let (sizes, lengths) = ([1, 1, 1, 1, QUERIES, keys, SIZE, SIZE], vec![[QUERIES, keys]]);
-    let all = Attention { sizes, scale: 0.5, left: None, right: None, bottom_right: true, lengths, bias: &|_| 0.0 };
+    let all = Attention { sizes, scale: 0.5, left: None, right: None, bottom_right: true, lengths, bias: &|_| 0.0, changes: Changes::NONE };
     let (stream, dims, inputs) = (meter.stream, Attention::dims(sizes), [&query[..], &key, &value]);
     let (q, k, v) = (meter.tensor(&dims[0], &query)?, meter.tensor(&dims[1], &key)?, meter.tensor(&dims[2], &value)?);
 

@@ -67,7 +67,6 @@ impl Flat for Graph {
 impl Flat for TensorAttributes {
     fn read(reader: &mut Reader, at: usize) -> Parsed<Self> {
         let table = &reader.table(at, 12)?;
-        names::check_ragged_multiplier(reader.optional(table, 11, "ragged_offset_multiplier")?)?;
         Ok(Self {
             uid: reader.field(table, 0, "uid")?,
             name: reader.field(table, 1, "name")?,
@@ -78,6 +77,7 @@ impl Flat for TensorAttributes {
             value: reader.union(table, 6, "value", read_value)?,
             is_runtime_pass_by_value: reader.field(table, 8, "is_runtime_pass_by_value")?,
             ragged_offset: reader.field(table, 9, "ragged_offset_tensor_uid")?,
+            ragged_offset_multiplier: reader.optional(table, 11, "ragged_offset_multiplier")?.unwrap_or(1),
             alignment: reader.optional(table, 10, "alignment")?.unwrap_or(Self::DEFAULT_ALIGNMENT),
         })
     }
@@ -95,6 +95,7 @@ impl Flat for TensorAttributes {
             self.is_runtime_pass_by_value.write(writer)?,
             self.ragged_offset.write(writer)?,
             self.alignment.write(writer)?,
+            Some(self.ragged_offset_multiplier).filter(|&by| by != 1).write(writer)?,
         ];
         writer.table(&slots)
     }

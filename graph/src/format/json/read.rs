@@ -62,7 +62,6 @@ fn check_uuid(raw: &RawValue) -> Parsed<()> {
 fn tensor(raw: &RawValue) -> Parsed<TensorAttributes> {
     let tensor = Object::new(raw)?;
     let dtype = tensor.required("data_type")?;
-    names::check_ragged_multiplier(tensor.optional("ragged_offset_multiplier")?)?;
     Ok(TensorAttributes {
         uid: tensor.required("uid")?,
         name: tensor.or_default("name")?,
@@ -73,6 +72,7 @@ fn tensor(raw: &RawValue) -> Parsed<TensorAttributes> {
         value: value(&tensor, dtype)?,
         is_runtime_pass_by_value: tensor.or_default("is_runtime_pass_by_value")?,
         ragged_offset: tensor.optional("ragged_offset_tensor_uid")?,
+        ragged_offset_multiplier: tensor.optional("ragged_offset_multiplier")?.unwrap_or(1),
         alignment: tensor.optional("alignment")?.unwrap_or(TensorAttributes::DEFAULT_ALIGNMENT),
     })
 }

@@ -64,6 +64,7 @@ fn tensor(tensor: &TensorAttributes) -> Parsed<Object> {
     object.put("alignment", &tensor.alignment)?;
     object.put("is_runtime_pass_by_value", &tensor.is_runtime_pass_by_value)?;
     object.put_if_set("ragged_offset_tensor_uid", tensor.ragged_offset)?;
+    object.put_if_set("ragged_offset_multiplier", Some(tensor.ragged_offset_multiplier).filter(|&by| by != 1))?;
     if let Some(value) = &tensor.value {
         object.insert("value_type", word(VALUE_TYPES[names::value_type(*value)].1[0]));
         match value {

@@ -10,6 +10,7 @@ pub(crate) mod matmul;
 mod norm;
 mod operands;
 pub(crate) mod pointwise;
+mod ragged;
 mod reduction;
 mod window;
 
@@ -18,8 +19,10 @@ use std::collections::HashMap;
 use oparg_core::{op_input, op_output};
 use oparg_ops::{COPY, elementwise};
 use oparg_runtime::Planner;
+use oparg_tensor::internal::decode;
 use oparg_tensor::{DataType, Error, Geometry, Result, Scalar, ScalarRef, TensorRef};
 
+use self::ragged::RaggedMemory;
 use super::RunOptions;
 use super::call::Given;
 use super::program::Program;
@@ -76,17 +79,23 @@ pub(crate) struct Lowering<'a> {
     scalars: HashMap<Uid, ScalarRef>,
     /// Temporaries that stand for the stage's outputs of another dtype.
     casts: Vec<(TensorRef, TensorRef)>,
+    /// The ragged tensors that the call binds. `tensors` has padded copies of those that a node has asked for.
+    ragged: HashMap<Uid, RaggedMemory>,
+    /// The stage's ragged outputs, whose padded copies are still to be stored.
+    padded_outputs: Vec<Uid>,
 }
 
 impl<'a> Lowering<'a> {
     pub(crate) fn new(plan: &'a mut Planner, Program { graph, options, .. }: &'a Program) -> Self {
         let tensors = HashMap::new();
         let scalars = HashMap::new();
-        Self { plan, graph, options, compute: DataType::F32, tensors, scalars, casts: Vec::new() }
+        let (casts, ragged, padded_outputs) = Default::default();
+        Self { plan, graph, options, compute: DataType::F32, tensors, scalars, casts, ragged, padded_outputs }
     }
 
-    pub(crate) fn bind(&mut self, uid: Uid, given: Given) {
+    pub(crate) fn bind(&mut self, uid: Uid, given: Given) -> Result<()> {
         match given {
+            Given::Tensor(tensor) if self.attributes(uid)?.ragged_offset.is_some() => self.bind_ragged(uid, tensor)?,
             Given::Tensor(tensor) => {
                 self.tensors.insert(uid, tensor);
             }
@@ -95,6 +104,7 @@ impl<'a> Lowering<'a> {
             }
             Given::Nothing | Given::Output(_) => {}
         }
+        Ok(())
     }
 
     fn attributes(&self, uid: Uid) -> Result<&'a TensorAttributes> {
@@ -106,13 +116,27 @@ impl<'a> Lowering<'a> {
         self.attributes(uid)?.geometry()
     }
 
-    /// Any input or output. A virtual tensor, or one passed by value, gets a place in the workspace.
+    /// Any input or output. A virtual tensor, or one passed by value, gets a place in the workspace. So does a
+    /// ragged one, whose sequences are padded with zeros there.
     pub(crate) fn tensor(&mut self, uid: Uid) -> Result<TensorRef> {
         if let Some(&tensor) = self.tensors.get(&uid) {
             return Ok(tensor);
         }
         let geometry = self.geometry(uid)?;
         let tensor = self.temporary_like(&geometry, geometry.dtype())?;
+        if self.ragged.contains_key(&uid) {
+            self.tensors.insert(uid, tensor);
+            self.pad_ragged(uid)?;
+            return Ok(tensor);
+        }
+        if let Some(&number) = self.scalars.get(&uid).filter(|number| number.dtype() != geometry.dtype()) {
+            let wide = self.plan.temporary(number.dtype(), geometry.dims())?;
+            // SAFETY: the code is one assignment.
+            unsafe { elementwise(self.plan, "y[0] = x[0];", wide.dtype(), (op_input!(number), op_output!(wide))) }?;
+            self.plan.call(&COPY, (op_input!(wide), op_output!(tensor)))?;
+            self.tensors.insert(uid, tensor);
+            return Ok(tensor);
+        }
         let filled = match self.attributes(uid)?.value {
             // A `Scalar` cannot hold an fp8 value, but can hold its bits.
             Some(TensorValue::Byte(bits)) if geometry.dtype().is_float() => {
@@ -129,10 +153,11 @@ impl<'a> Lowering<'a> {
         Ok(tensor)
     }
 
-    /// A constant or a run-time scalar, in its own dtype. `None` for a tensor in memory.
+    /// A constant or a run-time scalar, in its own dtype. `None` for a tensor in memory, and for a dtype that
+    /// no scalar has.
     pub(crate) fn scalar(&mut self, uid: Uid) -> Result<Option<ScalarRef>> {
         match (self.scalars.get(&uid), held_value(self.attributes(uid)?)) {
-            (Some(&scalar), _) => Ok(Some(scalar)),
+            (Some(&scalar), _) => Ok((scalar.dtype() == self.geometry(uid)?.dtype()).then_some(scalar)),
             (None, value) => {
                 value.map(|value| self.plan.derive_scalar(value.dtype(), &[], move |_| Ok(value))).transpose()
             }
@@ -173,7 +198,25 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn finish_stage(&mut self) -> Result<()> {
         let mut casts = std::mem::take(&mut self.casts).into_iter();
-        casts.try_for_each(|(from, to)| self.plan.call(&COPY, (op_input!(from), op_output!(to))).map(drop))
+        casts.try_for_each(|(from, to)| self.plan.call(&COPY, (op_input!(from), op_output!(to))).map(drop))?;
+        std::mem::take(&mut self.padded_outputs).into_iter().try_for_each(|uid| self.store_ragged(uid))
+    }
+}
+
+/// The dtype in which a run-time scalar of `dtype` is given. If that is another, it is rounded on the device.
+pub(crate) fn scalar_type(dtype: DataType) -> DataType {
+    match dtype.bits() {
+        ..=8 if dtype.is_float() => DataType::F32,
+        ..8 => DataType::I8,
+        _ => dtype,
+    }
+}
+
+/// The value that a run-time scalar has if a call leaves it out.
+pub(crate) fn default_value(tensor: &TensorAttributes) -> Option<Scalar> {
+    match (tensor.dtype?, tensor.value?) {
+        (dtype, TensorValue::Byte(bits)) if dtype.is_float() => Some((decode(dtype, bits.into()) as f32).into()),
+        _ => held_value(tensor),
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) fn lower(computation: &Computation, shapes: &[Shape], given: Vec<Give
         [&ROW_SOFTMAX, &RESHAPE, &TRANSPOSE].into_iter().fold(options, |all, op| all.custom_op(op.name(), op));
     let program = Program::new(writer.graph.finish()?, &options)?;
     let mut cx = Lowering::new(plan, &program);
-    writer.bound.into_iter().for_each(|(uid, given)| cx.bind(uid, given));
+    writer.bound.into_iter().try_for_each(|(uid, given)| cx.bind(uid, given))?;
     program.lower(&mut cx)
 }
 

@@ -37,10 +37,10 @@ impl Attention {
     pub fn backward(mut self, plan: &mut Planner, mode: ImplMode, gradients: Gradients) -> Result<()> {
         let sizes = self.sizes()?;
         let (mut queries, mut keys) = (Side::of_queries(&self), Side::of_keys(&self));
-        let inputs = [queries.read(plan, self.query)?, keys.read(plan, self.key)?, keys.read(plan, self.value)?];
-        let out = queries.read(plan, gradients.out)?;
-        let grad_out = queries.read(plan, gradients.grad_out)?;
-        let logsumexp = queries.read(plan, gradients.logsumexp)?;
+        let inputs = [queries.read(plan, &self, self.query)?, keys.read(plan, &self, self.key)?, keys.read(plan, &self, self.value)?];
+        let out = queries.read(plan, &self, gradients.out)?;
+        let grad_out = queries.read(plan, &self, gradients.grad_out)?;
+        let logsumexp = queries.read(plan, &self, gradients.logsumexp)?;
         [self.query, self.key, self.value] = inputs.map(Placed::dense);
         self.lengths = [queries.lengths, keys.lengths];
 

@@ -68,21 +68,20 @@ impl Attention {
     pub fn forward(mut self, plan: &mut Planner, mode: ImplMode, results: Results) -> Result<()> {
         let (sizes, dtype) = (self.sizes()?, self.product_dtype(&results));
         let needs_dense = sliced::is_needed(&sizes, dtype) || sizes.score_dims().contains(&0);
-        if (needs_dense || !self.key.lies_like(&self.value)) && !(self.key.is_dense() && self.value.is_dense()) {
-            let mut side = Side::of_keys(&self);
-            self.key = Placed::dense(side.read(plan, self.key)?);
-            self.value = Placed::dense(side.read(plan, self.value)?);
-            self.lengths[1] = side.lengths;
-        }
+        let pads_keys = needs_dense || !self.key.lies_like(&self.value);
         let is_one_step = results.is_written_directly(dtype)
             && !results.rounds_weights()
             && results.amax_weights.or(results.amax_out).is_none();
-        let is_dense = self.query.is_dense() && results.out.is_dense();
-        if is_dense || is_one_step && !needs_dense && self.query.lies_like(&results.out) {
-            self.with_finishing(plan, mode, &sizes, results)
-        } else {
-            self.through_padding(plan, mode, results)
+        let stays_packed = is_one_step && !pads_keys && self.query.lies_like(&results.out);
+        if !(stays_packed || self.query.is_dense() && results.out.is_dense()) {
+            return self.through_padding(plan, mode, results);
         }
+        if pads_keys {
+            let mut side = Side::of_keys(&self);
+            [self.key, self.value] = [side.read(plan, &self, self.key)?, side.read(plan, &self, self.value)?].map(Placed::dense);
+            self.lengths[1] = side.lengths;
+        }
+        self.with_finishing(plan, mode, &sizes, results)
     }
 
     /// Both halves hold every fp8 value.
@@ -96,7 +95,7 @@ impl Attention {
 
     fn through_padding(mut self, plan: &mut Planner, mode: ImplMode, results: Results) -> Result<()> {
         let mut side = Side::of_queries(&self);
-        self.query = Placed::dense(side.read(plan, self.query)?);
+        self.query = Placed::dense(side.read(plan, &self, self.query)?);
         self.lengths[0] = side.lengths;
         let out = side.stand_in(plan, results.out)?;
         let mut padded = Results { out: Placed::dense(out), has_packed_statistics: false, ..results };
@@ -178,10 +177,9 @@ impl Attention {
             let clears = results.clears_other_rows && !results.out.is_dense();
             scoring.placement = Some(if clears { placement.clearing(out, packed_logsumexp) } else { placement });
         }
-        // No tile covers the padding of dense statistics beside packed queries.
-        if !self.query.is_dense() && !results.has_packed_statistics {
-            results.statistics.into_iter().flatten().try_for_each(|statistic| fill_unseen(plan, statistic))?;
-        }
+        // Tiles cover only the live queries of packed sequences.
+        let uncovered = [logsumexp.filter(|_| !results.has_packed_statistics), max_score].into_iter().flatten();
+        uncovered.filter(|_| !self.query.is_dense()).try_for_each(|statistic| fill_unseen(plan, statistic))?;
         Ok(Forward { sizes: *sizes, scoring, query, key, value, out, logsumexp, max_score })
     }
 }

@@ -4,7 +4,7 @@ use oparg_runtime::Planner;
 use oparg_tensor::{Result, TensorRef};
 
 use super::Attention;
-use crate::attention::placed::{PackedRows, Place, Placed, count_paged_rows, gather_pages};
+use crate::attention::placed::{PackedRows, Place, Placed, gather_pages};
 
 /// One side's sequences: those of the queries, or those of the keys.
 #[derive(Clone, Copy)]
@@ -24,20 +24,16 @@ impl Side {
     }
 
     /// A tensor as a dense one. The first that is not dense settles the side's lengths.
-    pub(super) fn read(&mut self, plan: &mut Planner, placed: Placed) -> Result<TensorRef> {
+    pub(super) fn read(&mut self, plan: &mut Planner, call: &Attention, placed: Placed) -> Result<TensorRef> {
         let dense = self.stand_in(plan, placed)?;
         match placed.place {
             Place::Dense => {}
             Place::Packed(offsets) => {
-                let rows = PackedRows::find(plan, placed.tensor, 2, offsets, self.lengths, self.longest)?;
+                let rows = PackedRows::find(plan, placed.tensor.dims()[2], 2, offsets, self.lengths, self.longest)?;
                 rows.gather(plan, placed.tensor, dense)?;
                 self.lengths = Some(rows.counts);
             }
-            Place::Paged(table) => {
-                let counts = count_paged_rows(plan, self.lengths, self.batch, self.longest)?;
-                gather_pages(plan, placed.tensor, table, counts, dense)?;
-                self.lengths = Some(counts);
-            }
+            Place::Paged(table) => self.lengths = Some(gather_pages(plan, call, placed.tensor, table, dense)?),
         }
         Ok(dense)
     }
@@ -54,7 +50,7 @@ impl Side {
     /// Moves what a [stand-in](Self::stand_in) holds to its tensor.
     pub(super) fn write(&self, plan: &mut Planner, dense: TensorRef, placed: Placed) -> Result<()> {
         let Some(offsets) = placed.offsets() else { return Ok(()) };
-        let rows = PackedRows::find(plan, placed.tensor, 2, offsets, self.lengths, self.longest)?;
+        let rows = PackedRows::find(plan, placed.tensor.dims()[2], 2, offsets, self.lengths, self.longest)?;
         rows.scatter(plan, dense, placed.tensor)
     }
 }

@@ -10,7 +10,7 @@ pub use self::indices::Offsets;
 pub(super) use self::indices::{check_count, integers, page_table, paged_lengths};
 pub(super) use self::placement::{Placement, Tiling};
 pub use self::rows::PackedRows;
-pub(super) use self::rows::{count_paged_rows, gather_pages};
+pub(super) use self::rows::gather_pages;
 
 /// Where the sequences of a tensor lie.
 #[derive(Clone, Copy)]
@@ -38,7 +38,8 @@ impl Placed {
         Self { tensor, place: Place::Dense }
     }
 
-    pub(super) fn is_dense(&self) -> bool {
+    /// Whether each sequence has a batch entry.
+    pub fn is_dense(&self) -> bool {
         matches!(self.place, Place::Dense)
     }
 

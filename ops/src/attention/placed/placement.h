@@ -14,6 +14,11 @@ OPARG_INLINE QueryAt<Index> own_tile(const Heads<T, Index>& view, int height, bo
     return {block / tiles / view.dims[1], block / tiles % view.dims[1], tile * height};
 }
 
+// What `locate_sequences` has found and checked, for the tensors that are packed.
+struct SequenceRows {
+    unsigned queries, query_start, out_start, keys, key_start, value_start;
+};
+
 #ifndef PLACED
 
 #define PLACEMENT_PARAMETER
@@ -22,6 +27,8 @@ OPARG_INLINE QueryAt<Index> own_tile(const Heads<T, Index>& view, int height, bo
 constexpr bool has_packed_queries = false, has_packed_keys = false, has_pages = false;
 
 struct Sequence {
+    SequenceRows rows;
+
     template <class View> static OPARG_INLINE const View& queries(const View& view) { return view; }
     template <class View> static OPARG_INLINE const View& results(const View& view) { return view; }
     template <class View> static OPARG_INLINE const View& statistics(const View& view) { return view; }
@@ -47,11 +54,6 @@ template <class Index> struct Placement {
 #define PLACEMENT placement
 
 constexpr bool has_packed_queries = PACKED_QUERIES, has_packed_keys = PACKED_KEYS, has_pages = PAGES;
-
-// What `locate_sequences` has found and checked, for the tensors that are packed.
-struct SequenceRows {
-    unsigned queries, query_start, out_start, keys, key_start, value_start;
-};
 
 struct QueryTile {
     unsigned batch, position;

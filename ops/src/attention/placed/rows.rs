@@ -6,11 +6,12 @@ use oparg_tensor::{DataType, MAX_RANK, Result, TensorRef};
 
 use super::{Offsets, integers, page_table, paged_lengths};
 use crate::attention::HEADERS;
+use crate::attention::general::Attention;
 use crate::support::views::{as_widest_bits, unsigned_of};
 
 const SOURCE: &str = include_str!("rows.hip");
 static FIND: Kernel = Kernel::hip("find_packed_rows", SOURCE).headers(HEADERS).launch_early();
-static COUNT: Kernel = Kernel::hip("count_paged_rows", SOURCE).headers(HEADERS).launch_early();
+static FIND_PAGED: Kernel = Kernel::hip("find_paged_rows", SOURCE).headers(HEADERS).launch_early();
 static GATHER: Kernel = Kernel::hip("gather_rows", SOURCE).headers(HEADERS).launch_early();
 static SCATTER: Kernel = Kernel::hip("scatter_rows", SOURCE).headers(HEADERS).launch_early();
 
@@ -25,10 +26,10 @@ pub struct PackedRows {
 }
 
 impl PackedRows {
-    /// The sequences have the i32 or i64 `lengths` if those are given, and at most `longest` rows.
+    /// For so many `rows` along `axis`. The sequences have the i32 or i64 `lengths` if those are given, and at most `longest` rows.
     pub fn find(
         plan: &mut Planner,
-        packed: TensorRef,
+        rows: usize,
         axis: usize,
         offsets: Offsets,
         lengths: Option<TensorRef>,
@@ -36,7 +37,7 @@ impl PackedRows {
     ) -> Result<Self> {
         let batch = offsets.numbers.len() - 1;
         let (starts, counts) = (plan.temporary(DataType::I64, &[batch])?, plan.temporary(DataType::I64, &[batch])?);
-        let (offsets, lengths) = (offsets.fields(plan, packed.dims()[axis], longest)?, integers(lengths));
+        let (offsets, lengths) = (offsets.fields(plan, rows, longest)?, integers(lengths));
         let arguments = (op_attr!(offsets, lengths), op_output!(starts, counts), op_attr!(batch));
         // SAFETY: each tensor has an element for each sequence, and the offsets one more.
         unsafe { plan.launch(&FIND, plan.grid_for(batch), arguments) }?;
@@ -46,7 +47,7 @@ impl PackedRows {
     /// Fills `dense`, with zeros past each sequence's end. Both tensors have one dtype of whole bytes, and the dims
     /// that [`find`](Self::find) was told of.
     pub fn gather(&self, plan: &mut Planner, packed: TensorRef, dense: TensorRef) -> Result<()> {
-        gather(plan, [packed, dense], self.axis, Some(self.starts), self.counts, Fields::new())
+        gather(plan, [packed, dense], self.axis, self.starts, self.counts, Fields::new())
     }
 
     /// The other way. Rows that are no sequence's stay as they are.
@@ -58,36 +59,33 @@ impl PackedRows {
     }
 }
 
-/// The checked `lengths` of `batch` paged sequences, as i64.
-pub(in crate::attention) fn count_paged_rows(
-    plan: &mut Planner,
-    lengths: Option<TensorRef>,
-    batch: usize,
-    capacity: usize,
-) -> Result<TensorRef> {
-    let (lengths, counts) = (paged_lengths(plan, lengths, capacity)?, plan.temporary(DataType::I64, &[batch])?);
-    // SAFETY: each tensor has an element for each sequence.
-    unsafe { plan.launch(&COUNT, plan.grid_for(batch), (op_attr!(lengths), op_output!(counts), op_attr!(batch))) }?;
-    Ok(counts)
-}
-
-/// Fills `dense` from a pool of pages. It has no more positions than a row of `table` has room for.
+/// Fills `dense` with what the queries of `call` see of a pool of pages, and gives the checked lengths as i64. Those
+/// queries are dense.
 pub(in crate::attention) fn gather_pages(
     plan: &mut Planner,
+    call: &Attention,
     pool: TensorRef,
     table: TensorRef,
-    counts: TensorRef,
     dense: TensorRef,
-) -> Result<()> {
+) -> Result<TensorRef> {
+    let [batch, queries, keys] = call.counts;
+    let is_windowed = call.band.is_bottom_right && call.band.diagonal == 0;
+    let window = call.band.left.filter(|_| is_windowed).map_or(keys, |left| left.min(keys));
+    let (lengths, query_lengths) = (paged_lengths(plan, call.lengths[1], keys)?, integers(call.lengths[0]));
+    let (firsts, counts) = (plan.temporary(DataType::I64, &[batch])?, plan.temporary(DataType::I64, &[batch])?);
+    let arguments = (op_attr!(lengths, query_lengths, queries, window), op_output!(firsts, counts), op_attr!(batch));
+    // SAFETY: each tensor has an element for each sequence.
+    unsafe { plan.launch(&FIND_PAGED, plan.grid_for(batch), arguments) }?;
     let table = page_table(plan, table, pool.dims()[0], pool.dims()[2])?;
-    gather(plan, [pool, dense], 2, None, counts, table)
+    gather(plan, [pool, dense], 2, firsts, counts, table)?;
+    Ok(counts)
 }
 
 fn gather(
     plan: &mut Planner,
     views: [TensorRef; 2],
     axis: usize,
-    starts: Option<TensorRef>,
+    starts: TensorRef,
     counts: TensorRef,
     table: Fields,
 ) -> Result<()> {
