@@ -1,9 +1,9 @@
 //! `Sdpa` and `SdpaBackward`.
 
 use oparg::DataType::{self, BF16, F16, F32, F64, I8};
+use oparg::Result;
 use oparg::graph::node::{DiagonalAlignment, Sdpa, SdpaBackward};
 use oparg::graph::{GraphAttributes, GraphBuilder, GraphOp, RunOptions, TensorAttributes, Uid};
-use oparg::Result;
 
 use crate::attention_reference::{Attention, Changes, broadcast_offset};
 use crate::common::Random;
@@ -30,7 +30,16 @@ pub(crate) fn heads(inputs: &Values) -> [&[f64]; 3] {
 /// With no band, padding or bias, and the default scale.
 pub(crate) fn plain(sizes: [usize; 8]) -> Attention<'static> {
     let (scale, lengths) = ((sizes[6] as f64).powf(-0.5), vec![[sizes[4], sizes[5]]; sizes[0]]);
-    Attention { sizes, scale, left: None, right: None, bottom_right: false, lengths, bias: &|_| 0.0, changes: Changes::NONE }
+    Attention {
+        sizes,
+        scale,
+        left: None,
+        right: None,
+        bottom_right: false,
+        lengths,
+        bias: &|_| 0.0,
+        changes: Changes::NONE,
+    }
 }
 
 #[test]

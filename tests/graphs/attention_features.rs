@@ -1,9 +1,9 @@
 //! Attention nodes with dropout, ALiBi, sinks, block masks, fp8 and pages.
 
 use oparg::DataType::{F8E4M3, F32, I32, I64, U8};
+use oparg::Result;
 use oparg::graph::node::{Sdpa, SdpaBackward};
 use oparg::graph::{GraphBuilder, GraphInputs, GraphOp, RunOptions, Uid};
-use oparg::{Result, Tensor};
 
 use crate::attention::{heads, plain, start, typed};
 use crate::attention_reference::{Attention, Changes, broadcast_offset, dropout_keeps};
@@ -11,7 +11,11 @@ use crate::common::{Random, assert_refused, devices, is_gpu};
 use crate::support::{Values, assert_outputs, random_inputs, rounded, run};
 
 /// The op, with these outputs, and random inputs but for the `given` ones.
-pub(crate) fn finish(mut graph: GraphBuilder, outputs: &[(Uid, &str)], given: &[(&str, &[f64])]) -> Result<(GraphOp, Values)> {
+pub(crate) fn finish(
+    mut graph: GraphBuilder,
+    outputs: &[(Uid, &str)],
+    given: &[(&str, &[f64])],
+) -> Result<(GraphOp, Values)> {
     outputs.iter().try_for_each(|&(uid, name)| graph.output(uid, name).map(drop))?;
     let op = GraphOp::new(graph.finish()?, &RunOptions::default())?;
     let mut inputs = random_inputs(&op, &mut Random::new(3));
@@ -54,7 +58,16 @@ fn dropout_alibi_and_sinks_go_both_ways() -> Result<()> {
     let dsinks = reference.grad_sinks(heads(&inputs), &results.out, &inputs["do"]);
     let dump: Vec<_> = oparg::testing::indices(&scores).map(|at| keeps(&at)).collect();
     let (o, stats, again) = (results.out, results.logsumexp, dump.clone());
-    let expected = [("o", o), ("stats", stats), ("dump", dump), ("again", again), ("dq", dq), ("dk", dk), ("dv", dv), ("dsinks", dsinks)];
+    let expected = [
+        ("o", o),
+        ("stats", stats),
+        ("dump", dump),
+        ("again", again),
+        ("dq", dq),
+        ("dk", dk),
+        ("dv", dv),
+        ("dsinks", dsinks),
+    ];
     assert_results(&op, &inputs, expected);
     Ok(())
 }
@@ -64,13 +77,16 @@ fn fp8_has_its_scales_a_block_mask_and_a_dropout_mask() -> Result<()> {
     let sizes = [2, 4, 2, 2, 3, 131, 4, 3];
     let (mut graph, [q, k, v]) = start(F8E4M3, F32, sizes);
     let [descale_q, descale_v] = ["descale_q", "descale_v"].map(|name| typed(&mut graph, name, F32, &[2, 2, 1, 1]));
-    let [descale_k, scale_s, descale_s, scale_o, scale] = [0.5f32, 256.0, 1.0 / 128.0, 64.0, 2.0].map(|factor| graph.constant("", factor));
-    let (blocks, mask) = (typed(&mut graph, "blocks", U8, &[2, 1, 1, 1]), typed(&mut graph, "mask", F32, &[1, 4, 3, 131]));
+    let [descale_k, scale_s, descale_s, scale_o, scale] =
+        [0.5f32, 256.0, 1.0 / 128.0, 64.0, 2.0].map(|factor| graph.constant("", factor));
+    let (blocks, mask) =
+        (typed(&mut graph, "blocks", U8, &[2, 1, 1, 1]), typed(&mut graph, "mask", F32, &[1, 4, 3, 131]));
     let [amax_s, amax_o] = [(); 2].map(|()| graph.placeholder());
     let node = Sdpa::new(q, k, v).descale_q(descale_q).descale_k(descale_k).descale_v(descale_v).block_mask(blocks);
     let node = node.scale_s(scale_s).descale_s(descale_s).scale_o(scale_o).amax_s(amax_s).amax_o(amax_o);
     let o = graph.add(node.dropout_mask(mask).dropout_scale(scale))?.o;
-    let given: [(_, &[_]); 3] = [("descale_q", &[1.0, 0.5, 0.25, 2.0]), ("descale_v", &[3.0, 1.0, 0.5, 2.0]), ("blocks", &[1.0, 2.0])];
+    let given: [(_, &[_]); 3] =
+        [("descale_q", &[1.0, 0.5, 0.25, 2.0]), ("descale_v", &[3.0, 1.0, 0.5, 2.0]), ("blocks", &[1.0, 2.0])];
     let (op, inputs) = finish(graph, &[(o, "o"), (amax_s, "amax_s"), (amax_o, "amax_o")], &given)?;
 
     let descaled = |name: &str, factors: &[f64]| -> Vec<_> {
@@ -80,7 +96,8 @@ fn fp8_has_its_scales_a_block_mask_and_a_dropout_mask() -> Result<()> {
     let [q, k, v] = [descaled("q", given[0].1), descaled("k", &[0.5]), descaled("v", given[1].1)];
     let bias = |at: &[usize]| if at[0] == at[3] / 128 { 0.0 } else { f64::NEG_INFINITY };
     let kept = |at: &[usize]| 2.0 * inputs["mask"][broadcast_offset(&[1, 4, 3, 131], at)];
-    let changes = Changes { kept: &kept, round: &|weight| rounded(F8E4M3, &[weight * 256.0])[0] / 128.0, ..Changes::NONE };
+    let changes =
+        Changes { kept: &kept, round: &|weight| rounded(F8E4M3, &[weight * 256.0])[0] / 128.0, ..Changes::NONE };
     let out = Attention { bias: &bias, changes, ..plain(sizes) }.forward([&q, &k, &v]).out;
     let amax = out.iter().map(|value| value.abs()).fold(0.0, f64::max);
     assert!(amax * 64.0 > 448.0, "some results saturate");
@@ -94,7 +111,8 @@ fn paged(query_dims: [i64; 4], value_page: i64) -> Result<(GraphOp, Values)> {
     let (mut graph, _) = start(F32, F32, [1; 8]);
     let q = graph.input("query", &query_dims);
     let (k, v) = (graph.input("keys", &[4, 1, 3, 4]), graph.input("values", &[4, 1, value_page, 4]));
-    let (key_table, value_table) = (typed(&mut graph, "key_table", I32, &[2, 1, 3, 1]), typed(&mut graph, "value_table", I64, &[2, 3]));
+    let (key_table, value_table) =
+        (typed(&mut graph, "key_table", I32, &[2, 1, 3, 1]), typed(&mut graph, "value_table", I64, &[2, 3]));
     let [query_lengths, key_lengths] = ["query_lengths", "key_lengths"].map(|name| typed(&mut graph, name, I32, &[2]));
     let stats = graph.placeholder();
     let node = Sdpa::new(q, k, v).page_table_k(key_table).page_table_v(value_table).max_seq_len_kv(8).stats(stats);
@@ -128,7 +146,11 @@ fn pages_serve_padded_queries_and_those_that_share_a_batch_entry() -> Result<()>
         let query: Vec<_> = oparg::testing::indices(&[2, 2, 5, 4]).map(element).collect();
         let lengths = vec![[3, 7], [1, 3]];
         let reference = Attention { right: Some(0), bottom_right: true, lengths, ..plain([2, 2, 1, 1, 5, 7, 4, 4]) };
-        let results = reference.forward([&query, &gathered("keys", "key_table", 3), &gathered("values", "value_table", value_page)]);
+        let results = reference.forward([
+            &query,
+            &gathered("keys", "key_table", 3),
+            &gathered("values", "value_table", value_page),
+        ]);
 
         let (mut out, mut stats) = (vec![0.0; entries * 40], vec![f64::NEG_INFINITY; entries * 10]);
         for (row, at) in oparg::testing::indices(&[2, 2, 5]).enumerate().filter(|(_, at)| at[2] < [3, 1][at[0]]) {
@@ -149,7 +171,8 @@ fn a_bad_page_is_reported_and_random_inputs_have_none() -> Result<()> {
     assert_refused(run(&op, &device, &inputs), &["page number", "found"]);
     for seed in 0..20 {
         let outputs = op.run(&device.stream()?, &GraphInputs::random(&op, seed, &device)?.bindings())?;
-        assert!(Tensor::to_vec::<f32>(&outputs[0])?.iter().all(|value| value.is_finite()));
+        let out = outputs.iter().find(|output| output.dims()[3] == 4).unwrap();
+        assert!(out.to_vec::<f32>()?.iter().all(|value| value.is_finite()));
     }
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! Binding, repeating and recording a graph, custom ops, and what cannot run.
 
-use oparg::DataType::{F16, F32, I32};
+use oparg::DataType::{self, F16, F32};
 use oparg::graph::node::PointwiseMode::{Add, Identity, Mul, Neg};
 use oparg::graph::node::{CustomOp, Pointwise};
-use oparg::graph::{Bindings, GraphBuilder, GraphOp, Node, RunOptions, TensorAttributes, Uid};
-use oparg::{Device, ErrorKind, Op, PlanCache, TensorRef, op_input, op_output, ops, params};
+use oparg::graph::{
+    Bindings, GraphBuilder, GraphInputs, GraphOp, Node, RunOptions, TensorAttributes, TensorValue, Uid,
+};
+use oparg::{Device, ErrorKind, Op, PlanCache, Scalar, TensorRef, op_input, op_output, ops, params};
 
 use crate::common::{assert_refused, execute, on_first_device_and_gpu};
 use crate::pointwise::builder;

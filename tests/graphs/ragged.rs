@@ -71,14 +71,16 @@ fn attention_takes_ragged_tensors_both_ways() -> Result<()> {
         let (by_value, by_row) = (Layout::by_head(dims[3], queries), Layout::by_head([3, 2, 4, 1], queries));
         let (mut graph, [q, k, v]) = start(F32, F32, sizes);
         let (d_o, stats) = (graph.input("do", &[3, 2, 4, 3]), graph.placeholder());
-        let offsets = [typed(&mut graph, "query_offsets", I32, &[4, 1, 1, 1]), typed(&mut graph, "key_offsets", I64, &[4])];
+        let offsets =
+            [typed(&mut graph, "query_offsets", I32, &[4, 1, 1, 1]), typed(&mut graph, "key_offsets", I64, &[4])];
         let lengths = ["queries", "keys"].map(|name| has_lengths.then(|| typed(&mut graph, name, I32, &[3, 1, 1, 1])));
         let node = Sdpa::new(q, k, v).seq_len_q(lengths[0]).seq_len_kv(lengths[1]).stats(stats);
         let o = graph.add(node.causal_mask_bottom_right(true))?.o;
         let node = SdpaBackward::new(q, k, v, o, d_o, stats).seq_len_q(lengths[0]).seq_len_kv(lengths[1]);
         let node = graph.add(node.causal_mask_bottom_right(true))?;
         let inputs = [(q, by_query, 0), (k, by_key, 1), (v, by_key, 1), (d_o, by_query, 0)];
-        let outputs = [(o, by_value, 0), (stats, by_row, 0), (node.dq, by_query, 0), (node.dk, by_key, 1), (node.dv, by_key, 1)];
+        let outputs =
+            [(o, by_value, 0), (stats, by_row, 0), (node.dq, by_query, 0), (node.dk, by_key, 1), (node.dv, by_key, 1)];
         for (uid, layout, side) in inputs.iter().chain(&outputs) {
             layout.declare(&mut graph, *uid, offsets[*side])?;
         }
@@ -88,7 +90,8 @@ fn attention_takes_ragged_tensors_both_ways() -> Result<()> {
         assert_eq!(Graph::from_bytes(op.graph().to_json()?.as_bytes())?, **op.graph());
 
         let mut random = Random::new(5);
-        let padded = dims.map(|dims| Vec::from_iter(indices(&dims).map(|_| f64::from(random.between(-2.0, 2.0) as f32))));
+        let padded =
+            dims.map(|dims| Vec::from_iter(indices(&dims).map(|_| f64::from(random.between(-2.0, 2.0) as f32))));
         let live = (0..3).map(|entry| [queries[entry][1], keys[entry][1]]).collect();
         let reference = Attention { right: Some(0), bottom_right: true, lengths: live, ..plain(sizes) };
         let heads = [&padded[0][..], &padded[1], &padded[2]];

@@ -134,7 +134,8 @@ impl Body for Ported {
             _ => port.geometry,
         };
         let slots = || (self.inputs.len()..).zip(&self.outputs);
-        let outputs = frame.state_outputs(self, plan, slots().map(|(slot, port)| (slot, geometry(slot, port))).collect())?;
+        let outputs =
+            frame.state_outputs(self, plan, slots().map(|(slot, port)| (slot, geometry(slot, port))).collect())?;
         let mut cx = Lowering::new(plan, &self.program);
         self.inputs.iter().zip(&frame.given).try_for_each(|(port, given)| cx.bind(port.uid, *given))?;
         for ((slot, port), output) in slots().zip(outputs) {

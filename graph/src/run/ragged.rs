@@ -27,7 +27,8 @@ impl Ragged {
         let declared = tensor.geometry()?;
         let roles: Vec<_> = graph.nodes.iter().filter_map(|node| lengths_of(&node.operation, tensor.uid)).collect();
         // hipDNN has ragged tensors only in attention. In others, the rows are what is outermost in memory.
-        let outermost = (1..declared.rank()).rev().max_by_key(|&axis| (declared.dims()[axis] > 1, declared.strides()[axis]));
+        let outermost =
+            (1..declared.rank()).rev().max_by_key(|&axis| (declared.dims()[axis] > 1, declared.strides()[axis]));
         let axis = if declared.rank() == 4 || !roles.is_empty() { POSITIONS } else { outermost.unwrap_or(1) };
         if declared.strides()[axis] == 0 {
             let strides = declared.strides();
@@ -74,7 +75,8 @@ impl Ragged {
 
     /// The step between offsets that gives each batch entry equally many rows, and as many as there is room for.
     pub(crate) fn even_step(&self) -> usize {
-        let (batch, batch_stride, row_stride) = (self.declared.dims()[0], self.declared.strides()[0], self.row_stride());
+        let (batch, batch_stride, row_stride) =
+            (self.declared.dims()[0], self.declared.strides()[0], self.row_stride());
         let outer = self.row_axes().filter(|&(dim, stride)| dim > 1 && stride > row_stride).map(|(_, stride)| stride);
         let elements = match outer.min() {
             Some(_) if batch_stride >= self.row_span() && batch_stride.is_multiple_of(row_stride) => batch_stride,

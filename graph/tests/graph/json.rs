@@ -213,6 +213,7 @@ fn newer_attention_fields_are_refused_only_if_they_change_the_result() {
     graph["nodes"][0]["parameters"]["is_deterministic_algorithm"] = json!(true);
     graph["nodes"][0]["parameters"]["max_total_seq_len_q"] = json!(64);
     assert_eq!(read(&graph).unwrap(), before);
-    graph["nodes"][0]["inputs"]["sink_token_tensor_uid"] = json!(0);
-    assert_refused(read(&graph), &["nodes[0].inputs.sink_token_tensor_uid", "newer hipDNN"]);
+    let mut graph = sample_json("Sdpa");
+    graph["nodes"][0]["inputs"]["cu_seq_len_q_tensor_uid"] = json!(0);
+    assert_refused(read(&graph), &["nodes[0].inputs.cu_seq_len_q_tensor_uid", "newer hipDNN"]);
 }

@@ -45,7 +45,8 @@ pub fn attention_backward(
     let scoring = Scoring::new(&sizes, query.dtype(), attn_mask, scale, band)?;
     let scoring = scoring.with_lengths(plan, query_lengths, key_lengths)?;
     let grads = [grad_query, grad_key, grad_value];
-    Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask }.plan(plan, mode)
+    Backward { sizes, scoring, grad_out, inputs: [query, key, value], out, logsumexp, grads, grad_mask }
+        .plan(plan, mode)
 }
 
 /// Phase one of [`ATTENTION_BACKWARD`].

@@ -61,7 +61,9 @@ impl Dropout {
         for (name, given) in [("seed", self.seed), ("offset", self.offset)] {
             let Coefficient { tensor, number } = match given {
                 Some(given) => seed_bits(plan, name, given)?,
-                None => Coefficient { tensor: None, number: plan.derive_scalar(DataType::I64, &[], |_| Ok(0i64.into()))? },
+                None => {
+                    Coefficient { tensor: None, number: plan.derive_scalar(DataType::I64, &[], |_| Ok(0i64.into()))? }
+                }
             };
             fields = fields.input(&format!("{name}_tensor"), tensor).input(name, number);
         }
@@ -74,6 +76,8 @@ impl Dropout {
         let kernel = LIST_KEPT.instantiate((kept.dtype(), plan.index_type(&[kept])));
         let (random, drops) = (self.fields(plan, sizes)?, self.probability > 0.0);
         // SAFETY: it goes by the dims of `kept`.
-        unsafe { plan.launch(kernel, plan.grid_for(kept.len()), (op_attr!(random, drops, sizes.heads), op_output!(kept))) }
+        unsafe {
+            plan.launch(kernel, plan.grid_for(kept.len()), (op_attr!(random, drops, sizes.heads), op_output!(kept)))
+        }
     }
 }

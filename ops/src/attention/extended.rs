@@ -81,7 +81,12 @@ pub fn extended_attention(
     /// One element, which the result is multiplied by.
     #[dtypes(FLOATS)]
     out_scale: Option<TensorRef>,
-    #[arg(dims(batch, heads, queries, value_size), dtype(result_dtype(query, out)), dtypes(FLOATS, FP8), follows(query))]
+    #[arg(
+        dims(batch, heads, queries, value_size),
+        dtype(result_dtype(query, out)),
+        dtypes(FLOATS, FP8),
+        follows(query)
+    )]
     out: Out,
     #[arg(dims(batch, heads, queries), dtype(compute_type(query.dtype())))] logsumexp: Option<Out>,
     #[like(logsumexp)] max_score: Option<Out>,
@@ -130,7 +135,8 @@ pub fn extended_attention_get_workspace_size(
 ) -> Result<Executor> {
     let [logsumexp, max_score, amax_weights, amax_out, kept] = others;
     let outputs = op_output!(out, logsumexp, max_score, amax_weights, amax_out, kept);
-    EXTENDED_ATTENTION.get_workspace_size(device, (op_input!(query, key, value), options.groups(), options.scales(), outputs))
+    EXTENDED_ATTENTION
+        .get_workspace_size(device, (op_input!(query, key, value), options.groups(), options.scales(), outputs))
 }
 
 /// [`EXTENDED_ATTENTION`] in one call. It returns `out` and `logsumexp`.
@@ -194,7 +200,8 @@ pub fn extended_attention_backward(
     };
     let [out, grad_out, logsumexp] = [out, grad_out, logsumexp].map(Placed::dense);
     let grads = [grad_query, grad_key, grad_value].map(Placed::dense);
-    let gradients = Gradients { out, grad_out, logsumexp, grads, clears_other_rows: false, grad_mask, grad_sinks, kept: None };
+    let gradients =
+        Gradients { out, grad_out, logsumexp, grads, clears_other_rows: false, grad_mask, grad_sinks, kept: None };
     call.backward(plan, mode, gradients)
 }
 

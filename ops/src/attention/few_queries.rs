@@ -166,7 +166,8 @@ pub(super) fn decode(plan: &mut Planner, call: &Forward, variant: Variant, cache
     let [key_cache, value_cache] = cache.map_or([None; 2], |cache| cache.targets);
     let kernel = KERNEL.instantiate((variant, schedule.size, lengths.map_or(DataType::I32, |given| given.dtype())));
     let has_pages = scoring.placement.as_ref().is_some_and(|placement| placement.page_size.is_some());
-    let grid = flat_grid(jobs * splits, schedule.warps() * info.warp_size).shared_memory(schedule.bytes(stages, has_pages));
+    let grid =
+        flat_grid(jobs * splits, schedule.warps() * info.warp_size).shared_memory(schedule.bytes(stages, has_pages));
     let inputs = op_input!(query, key, value, lengths, new_key, new_value);
     let results = op_output!(out, logsumexp, max_score, partials);
     let own = (inputs, op_output!(key_cache, value_cache), op_workspace!(fault), results, op_attr!(splits));

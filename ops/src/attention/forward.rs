@@ -157,7 +157,8 @@ impl Forward {
 
     /// Whether it needs none of what only the general kernels do to weights and results.
     pub(super) fn has_plain_weights(&self) -> bool {
-        self.out.dtype() == self.query.dtype() && self.scoring.modifiers.as_ref().is_none_or(Modified::has_plain_weights)
+        self.out.dtype() == self.query.dtype()
+            && self.scoring.modifiers.as_ref().is_none_or(Modified::has_plain_weights)
     }
 
     pub(super) fn has_packed_queries(&self) -> bool {

@@ -32,7 +32,8 @@ pub(super) fn merge_splits(
 ) -> Result<()> {
     let (splits, width) = (partials.dims()[1], if out.is_vectorizable(SUMS_AT) { SUMS_AT } else { 1 });
     let lanes = splits.div_ceil(ROWS_EACH).next_power_of_two().min(plan.device().info().warp_size);
-    let index = plan.index_type(&[out, logsumexp.unwrap_or(out), max_score.unwrap_or(out), packed.map_or(out, |_| partials)]);
+    let index =
+        plan.index_type(&[out, logsumexp.unwrap_or(out), max_score.unwrap_or(out), packed.map_or(out, |_| partials)]);
     let kernel = KERNEL.instantiate((out.dtype(), index, width)).define("SUMS_AT", SUMS_AT);
     let grid = flat_grid((partials.dims()[0] * out.dims()[3] / width * lanes).div_ceil(THREADS), THREADS);
     let arguments = (op_input!(partials), op_output!(out, logsumexp, max_score), op_attr!(splits, lanes));

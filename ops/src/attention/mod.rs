@@ -22,8 +22,8 @@ pub use self::options::{AttentionOptions, ExtendedAttentionOptions, PagedAttenti
 /// Attention with every feature and layout at once, for the graph crate. It is not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use super::general::{Attention, Gradients, Results};
     pub use super::dropout::Dropout;
+    pub use super::general::{Attention, Gradients, Results};
     pub use super::modifiers::Modifiers;
     pub use super::placed::{Offsets, PackedRows, Place, Placed};
     pub use super::scoring::Band;

@@ -3,9 +3,9 @@
 use oparg_runtime::{Fields, Instance, Planner};
 use oparg_tensor::{DataType, Error, Result, TensorRef};
 
-use super::{Sizes, cast};
 use super::dropout::Dropout;
 use super::scoring::Band;
+use super::{Sizes, cast};
 use crate::support::dtypes::{compute_type, largest};
 use crate::support::shared_enum;
 
@@ -104,7 +104,11 @@ impl Modified {
         self.add(Modifier::RoundedWeights, |fields| fields.attr("largest_weight", largest(dtype)));
         for (name, factor) in ["weight_scale", "weight_descale"].into_iter().zip(factors) {
             let Some(factor) = factor else { continue };
-            self.add_view(Modifier::RoundedWeights, name, by_head(plan, [sizes.batch, sizes.heads], factor, peaks.dtype())?);
+            self.add_view(
+                Modifier::RoundedWeights,
+                name,
+                by_head(plan, [sizes.batch, sizes.heads], factor, peaks.dtype())?,
+            );
         }
         Ok(())
     }
@@ -164,7 +168,12 @@ impl Modifiers {
 }
 
 /// Numbers as `[batch, groups of heads]`, in the dtype `wide`.
-pub(super) fn by_head(plan: &mut Planner, [batch, heads]: [usize; 2], numbers: TensorRef, wide: DataType) -> Result<TensorRef> {
+pub(super) fn by_head(
+    plan: &mut Planner,
+    [batch, heads]: [usize; 2],
+    numbers: TensorRef,
+    wide: DataType,
+) -> Result<TensorRef> {
     let (entries, groups) = match *numbers.dims() {
         _ if numbers.len() == 1 => (1, 1),
         [groups] => (1, groups),

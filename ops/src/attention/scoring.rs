@@ -6,9 +6,9 @@ use oparg_core::{ByValue, Group, Groups, OpArg, OpArgContext, OperandRef};
 use oparg_runtime::{Grid, Instance, Planner};
 use oparg_tensor::{DataType, Result, Scalar, ScalarRef, TensorRef};
 
-use super::{Sizes, cast};
 use super::modifiers::Modified;
 use super::placed::Placement;
+use super::{Sizes, cast};
 use crate::support::coefficient::single;
 use crate::support::dtypes::compute_type;
 
@@ -84,7 +84,16 @@ impl Scoring {
         let (left, right) = (moved(band.left, -i128::from(band.diagonal)), moved(band.right, band.diagonal.into()));
         let fields = [sizes.queries as i128, sizes.keys as i128, left, right, band.is_bottom_right.into()];
         let packed_band = ByValue(fields.map(|field| field.clamp(-UNBOUNDED, UNBOUNDED) as i64));
-        Ok(Self { mask, query_lengths: None, key_lengths: None, scale, band, modifiers: None, placement: None, packed_band })
+        Ok(Self {
+            mask,
+            query_lengths: None,
+            key_lengths: None,
+            scale,
+            band,
+            modifiers: None,
+            placement: None,
+            packed_band,
+        })
     }
 
     pub(super) fn with_lengths(

@@ -118,7 +118,8 @@ pub(super) fn backward(plan: &mut Planner, call: &Backward) -> Result<()> {
             (DIFFERENTIATE.instantiate((mask, wide, DataType::U64)), slice.corner(), slice.grid(plan));
         let differs = grad_mask.is_some() && scoring.modifiers.as_ref().is_some_and(Modified::has_soft_cap);
         let mask_gradients = differs.then(|| plan.temporary(wide, gradients.dims())).transpose()?;
-        let arguments = (op_input!(logsumexp, deltas), op_output!(weights, gradients, mask_gradients), op_attr!(corner));
+        let arguments =
+            (op_input!(logsumexp, deltas), op_output!(weights, gradients, mask_gradients), op_attr!(corner));
         // SAFETY: the slices are contiguous and lie within the scores, and each element has one thread.
         unsafe { scoring.launch(plan, kernel, grid, arguments) }?;
         let (keys, part) = (slice.of_keys(key)?, slice.of_queries(query_sums)?);
@@ -164,7 +165,13 @@ fn widen_inputs(plan: &mut Planner, scoring: &Scoring, [query, key, value]: [Ten
 }
 
 /// A contiguous copy in the dtype `wide`, with this many heads and zeros past `lengths`.
-fn widen(plan: &mut Planner, from: TensorRef, wide: DataType, heads: usize, lengths: Option<TensorRef>) -> Result<TensorRef> {
+fn widen(
+    plan: &mut Planner,
+    from: TensorRef,
+    wide: DataType,
+    heads: usize,
+    lengths: Option<TensorRef>,
+) -> Result<TensorRef> {
     let dims = [from.dims()[0], heads, from.dims()[2], from.dims()[3]];
     if lengths.is_none() && from.dtype() == wide && from.dims() == dims && from.is_contiguous() {
         return Ok(from);

@@ -43,13 +43,7 @@ impl Schedule {
     }
 
     /// For so many `blocks`, with shared tiles of so many `rows` in all.
-    fn launch(
-        self,
-        plan: &Planner,
-        kernel: Instance,
-        sizes: &Sizes,
-        [blocks, rows]: [usize; 2],
-    ) -> (Instance, Grid) {
+    fn launch(self, plan: &Planner, kernel: Instance, sizes: &Sizes, [blocks, rows]: [usize; 2]) -> (Instance, Grid) {
         let kernel = kernel.define("STRIPS", self.strips).define("STRIP_ROWS", self.strip_rows).define("BANDS", 1);
         let threads = self.strips * self.parts * plan.device().info().warp_size;
         let grid = flat_grid(blocks, threads);

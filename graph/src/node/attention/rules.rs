@@ -110,7 +110,10 @@ impl Scores {
             [] => false,
         };
         match factors.uids().find(|factor| !fits(factor)) {
-            Some(uid) => Err(operands.misfit(uid, format!("have one element, or dims [{batch}, n, 1, 1] where n divides {heads}"))),
+            Some(uid) => {
+                Err(operands
+                    .misfit(uid, format!("have one element, or dims [{batch}, n, 1, 1] where n divides {heads}")))
+            }
             None => Ok(()),
         }
     }
@@ -183,7 +186,8 @@ impl Rules for Sdpa {
         scores.check_rows(operands, [self.max, self.sum_exp])?;
         operands.dtype(page_tables, Class::Integer)?;
         scores.check_block_mask(operands, self.block_mask)?;
-        scores.check_factors(operands, [self.descale_q, self.descale_k, self.descale_v, self.descale_s, self.scale_s])?;
+        scores
+            .check_factors(operands, [self.descale_q, self.descale_k, self.descale_v, self.descale_s, self.scale_s])?;
         operands.scalar(self.scale_o, Class::Float)?;
         operands.suggest_dims([self.amax_s, self.amax_o], &[1; 4], None);
         operands.suggest_dtype([self.amax_s, self.amax_o], DataType::F32);

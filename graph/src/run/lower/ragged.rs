@@ -90,7 +90,10 @@ impl Lowering<'_> {
         let is_usable = |memory: &&RaggedMemory| memory.elements.dtype() == dtype;
         let Some(&memory) = self.ragged.get(&uid).filter(is_usable) else { return Ok(None) };
         self.mark_written(uid);
-        Ok(Some(Placed { tensor: memory.packed(memory.elements)?, place: Place::Packed(self.offsets(&memory.layout)?) }))
+        Ok(Some(Placed {
+            tensor: memory.packed(memory.elements)?,
+            place: Place::Packed(self.offsets(&memory.layout)?),
+        }))
     }
 
     /// If the tensor is ragged, the rows of each batch entry.

@@ -4,8 +4,8 @@ use oparg_core::{ImplMode, op_attr, op_input, op_output};
 use oparg_runtime::Planner;
 use oparg_tensor::{Result, TensorRef};
 
-use super::padded::Side;
 use super::Attention;
+use super::padded::Side;
 use crate::attention::backward::Backward;
 use crate::attention::modifiers::Modifiers;
 use crate::attention::placed::Placed;
@@ -37,7 +37,11 @@ impl Attention {
     pub fn backward(mut self, plan: &mut Planner, mode: ImplMode, gradients: Gradients) -> Result<()> {
         let sizes = self.sizes()?;
         let (mut queries, mut keys) = (Side::of_queries(&self), Side::of_keys(&self));
-        let inputs = [queries.read(plan, &self, self.query)?, keys.read(plan, &self, self.key)?, keys.read(plan, &self, self.value)?];
+        let inputs = [
+            queries.read(plan, &self, self.query)?,
+            keys.read(plan, &self, self.key)?,
+            keys.read(plan, &self, self.value)?,
+        ];
         let out = queries.read(plan, &self, gradients.out)?;
         let grad_out = queries.read(plan, &self, gradients.grad_out)?;
         let logsumexp = queries.read(plan, &self, gradients.logsumexp)?;

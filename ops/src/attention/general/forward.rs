@@ -4,8 +4,8 @@ use oparg_core::{ImplMode, op_attr, op_input, op_output};
 use oparg_runtime::Planner;
 use oparg_tensor::{DataType, Result, Scalar, TensorRef};
 
-use super::padded::Side;
 use super::Attention;
+use super::padded::Side;
 use crate::attention::forward::Forward;
 use crate::attention::modifiers::Modifiers;
 use crate::attention::placed::{Placed, Placement};
@@ -78,7 +78,8 @@ impl Attention {
         }
         if pads_keys {
             let mut side = Side::of_keys(&self);
-            [self.key, self.value] = [side.read(plan, &self, self.key)?, side.read(plan, &self, self.value)?].map(Placed::dense);
+            [self.key, self.value] =
+                [side.read(plan, &self, self.key)?, side.read(plan, &self, self.value)?].map(Placed::dense);
             self.lengths[1] = side.lengths;
         }
         self.with_finishing(plan, mode, &sizes, results)
@@ -168,7 +169,8 @@ impl Attention {
 
     fn call(&self, plan: &mut Planner, sizes: &Sizes, results: &Results) -> Result<Forward> {
         let tensors = [self.query, results.out, self.key, self.value];
-        let ([query, out, key, value], [logsumexp, max_score]) = (tensors.map(|placed| placed.tensor), results.statistics);
+        let ([query, out, key, value], [logsumexp, max_score]) =
+            (tensors.map(|placed| placed.tensor), results.statistics);
         let mut scoring = self.scoring(plan, sizes)?;
         scoring.modifiers = self.modifiers.check(plan, sizes, self.band, [query.dtype(), out.dtype()])?.if_any();
         if !tensors.iter().all(Placed::is_dense) {
@@ -206,7 +208,9 @@ fn scale_result(plan: &mut Planner, sums: TensorRef, factor: Option<TensorRef>, 
     // SAFETY: the code is plain arithmetic.
     unsafe {
         match factor.map(|factor| factor.reshape(&[])).transpose()? {
-            Some(factor) => elementwise(plan, &code("x[0] * x[2]"), wide, (op_input!(sums, bound, factor), op_output!(out))),
+            Some(factor) => {
+                elementwise(plan, &code("x[0] * x[2]"), wide, (op_input!(sums, bound, factor), op_output!(out)))
+            }
             None => elementwise(plan, &code("x[0]"), wide, (op_input!(sums, bound), op_output!(out))),
         }
     }

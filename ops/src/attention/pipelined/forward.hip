@@ -29,6 +29,7 @@ template <class T, int Size> struct Memory {
     Job jobs[OWN_STAGES];
 #ifdef PLACED
     unsigned out_starts[OWN_STAGES];
+    PiecePlaces places;
 #endif
     Turns turns;
 };
@@ -113,7 +114,7 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
                 job.batch = listed.batch, job.position = listed.position;
             }
             const SequenceRows rows = placement.enter(job.batch, band).rows;
-            const Pieces pieces(job, Window<Index>(band, query_lengths, key_lengths, job.batch));
+            const Pieces pieces(job, Window<Index>(band, query_lengths, key_lengths, job.batch), memory.places);
 #else
             job.see_keys(Window<Index>(band, query_lengths, key_lengths, job.batch));
 #endif

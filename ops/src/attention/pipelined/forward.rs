@@ -59,7 +59,12 @@ fn choose(plan: &mut Planner, call: &Forward, size: usize) -> Result<Schedule> {
 }
 
 /// It leaves out the packed sequences of up to `few_queries`.
-pub(in crate::attention) fn forward(plan: &mut Planner, call: &Forward, variant: Variant, few_queries: usize) -> Result<()> {
+pub(in crate::attention) fn forward(
+    plan: &mut Planner,
+    call: &Forward,
+    variant: Variant,
+    few_queries: usize,
+) -> Result<()> {
     let Forward { ref sizes, ref scoring, query, key, value, out, logsumexp, max_score } = *call;
     // A single row of a narrower panel could not be copied.
     let size = tile_size(sizes).next_multiple_of(if scoring.placement.is_some() { 64 } else { 1 });

@@ -8,7 +8,7 @@
 
 #include "jobs.h"
 
-constexpr int piece_rows = PIECE_ROWS, band_rows = BAND_ROWS;
+constexpr int piece_rows = PIECE_ROWS, piece_count = side / piece_rows, band_rows = BAND_ROWS;
 // A batch entry or page that no tensor has.
 constexpr int outside = -1;
 
@@ -20,7 +20,15 @@ struct Side {
     OPARG_INLINE int row_of(int position) const { return has_pages ? table.size.remainder(position) : start + position; }
 };
 
+struct alignas(8) PiecePlace {
+    int page, row;
+};
+
+// For each warp of the producer's group, in shared memory.
+using PiecePlaces = PiecePlace[tile::group_warps][piece_count];
+
 class Pieces {
+    PiecePlace* places;
     // The positions that may be read. Pages before a window may be gone.
     int first, end;
     unsigned batch;
@@ -35,7 +43,9 @@ class Pieces {
 
 public:
     // Also gives the job its tiles.
-    template <class Index> OPARG_INLINE Pieces(Job& job, const Window<Index>& window) : batch(job.batch) {
+    template <class Index>
+    OPARG_INLINE Pieces(Job& job, const Window<Index>& window, PiecePlaces& all)
+        : places(all[tile::warp_index() % tile::group_warps]), batch(job.batch) {
         job.see_keys(window);
         first = 0, end = window.keys;
         if constexpr (has_pages) {
@@ -50,23 +60,23 @@ public:
 
     template <class Queue, class Map>
     OPARG_INLINE void push(Queue& queue, unsigned item, const Side& source, int top, const Map& pieces) const {
-        // All are asked for at once, and before the wait for a stage.
-        int entries[side / piece_rows];
-        OPARG_UNROLL
-        for (int piece = 0; piece < side / piece_rows; ++piece) {
-            const int position = top + piece * piece_rows;
-            if constexpr (has_pages) entries[piece] = source.table.peek(batch, position, has(position));
-            else entries[piece] = entry_of(source, position);
+        if constexpr (!has_pages) {
+            queue.push(item, [&](auto& tile, auto& copy) {
+                copy(tile, pieces, entry_of(source, top), source.head, source.row_of(top), 0);
+            });
+        } else {
+            // A lane looks up each piece, before the wait for a stage. The producer has no registers to keep them in.
+            const int lane = threadIdx.x % oparg::warp_size, position = top + lane * piece_rows;
+            __syncwarp();
+            if (lane < piece_count) places[lane] = {entry_of(source, position), source.row_of(position)};
+            __syncwarp();
+            queue.push(item, [&](auto& tile, auto& copy) {
+#pragma unroll 2
+                for (int piece = 0; piece < piece_count; ++piece) {
+                    copy.to_row(piece * piece_rows, tile, pieces, places[piece].page, source.head, places[piece].row, 0);
+                }
+            });
         }
-        queue.push(item, [&](auto& tile, auto& copy) {
-            OPARG_UNROLL
-            for (int piece = 0; piece < side / piece_rows; ++piece) {
-                const int position = top + piece * piece_rows;
-                const bool is_known = !has_pages || unsigned(entries[piece]) < source.table.count;
-                const int entry = is_known ? entries[piece] : entry_of(source, position);
-                copy.to_row(piece * piece_rows, tile, pieces, entry, source.head, source.row_of(position), 0);
-            }
-        });
     }
 
     template <class Queue, class Map>

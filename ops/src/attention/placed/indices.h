@@ -76,13 +76,6 @@ struct PageTable {
         return -1;
     }
 
-    // With no branch that would keep the next load waiting. It gives a page's number, or one that no page has.
-    OPARG_INLINE int peek(unsigned batch, unsigned position, bool is_wanted) const {
-        const int* const words = (const int*)numbers.address(batch, is_wanted ? size.quotient(position) : 0);
-        const int low = words[0], high = words[numbers.is_wide];
-        return is_wanted && (high == 0 || !numbers.is_wide) ? low : -1;
-    }
-
     OPARG_INLINE int page_at(unsigned batch, unsigned position) const { return checked(number_at(batch, position)); }
 };
 

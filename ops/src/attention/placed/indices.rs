@@ -48,7 +48,9 @@ impl Offsets {
         check_count("sequences", self.numbers.len())?;
         let fault = plan.fault(match self.cuts_long_sequences {
             true => "ragged offsets must be in order and at whole rows, and each sequence must lie within its tensor",
-            false => "offsets must be in order from 0 to the number of rows, and no further apart than the longest sequence",
+            false => {
+                "offsets must be in order from 0 to the number of rows, and no further apart than the longest sequence"
+            }
         })?;
         Ok(Fields::new()
             .attr("numbers", integers(Some(self.numbers)))

@@ -20,7 +20,9 @@ impl Lower for SdpaBackward {
         let call = scoring!(self).read(cx, heads, [&[self.q, self.o, self.d_o], &[self.k, self.v]])?;
 
         let grad_sinks = self.dsink_token.map(|uid| cx.write_as(uid, cx.compute)).transpose()?;
-        let by_head = |grad: TensorRef| grad.reshape(&[grad.len()]).or_else(|_| cx.plan.contiguous_target(grad)?.reshape(&[grad.len()]));
+        let by_head = |grad: TensorRef| {
+            grad.reshape(&[grad.len()]).or_else(|_| cx.plan.contiguous_target(grad)?.reshape(&[grad.len()]))
+        };
         let gradients = Gradients {
             grad_sinks: grad_sinks.map(by_head).transpose()?,
             out: Placed::dense(self.rescaled(cx, out.tensor, &call.modifiers.dropout)?),

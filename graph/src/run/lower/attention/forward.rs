@@ -18,11 +18,12 @@ impl Lower for Sdpa {
         let shares_entry = declared.dims()[0] != batch;
         let [query_dtype, key_dtype, out_dtype] = self.dtypes(cx)?;
 
-        let mut heads = |uid, dtype, is_output| match (!shares_entry).then(|| cx.packed_heads(uid, dtype)).transpose()?.flatten() {
-            Some(packed) => Ok(packed),
-            None if is_output => cx.write_as(uid, dtype).map(Placed::dense),
-            None => cx.read_as(uid, dtype).map(Placed::dense),
-        };
+        let mut heads =
+            |uid, dtype, is_output| match (!shares_entry).then(|| cx.packed_heads(uid, dtype)).transpose()?.flatten() {
+                Some(packed) => Ok(packed),
+                None if is_output => cx.write_as(uid, dtype).map(Placed::dense),
+                None => cx.read_as(uid, dtype).map(Placed::dense),
+            };
         let (query, out) = (heads(self.q, query_dtype, false)?, heads(self.o, out_dtype, true)?);
         let key = cached_heads(cx, self.k, key_dtype, self.page_table_k, [batch, keys])?;
         let value = cached_heads(cx, self.v, key_dtype, self.page_table_v, [batch, keys])?;
@@ -80,7 +81,13 @@ impl Sdpa {
 }
 
 /// The keys or the values, for so many sequences of up to so many positions.
-fn cached_heads(cx: &mut Lowering, uid: Uid, dtype: DataType, table: Option<Uid>, [batch, keys]: [usize; 2]) -> Result<Placed> {
+fn cached_heads(
+    cx: &mut Lowering,
+    uid: Uid,
+    dtype: DataType,
+    table: Option<Uid>,
+    [batch, keys]: [usize; 2],
+) -> Result<Placed> {
     let Some(table) = table else {
         return match cx.packed_heads(uid, dtype)? {
             Some(packed) => Ok(packed),

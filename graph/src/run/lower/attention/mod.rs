@@ -68,7 +68,8 @@ impl Scoring {
                 *lengths = lengths.map_or_else(|| cx.ragged_lengths(uid), |known| Ok(Some(known)))?;
             }
         }
-        let constant = self.scale_value.map(|value| cx.plan.derive_scalar(DataType::F32, &[], move |_| Ok(value.into())));
+        let constant =
+            self.scale_value.map(|value| cx.plan.derive_scalar(DataType::F32, &[], move |_| Ok(value.into())));
         call.scale = operand(cx, self.scale, cx.compute)?.or(constant.transpose()?.map(OperandRef::Scalar));
         call.band = self.band;
 
