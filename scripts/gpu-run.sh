@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a bundle on a GPU host. Usage: run.sh [STAGE...]. With none named, it runs them all:
-#   quickstart test gpt2 graphs memcheck racecheck soak bench collectives peer
+#   quickstart test gpt2 llama graphs memcheck racecheck soak bench collectives peer
 # OPARG_GRAPH_FILES lists folders of graphs for `graphs`, separated by colons. OPARG_GRAPH_CASES names a folder of
 # cases for the tests. OPARG_SOAK_SECONDS is 300 by default.
 set -uo pipefail
@@ -88,13 +88,13 @@ peer() {
 }
 
 stages=("$@")
-((${#stages[@]})) || stages=(quickstart test gpt2 graphs memcheck racecheck soak bench collectives peer)
+((${#stages[@]})) || stages=(quickstart test gpt2 llama graphs memcheck racecheck soak bench collectives peer)
 for stage in "${stages[@]}"; do
     case $stage in
     unpack) ;;
     quickstart) step example/quickstart ;;
     test) for program in test/*; do step "$program" --quiet --skip compiles_for --skip over_nccl; done ;;
-    gpt2) for dtype in f32 bf16; do step example/gpt2 --self-test --dtype $dtype; done ;;
+    gpt2 | llama) for dtype in f32 bf16; do step "example/$stage" --self-test --dtype $dtype; done ;;
     graphs) graphs ;;
     soak) step example/soak --seconds "${OPARG_SOAK_SECONDS:-300}" ;;
     memcheck | racecheck) sanitize "$stage" ;;

@@ -6,22 +6,34 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFResult};
 
-use crate::Result;
+use super::{Error, Result};
 
 pub(crate) enum Files {
     Folder(PathBuf),
     /// `HF_ENDPOINT` names a mirror. Downloads are kept in the hub's usual cache, under `HF_HOME` or `XDG_CACHE_HOME`.
     Hub {
-        owner: &'static str,
-        model: &'static str,
+        owner: String,
+        model: String,
     },
 }
 
 impl Files {
-    /// Reads the file of this name, and names it in any error of `parse`.
-    pub(crate) fn parse<T>(&self, name: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    /// A folder if there is one of this name, and else the hub's `OWNER/MODEL`.
+    pub(crate) fn named(name: &Path) -> Result<Self> {
+        let is_word = |word: &str| !word.is_empty() && !word.starts_with('.') && !word.contains('/');
+        match name.to_str().and_then(|name| name.split_once('/')) {
+            _ if name.is_dir() => Ok(Self::Folder(name.into())),
+            Some((owner, model)) if is_word(owner) && is_word(model) => {
+                Ok(Self::Hub { owner: owner.into(), model: model.into() })
+            }
+            _ => Err(format!("{} is neither a folder nor a name such as OWNER/MODEL", name.display()).into()),
+        }
+    }
+
+    /// Where the file of this name is, once it has been downloaded.
+    pub(crate) fn path(&self, name: &str) -> Result<PathBuf> {
         match self {
-            Self::Folder(folder) => parse_file(&folder.join(name), parse),
+            Self::Folder(folder) => Ok(folder.join(name)),
             Self::Hub { owner, model } => {
                 let path = download(owner, model, name).map_err(|error| {
                     format!(
@@ -29,10 +41,21 @@ impl Files {
                     )
                 })?;
                 // The cache links each name to the file that holds its bytes.
-                parse_file(&path.canonicalize()?, parse).map_err(|error| {
-                    format!("{error}\nIf that {name} is damaged, delete it to download it again.").into()
-                })
+                Ok(path.canonicalize()?)
             }
+        }
+    }
+
+    /// Reads the file of this name, and names it in any error of `parse`.
+    pub(crate) fn parse<T>(&self, name: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        parse_file(&self.path(name)?, parse).map_err(|error| self.with_advice(name, error))
+    }
+
+    /// For an error in the contents of the file of this name.
+    pub(crate) fn with_advice(&self, name: &str, error: Error) -> Error {
+        match self {
+            Self::Folder(_) => error,
+            Self::Hub { .. } => format!("{error}\nIf that {name} is damaged, delete it to download it again.").into(),
         }
     }
 }

@@ -4,9 +4,10 @@ use std::time::Instant;
 
 use oparg::{DataType, Device, Platform, Stream};
 
+use crate::common::{Result, median_time};
 use crate::model::Sequence;
+use crate::warm_up;
 use crate::weights::{Config, Weights};
-use crate::{Result, warm_up};
 
 const CACHED_POSITIONS: usize = 128;
 
@@ -30,17 +31,8 @@ pub(crate) fn time_decode_step(device: &Device, dtype: DataType) -> Result<()> {
     let mut recording = stream.record(|stream| sequence.step(stream))?;
 
     let rounds = if device.info().platform == Platform::Host { 5 } else { 501 };
-    let median = |stream: &Stream, step: &mut dyn FnMut() -> oparg::Result<()>| -> Result<f64> {
-        let mut times = Vec::new();
-        for _ in 0..rounds {
-            sequence.set_token(CACHED_POSITIONS, 0)?;
-            let start = Instant::now();
-            step()?;
-            stream.synchronize()?;
-            times.push(start.elapsed());
-        }
-        times.sort();
-        Ok(times[rounds / 2].as_secs_f64() * 1e6)
+    let median = |stream: &Stream, step: &mut dyn FnMut() -> oparg::Result<()>| {
+        median_time(stream, rounds, || sequence.set_token(CACHED_POSITIONS, 0), step)
     };
     println!("gpt2_plain {:.1}", median(&stream, &mut || sequence.step(&stream))?);
     let batching = device.stream()?.into_batching()?;

@@ -4,14 +4,13 @@
 
 mod bench;
 mod checks;
-#[path = "../common/files.rs"]
-mod files;
+#[path = "../common/mod.rs"]
+mod common;
 mod model;
 mod tokenizer;
 mod warm_up;
 mod weights;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -19,12 +18,10 @@ use std::time::Instant;
 use clap::{ArgGroup, ArgMatches, Command, arg, value_parser};
 use oparg::{DataType, Device};
 
-use crate::files::Files;
+use crate::common::files::Files;
+use crate::common::{Result, check_room, chosen_dtype, exit_code};
 use crate::model::Sequence;
-use crate::tokenizer::Tokenizer;
 use crate::weights::{Config, Weights};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn command() -> Command {
     let path = || value_parser!(PathBuf);
@@ -53,23 +50,16 @@ fn command() -> Command {
 }
 
 fn main() -> ExitCode {
-    match run(&command().get_matches()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    exit_code(run(&command().get_matches()))
 }
 
 fn run(options: &ArgMatches) -> Result<()> {
     let start = Instant::now();
-    let dtype = options.get_one::<String>("dtype");
-    let dtype = dtype.and_then(|name| DataType::ALL.iter().copied().find(|dtype| dtype.name() == name));
+    let dtype = chosen_dtype(options);
     let device = Device::from_env()?;
     let files = match options.get_one::<PathBuf>("model") {
         Some(folder) => Files::Folder(folder.clone()),
-        None => Files::Hub { owner: "openai-community", model: "gpt2" },
+        None => Files::named("openai-community/gpt2".as_ref())?,
     };
     if options.get_flag("bench") {
         return bench::time_decode_step(&device, dtype.unwrap_or(DataType::BF16));
@@ -89,28 +79,20 @@ fn run(options: &ArgMatches) -> Result<()> {
 
 fn continue_text(device: &Device, dtype: DataType, files: &Files, prompt: &str, count: usize) -> Result<()> {
     let config = files.parse("config.json", Config::parse)?;
-    let tokenizer = Tokenizer::load(files)?;
+    let tokenizer = tokenizer::load(files)?;
     let prompt = tokenizer.encode(prompt)?;
-    config.check_room(prompt.len(), count)?;
+    check_room(prompt.len(), count, config.positions)?;
     let weights = warm_up::alongside(device, dtype, config, &prompt, || Weights::load(device, dtype, config, files))?;
     let stream = device.stream()?;
     let sequence = Sequence::start(&weights, &stream, &prompt)?;
     let mut step = stream.record(|stream| sequence.step(stream))?;
 
-    let mut stdout = std::io::stdout().lock();
-    let mut text = tokenizer.stream();
-    // The tokens whose last character is not yet whole.
-    let mut pending = Vec::new();
+    let mut printer = tokenizer.printer(&prompt, std::io::stdout().lock())?;
     let mut token = sequence.token()?;
     let mut steps = 0;
     let start = Instant::now();
     while !tokenizer.is_end_of_text(token) {
-        pending.push(token);
-        if let Some(piece) = text.step(&[tokenizer.id_of(token)?])? {
-            pending.clear();
-            write!(stdout, "{piece}")?;
-            stdout.flush()?;
-        }
+        printer.add(token)?;
         if steps + 1 == count {
             break;
         }
@@ -118,7 +100,7 @@ fn continue_text(device: &Device, dtype: DataType, files: &Files, prompt: &str, 
         token = sequence.token()?;
         steps += 1;
     }
-    writeln!(stdout, "{}", tokenizer.decode(&pending)?)?;
+    printer.finish()?;
     if steps > 0 {
         let rate = steps as f64 / start.elapsed().as_secs_f64();
         eprintln!("{rate:.1} tokens a second after the first, in {dtype} on {device}");

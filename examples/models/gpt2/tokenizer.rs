@@ -1,63 +1,34 @@
 //! GPT-2's tokenizer, from the two files that every checkpoint of it has.
 
 use serde_json::{Map, Value, json};
-use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions};
 
-use crate::Result;
-use crate::files::Files;
+use crate::common::Result;
+use crate::common::files::Files;
+use crate::common::tokenizer::Tokenizer;
 
 const END_OF_TEXT: &str = "<|endoftext|>";
 
-/// Its tokens are `i64`, as the ops take them.
-pub(crate) struct Tokenizer(tokenizers::Tokenizer);
-
-impl Tokenizer {
-    pub(crate) fn load(files: &Files) -> Result<Self> {
-        let vocabulary: Map<String, Value> = files.parse("vocab.json", |bytes| Ok(serde_json::from_slice(bytes)?))?;
-        let merges = files.parse("merges.txt", |bytes| parse_merges(bytes, &vocabulary))?;
-        let end_of_text = vocabulary.get(END_OF_TEXT).map(|id| {
-            json!({
-                "id": id, "content": END_OF_TEXT, "special": true,
-                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-            })
-        });
-        let byte_level =
-            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
-        let description = json!({
-            "version": "1.0",
-            "added_tokens": Vec::from_iter(end_of_text),
-            "pre_tokenizer": byte_level,
-            "decoder": byte_level,
-            "model": {"type": "BPE", "vocab": vocabulary, "merges": merges},
-        });
-        let tokenizer = tokenizers::from_str(&description.to_string())
-            .map_err(|error| format!("vocab.json and merges.txt make no tokenizer: {error}"))?;
-        Ok(Self(tokenizer))
-    }
-
-    pub(crate) fn encode(&self, text: &str) -> Result<Vec<i64>> {
-        let encodings = self.0.encode(text, &EncodeOptions::default()).wait()?;
-        Ok(encodings[0].ids().iter().map(|&id| id.into()).collect())
-    }
-
-    pub(crate) fn decode(&self, tokens: &[i64]) -> Result<String> {
-        let ids = tokens.iter().map(|&token| self.id_of(token)).collect::<Result<Vec<_>>>()?;
-        self.0.decode(&ids, &DecodeOptions::keep_specials())
-    }
-
-    /// Decodes token by token. A token may end inside a character, whose bytes then wait for the rest.
-    pub(crate) fn stream(&self) -> DecodeStream {
-        self.0.decode_stream(Vec::new(), DecodeOptions::keep_specials())
-    }
-
-    pub(crate) fn id_of(&self, token: i64) -> Result<u32> {
-        let id = u32::try_from(token).ok().filter(|&id| self.0.id_to_token(id).is_some());
-        id.ok_or_else(|| format!("the vocabulary has no token {token}").into())
-    }
-
-    pub(crate) fn is_end_of_text(&self, token: i64) -> bool {
-        self.0.token_to_id(END_OF_TEXT).map(i64::from) == Some(token)
-    }
+pub(crate) fn load(files: &Files) -> Result<Tokenizer> {
+    let vocabulary: Map<String, Value> = files.parse("vocab.json", |bytes| Ok(serde_json::from_slice(bytes)?))?;
+    let merges = files.parse("merges.txt", |bytes| parse_merges(bytes, &vocabulary))?;
+    let end_of_text = vocabulary.get(END_OF_TEXT).map(|id| {
+        json!({
+            "id": id, "content": END_OF_TEXT, "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        })
+    });
+    let byte_level = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
+    let description = json!({
+        "version": "1.0",
+        "added_tokens": Vec::from_iter(end_of_text),
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": merges},
+    });
+    let tokenizer = tokenizers::from_str(&description.to_string())
+        .map_err(|error| format!("vocab.json and merges.txt make no tokenizer: {error}"))?;
+    let ends = Vec::from_iter(tokenizer.token_to_id(END_OF_TEXT).map(i64::from));
+    Ok(Tokenizer::new(tokenizer, ends))
 }
 
 fn parse_merges(bytes: &[u8], vocabulary: &Map<String, Value>) -> Result<Vec<String>> {
@@ -81,7 +52,7 @@ fn splits_words_and_merges_by_rank() -> Result<()> {
     std::fs::write(folder.path().join("vocab.json"), json!(vocabulary).to_string())?;
     let load = |merges: &str| {
         std::fs::write(folder.path().join("merges.txt"), merges)?;
-        Tokenizer::load(&Files::Folder(folder.path().into()))
+        self::load(&Files::Folder(folder.path().into()))
     };
 
     let tokenizer = load("#version: 0.2\nb a\na b\nĠ a\n")?;

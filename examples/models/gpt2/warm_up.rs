@@ -4,7 +4,7 @@ use std::thread;
 
 use oparg::{DataType, Device, WarmUp};
 
-use crate::Result;
+use crate::common::Result;
 use crate::model::Sequence;
 use crate::weights::{Config, Weights};
 

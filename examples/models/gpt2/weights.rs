@@ -1,11 +1,11 @@
 //! The model's sizes and weights: from its files, or random.
 
 use oparg::{DataType, Device, Geometry, Tensor, ops};
-use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
-use crate::Result;
-use crate::files::Files;
+use crate::common::checkpoint::Checkpoint;
+use crate::common::files::Files;
+use crate::common::{Result, size_in};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
@@ -24,10 +24,7 @@ impl Config {
     /// Reads a `config.json`.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let json: Value = serde_json::from_slice(bytes)?;
-        let size = |name: &str| {
-            let size = json[name].as_u64().filter(|size| (1..1 << 31).contains(size));
-            size.map(|size| size as usize).ok_or_else(|| format!("`{name}` must be a size, but is {}", json[name]))
-        };
+        let size = |name| size_in(&json, name);
         let heads = size("n_head")?;
         let width = size("n_embd")?;
         if !width.is_multiple_of(heads) {
@@ -42,20 +39,6 @@ impl Config {
             vocabulary: size("vocab_size")?,
             eps,
         })
-    }
-
-    /// Checks that a prompt of this many tokens can be continued by `added` more.
-    pub(crate) fn check_room(&self, prompt: usize, added: usize) -> Result<()> {
-        if prompt == 0 {
-            return Err("the prompt is empty".into());
-        }
-        if prompt + added > self.positions {
-            let limit = self.positions;
-            return Err(
-                format!("the prompt's {prompt} tokens and {added} more exceed the model's {limit} positions").into()
-            );
-        }
-        Ok(())
     }
 }
 
@@ -84,22 +67,8 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub(crate) fn load(device: &Device, dtype: DataType, config: Config, files: &Files) -> Result<Self> {
-        files.parse("model.safetensors", |bytes| {
-            let file = SafeTensors::deserialize(bytes)?;
-            Self::new(device, dtype, config, |name, dims| {
-                let stored = file.tensor(&format!("transformer.{name}")).or_else(|_| file.tensor(name))?;
-                let stored_dtype = match stored.dtype() {
-                    Dtype::F32 => DataType::F32,
-                    Dtype::F16 => DataType::F16,
-                    Dtype::BF16 => DataType::BF16,
-                    other => return Err(format!("`{name}` must be F32, F16 or BF16, but is {other}").into()),
-                };
-                if stored.shape() != dims {
-                    return Err(format!("`{name}` must have dims {dims:?}, but has {:?}", stored.shape()).into());
-                }
-                Ok(device.tensor_from_bytes(stored_dtype, dims, stored.data())?)
-            })
-        })
+        let checkpoint = Checkpoint::open(files, "transformer.")?;
+        Self::new(device, dtype, config, |name, dims| checkpoint.tensor(device, name, dims))
     }
 
     /// The same values on every call, scaled so that each layer changes the logits.
