@@ -252,7 +252,16 @@ impl Inputs {
             None => (self.sizes[6] as f64).powf(-0.5),
         };
         let (sizes, [left, right], bottom_right) = (self.sizes, self.window, self.options & BOTTOM_RIGHT != 0);
-        let reference = Attention { sizes, scale, left, right, bottom_right, lengths: self.live.clone(), bias: &bias, changes: Changes::NONE };
+        let reference = Attention {
+            sizes,
+            scale,
+            left,
+            right,
+            bottom_right,
+            lengths: self.live.clone(),
+            bias: &bias,
+            changes: Changes::NONE,
+        };
         ask(&reference, [0, 1, 2].map(|tensor| &self.heads[tensor].array.values[..]))
     }
 }

@@ -14,8 +14,8 @@ mod arange;
 mod arithmetic;
 mod attention;
 mod attention_edges;
-mod attention_general;
 mod attention_features;
+mod attention_general;
 #[path = "../common/attention.rs"]
 mod attention_reference;
 mod block_scale;

@@ -35,7 +35,15 @@ fn check_positions(trial: &mut Trial) -> Result<()> {
     let positions = trial.input_from([DataType::I32, DataType::I64][trial.turn % 2], &picks);
     let (input, out) = (trial.input(dims), trial.output(trial.dtype, dims));
     let device = trial.device;
-    trial.run(ops::rotary_embedding_at_get_workspace_size(&device, &input, &cos, &sin, &positions, interleaved, &out))?;
+    trial.run(ops::rotary_embedding_at_get_workspace_size(
+        &device,
+        &input,
+        &cos,
+        &sin,
+        &positions,
+        interleaved,
+        &out,
+    ))?;
     let [cos, sin] = [cos, sin].map(|table| {
         let looked_up = |at: &[usize]| table.array.at(&[picks.at(&at[..last]) as usize, at[last]]);
         Array::from_fn(&[&by_token[..], &[pairs]].concat(), looked_up)

@@ -9,6 +9,7 @@ import attention
 import indexing
 import norms
 import others
+import paging
 import products
 import quantized
 import scaling
@@ -32,6 +33,12 @@ GROUPS: dict[str, dict[str, tuple[int, Build]]] = {
         "decode_draft": (3, attention.decode_draft),
         "decode_sdpa": (6, attention.decode_sdpa),
         "decode_window": (6, attention.decode_window),
+    },
+    "paged_ragged": {
+        "paged_decode": (8, paging.paged_decode),
+        "paged_prompt": (8, paging.paged_prompt),
+        "paged_mixed": (4, paging.paged_mixed),
+        "ragged": (8, paging.ragged),
     },
     "convolution": {
         "conv": (16, partial(windows.convolution_case, direction="forward")),

@@ -1,7 +1,7 @@
 //! Attention over many keys.
 
 use oparg::ops::AttentionOptions;
-use oparg::{Result, ops};
+use oparg::{DataType, Result, Tensor, ops};
 
 use super::data::{largest_magnitude, normal, rounded, uniform};
 use super::{Meter, hold_to_bounds};
@@ -33,7 +33,16 @@ fn attend(meter: &mut Meter, keys: usize) -> Result<()> {
     let gradient = normal(&mut meter.random, QUERIES * SIZE);
 
     let (sizes, lengths) = ([1, 1, 1, 1, QUERIES, keys, SIZE, SIZE], vec![[QUERIES, keys]]);
-    let all = Attention { sizes, scale: 0.5, left: None, right: None, bottom_right: true, lengths, bias: &|_| 0.0, changes: Changes::NONE };
+    let all = Attention {
+        sizes,
+        scale: 0.5,
+        left: None,
+        right: None,
+        bottom_right: true,
+        lengths,
+        bias: &|_| 0.0,
+        changes: Changes::NONE,
+    };
     let (stream, dims, inputs) = (meter.stream, Attention::dims(sizes), [&query[..], &key, &value]);
     let (q, k, v) = (meter.tensor(&dims[0], &query)?, meter.tensor(&dims[1], &key)?, meter.tensor(&dims[2], &value)?);
 
@@ -46,12 +55,45 @@ fn attend(meter: &mut Meter, keys: usize) -> Result<()> {
 
     let grad_out = meter.tensor(&dims[3], &gradient)?;
     let (dq, dk, dv, _) = ops::attention_backward(stream, &grad_out, &q, &k, &v, &out, &logsumexp, &options)?;
-    for (found, expected) in [dq, dk, dv].iter().zip(all.backward(inputs, &expected.out, &gradient, &[])) {
-        let scale = largest_magnitude(&expected).max(largest_magnitude(&gradient));
-        meter.record("attention_backward", found, &expected, |_| scale)?;
+    let options = Default::default();
+    meter.record(
+        "extended_attention",
+        &ops::extended_attention(stream, &q, &k, &v, &options)?.0,
+        &expected.out,
+        |_| 1.0,
+    )?;
+    let extended = ops::extended_attention_backward(stream, &grad_out, [&q, &k, &v], &out, &logsumexp, &options)?;
+
+    let packed = |heads: &Tensor| heads.reshape(&[heads.dims()[2], 1, SIZE]);
+    let (rows, options) = ([&packed(&q)?, &packed(&k)?, &packed(&v)?], Default::default());
+    let ends = |count: usize| stream.device().tensor(&[2], &[0, count as i64]);
+    let offsets = [&ends(QUERIES)?, &ends(keys)?];
+    let (out, logsumexp) = ops::varlen_attention(stream, rows, offsets, &options)?;
+    meter.record("varlen_attention", &out, &expected.out, |_| 1.0)?;
+    let varlen =
+        ops::varlen_attention_backward(stream, &packed(&grad_out)?, rows, &out, &logsumexp, offsets, &options)?;
+
+    let grads = all.backward(inputs, &expected.out, &gradient, &[]);
+    let ways = [
+        ("attention_backward", vec![dq, dk, dv]),
+        ("extended_attention_backward", extended),
+        ("varlen_attention_backward", varlen),
+    ];
+    for (op, found) in ways {
+        for (found, expected) in found.iter().zip(&grads) {
+            let scale = largest_magnitude(expected).max(largest_magnitude(&gradient));
+            meter.record(op, found, expected, |_| scale)?;
+        }
     }
 
-    let length = stream.device().tensor(&[1], &[keys as i64])?;
+    let (length, causal) = (offsets[1].narrow(0, 1, 1)?, Attention { right: Some(0), ..all }.forward(inputs).out);
     let found = ops::decode_attention(stream, &q, &k, &v, &length, None, None, None)?;
-    meter.record("decode_attention", &found, &Attention { right: Some(0), ..all }.forward(inputs).out, |_| 1.0)
+    meter.record("decode_attention", &found, &causal, |_| 1.0)?;
+
+    let (pool, table) = (|| stream.device().zeros(DataType::F32, k.dims()), stream.device().tensor(&[1, 1], &[0])?);
+    let (key_cache, value_cache) = (pool()?, pool()?);
+    ops::write_pages(stream, rows[1], rows[2], &key_cache, &value_cache, &table, &length, None, None, None)?;
+    meter.relative("write_pages", &key_cache, &key)?;
+    let found = ops::paged_attention(stream, rows[0], &key_cache, &value_cache, &table, &length, &Default::default())?;
+    meter.record("paged_attention", &found, &causal, |_| 1.0)
 }

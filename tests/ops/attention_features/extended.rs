@@ -67,8 +67,17 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
     let statistics = [(); 2].map(|()| trial.output(wide(trial.dtype), &dims[..3]));
     let amaxes = [(); 2].map(|()| is_fp8.then(|| trial.output(F32, &[1])));
     let kept = problem.has(DROPOUT).then(|| trial.output(Bool, &[dims[0], dims[1], dims[2], key.dims()[2]]));
-    let others = [Some(&*statistics[0]), Some(&statistics[1]), amaxes[0].as_deref(), amaxes[1].as_deref(), kept.as_deref()];
-    trial.run(ops::extended_attention_get_workspace_size(&trial.device, &query, &key, &value, &options, &out, others))?;
+    let others =
+        [Some(&*statistics[0]), Some(&statistics[1]), amaxes[0].as_deref(), amaxes[1].as_deref(), kept.as_deref()];
+    trial.run(ops::extended_attention_get_workspace_size(
+        &trial.device,
+        &query,
+        &key,
+        &value,
+        &options,
+        &out,
+        others,
+    ))?;
 
     let mut expected = problem.reference(|reference, heads| reference.forward(heads));
     if let [Some(amax_weights), Some(amax_out)] = &amaxes {
@@ -82,7 +91,9 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
         expect(trial, amax_out, &Array::from_fn(&[1], |_| magnitude));
         expected.out.iter_mut().for_each(|value| *value = (*value * OUT_SCALE).clamp(-448.0, 448.0));
     }
-    for (output, values) in [&out, &statistics[0], &statistics[1]].into_iter().zip([expected.out, expected.logsumexp, expected.max_score]) {
+    for (output, values) in
+        [&out, &statistics[0], &statistics[1]].into_iter().zip([expected.out, expected.logsumexp, expected.max_score])
+    {
         expect(trial, output, &Array { dims: output.dims().into(), values });
     }
     kept.inspect(|kept| trial.expect(kept, &Array::from_fn(kept.dims(), |at| problem.keeps(at).into())));
@@ -95,7 +106,8 @@ fn check_backward(trial: &mut Trial) -> Result<()> {
     let lengths = [0, 1].map(|side| problem.lengths_of(trial, side));
     let forward = problem.reference(|reference, heads| reference.forward(heads));
     let out = trial.input_from(trial.dtype, &Array { dims: grad_out.dims().into(), values: forward.out });
-    let logsumexp = trial.input_from(wide(trial.dtype), &Array { dims: out.dims()[..3].into(), values: forward.logsumexp });
+    let logsumexp =
+        trial.input_from(wide(trial.dtype), &Array { dims: out.dims()[..3].into(), values: forward.logsumexp });
     let grads = [&query, &key, &value].map(|input| trial.output(trial.dtype, input.dims()));
     let grad_mask = problem.bias.as_ref().map(|bias| trial.output(wide(trial.dtype), bias.dims()));
     let grad_sinks = problem.sinks.as_ref().map(|sinks| trial.output(sinks.dtype(), sinks.dims()));

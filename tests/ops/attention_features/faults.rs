@@ -26,7 +26,8 @@ fn a_bad_page_is_reported_and_counts_as_zeros() {
             for bad in [2, -1, 1i64 << 32] {
                 // Entries past the length are not in use.
                 let table = device.tensor(&[1, 9], &[1, bad, 0, 1, 7, 7, 7, 7, 7])?;
-                let out = ops::paged_attention(stream, &query, &pool, &pool, &table, &device.tensor(&[1], &[56])?, &options)?;
+                let out =
+                    ops::paged_attention(stream, &query, &pool, &pool, &table, &device.tensor(&[1], &[56])?, &options)?;
                 assert_refused(stream.synchronize(), &["paged_attention", "page number", &format!("found {bad}")]);
                 assert_close(&ops::copy(stream, &out, F32)?.to_vec()?, &vec![64.0 / 56.0; out.len()], 1e-2);
             }

@@ -95,7 +95,8 @@ impl Problem {
         });
         let slopes = Array::from_fn(&[batch, heads], |at| 0.02 / (1 + at[0] + at[1]) as f64);
         // The second tile of keys is hidden from the first of queries, and head 1 sees only that.
-        let bits = Array::from_fn(&[1, heads, queries.div_ceil(128), 1], |at| [[5., 3.], [2., 2.]][at[1] % 2][at[2] % 2]);
+        let bits =
+            Array::from_fn(&[1, heads, queries.div_ceil(128), 1], |at| [[5., 3.], [2., 2.]][at[1] % 2][at[2] % 2]);
         let factors = [(ALL_FP8, 0), (FP8, 1), (FP8, 2)].map(|(option, first)| {
             has(option).then(|| trial.input_from(F32, &Array::from_fn(&[key_heads], |at| FACTORS[(first + at[0]) % 3])))
         });

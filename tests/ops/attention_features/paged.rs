@@ -3,10 +3,8 @@ use oparg::ops::{self, PagedAttentionOptions};
 use super::*;
 use crate::harness::FLOATS;
 
-const SHAPES: Shapes = &[
-    &[4, 2, 7, 5, 3, 20, CAUSAL, 70, 75, 0, 4, 1, 39, 3, 3],
-    &[2, 1, 5, 9, 16, ALL, EVEN, 2, 70, 2, 16],
-];
+const SHAPES: Shapes =
+    &[&[4, 2, 7, 5, 3, 20, CAUSAL, 70, 75, 0, 4, 1, 39, 3, 3], &[2, 1, 5, 9, 16, ALL, EVEN, 2, 70, 2, 16]];
 
 const WRITING_SHAPES: Shapes = &[
     &[2, 2, 16, 32, 3, ALL, 0, 7, 9, 0, 4, 1, 39, 3, 3],
@@ -82,7 +80,8 @@ fn check_attention(trial: &mut Trial) -> Result<()> {
     let (pages, packing) = (Pages::new(trial, &problem), problem.packing(0));
     let query = trial.input_from(trial.dtype, &packing.pack(&problem.heads[0], f64::NAN));
     let is_live = |sequence: usize, position| position < problem.lengths[sequence][1];
-    let [keys, values] = [1, 2].map(|at| trial.input_from(problem.dtypes[at], &pages.fill(&problem.heads[at], is_live)));
+    let [keys, values] =
+        [1, 2].map(|at| trial.input_from(problem.dtypes[at], &pages.fill(&problem.heads[at], is_live)));
     let (table, lengths, offsets) = pages.indices(trial, &problem);
     let mut options = PagedAttentionOptions::default();
     (options.query_offsets, options.is_causal) = (offsets.as_deref(), problem.has(CAUSAL));
@@ -93,7 +92,9 @@ fn check_attention(trial: &mut Trial) -> Result<()> {
     let padded = problem.reference(|reference, heads| reference.forward(heads).out);
     let expected = packing.pack(&Array { dims: problem.heads[3].dims.clone(), values: padded }, 0.0);
     let (device, out) = (trial.device, trial.output(trial.dtype, &expected.dims));
-    trial.run(ops::paged_attention_get_workspace_size(&device, &query, &keys, &values, &table, &lengths, &options, &out))?;
+    trial.run(ops::paged_attention_get_workspace_size(
+        &device, &query, &keys, &values, &table, &lengths, &options, &out,
+    ))?;
     expect(trial, &out, &expected);
     Ok(())
 }

@@ -71,7 +71,14 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
     let logsumexp = trial.output(wide(trial.dtype), &expected[1].dims);
     let (tensors, offsets) = ([&*query, &key, &value], [&*offsets[0], &offsets[1]]);
     let options = options(&problem);
-    trial.run(ops::varlen_attention_get_workspace_size(&trial.device, tensors, offsets, &options, &out, Some(&logsumexp)))?;
+    trial.run(ops::varlen_attention_get_workspace_size(
+        &trial.device,
+        tensors,
+        offsets,
+        &options,
+        &out,
+        Some(&logsumexp),
+    ))?;
     expect(trial, &out, &expected[0]);
     expect(trial, &logsumexp, &expected[1]);
     Ok(())
