@@ -99,9 +99,9 @@ fn rotary_embedding(meter: &mut Meter) -> Result<()> {
     let turn =
         |(at, pair): (usize, &[f64])| [pair[0] * cos[at] - pair[1] * sin[at], pair[1] * cos[at] + pair[0] * sin[at]];
     let expected: Vec<_> = input.chunks(2).enumerate().flat_map(turn).collect();
+    let (cos, sin) = (table(&cos)?.unsqueeze(0)?, table(&sin)?.unsqueeze(0)?);
     let length = |at: usize| input[at].hypot(input[at ^ 1]);
     meter.record("rotary_embedding", &found, &expected, length)?;
-    let (cos, sin) = (table(&cos)?.unsqueeze(0)?, table(&sin)?.unsqueeze(0)?);
     let found =
         ops::rotary_embedding_at(meter.stream, &x, &cos, &sin, &meter.stream.device().tensor(&[], &[0])?, true)?;
     meter.record("rotary_embedding_at", &found, &expected, length)

@@ -23,7 +23,9 @@ fn modifiers_are_right_on_matrix_cores() -> Result<()> {
         &[6, 2, 128, 128, 1, 400, CAUSAL + SCORES + BIAS, 3, 600, 1, 17],
         &[2, 2, 136, 256, 1, ALL, BLOCKS + DROPOUT, 140, 300],
     ];
-    try_on_matrix_cores(SHAPES, |trial| check_forward(trial).and_then(|()| check_backward(trial)))
+    try_on_matrix_cores(SHAPES, &[("host-warp32", 0)], |trial| {
+        check_forward(trial).and_then(|()| check_backward(trial))
+    })
 }
 
 #[test]
@@ -35,7 +37,7 @@ fn fp8_is_right_on_matrix_cores() -> Result<()> {
         &[2, 1, 7, 5, 1, ALL, FP8 + ALL_FP8, 5, 70],
         &[2, 1, 520, 5, 1, ALL, FP8 + ALL_FP8 + SINKS, 5, 9],
     ];
-    try_on_matrix_cores(SHAPES, check_forward)
+    try_on_matrix_cores(SHAPES, &[("emulated:gfx942", 1)], check_forward)
 }
 
 fn options<'a>(problem: &'a Problem, lengths: &'a [Data; 2]) -> ExtendedAttentionOptions<'a> {

@@ -3,6 +3,7 @@
 use oparg::DataType::{self, BF16, F32, I32};
 use oparg::ops::{self, ExtendedAttentionOptions, PagedAttentionOptions, VarlenAttentionOptions};
 use oparg::{Result, Stream, Tensor};
+use oparg_testing::internal::tries_everything;
 
 use crate::common::{assert_close, assert_refused, on_each_device, on_first_device_and_gpu};
 
@@ -17,6 +18,10 @@ fn guarded_pool(stream: &Stream, dtype: DataType, pages: usize) -> Result<(Tenso
 #[test]
 fn a_bad_page_is_reported_and_counts_as_zeros() {
     on_each_device(|device, stream| {
+        // To spare compiling, the other two host devices stand for it.
+        if device.name() == "host-warp64" && !tries_everything() {
+            return Ok(());
+        }
         let (pool, _) = guarded_pool(stream, BF16, 2)?;
         let mut options = PagedAttentionOptions::default();
         options.is_causal = false;

@@ -251,19 +251,14 @@ fn check_sparingly(case: &Case, name: &str) -> Result<()> {
     turns.try_for_each(|(turn, (shape, &device))| case.try_with(device, turn, F32, Layout::Stepped, shape))
 }
 
-/// Tries shapes in halves and aligned rows. Unless a device is tried thoroughly, the first goes to `host-warp32` and is
-/// compiled for Hopper, which that stands for, and the second goes to an emulated gfx942.
-fn try_on_matrix_cores(shapes: Shapes, call: fn(&mut Trial) -> Result<()>) -> Result<()> {
+/// Tries shapes in halves and aligned rows. Each compiles several kernels, so a device that is not tried thoroughly gets
+/// only the one that `usual` has for its name, if any. `host-warp32` stands for Hopper.
+fn try_on_matrix_cores(shapes: Shapes, usual: &[(&str, usize)], call: fn(&mut Trial) -> Result<()>) -> Result<()> {
     let case = Case { dtypes: &[], shapes: &[], rounds: 1, call };
     let hopper = Device::new("null:sm_90")?;
     for device in with_amd_gpus().into_iter().chain([hopper]).filter(|device| device.info().warp_size > 1) {
-        let turns = match device.name() {
-            _ if tries_everything() || device != hopper && is_thorough(&device) => 0..shapes.len(),
-            "host-warp32" | "null:sm_90" => 0..1,
-            "emulated:gfx942" => 1..2,
-            _ => continue,
-        };
-        for turn in turns {
+        let takes_all = tries_everything() || device != hopper && is_thorough(&device);
+        for turn in (0..shapes.len()).filter(|&turn| takes_all || usual.contains(&(device.name(), turn))) {
             match case.try_with(device, turn, [DataType::BF16, F16][turn % 2], Layout::Padded, shapes[turn]) {
                 Err(error) if error.kind() == ErrorKind::Unavailable => skip_for_missing_tool(&error.to_string()),
                 result => result?,

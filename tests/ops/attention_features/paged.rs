@@ -31,7 +31,7 @@ fn pages_are_right_on_matrix_cores() -> Result<()> {
         &[1, 1, 64, 64, 128, 150, CAUSAL + EVEN, 333, 600],
         &[2, 1, 64, 64, 32, ALL, CAUSAL + FP8, 140, 150, 1, 90],
     ];
-    try_on_matrix_cores(SHAPES, check_attention)
+    try_on_matrix_cores(SHAPES, &[("host-warp32", 0), ("null:sm_90", 0), ("emulated:gfx942", 1)], check_attention)
 }
 
 /// Which page holds each part of each sequence. They are out of order, and page 0 is spare.

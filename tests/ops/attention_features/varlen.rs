@@ -25,7 +25,7 @@ fn packed_sequences_are_right_on_matrix_cores() -> Result<()> {
         &[4, 1, 64, 64, 1, ALL, CAUSAL, 3, 600, 16, 16, 1, 200],
         &[1, 1, 64, 64, 1, ALL, CAUSAL, 333, 333],
     ];
-    try_on_matrix_cores(SHAPES, |trial| {
+    try_on_matrix_cores(SHAPES, &[("host-warp32", 0)], |trial| {
         check_forward(trial)?;
         if tries_everything() { check_backward(trial) } else { Ok(()) }
     })
