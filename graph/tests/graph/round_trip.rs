@@ -25,11 +25,12 @@ fn random_graphs_keep_every_field() {
     }
 }
 
-/// Each of `given`'s fields is somewhere in `written`, but for the two that JSON spells in its own way.
+/// Each of `given`'s fields is somewhere in `written`, but for those that JSON spells in its own way.
 fn assert_holds(written: &Value, given: &Value) {
     let plain = |value: &Value| value.to_string().to_lowercase().replace("_op\"", "\"");
     for (key, value) in given.as_object().unwrap() {
-        if key != "forward_phase" && !(key == "block_size" && value == 0) {
+        let is_left_out = key == "block_size" && value == 0 || key == "ragged_offset_multiplier" && value == 1;
+        if key != "forward_phase" && !is_left_out {
             let found = written.get(key).or_else(|| written.as_object()?.values().find_map(|group| group.get(key)));
             assert_eq!(found.map(plain), Some(plain(value)), "{key} in {written}");
         }

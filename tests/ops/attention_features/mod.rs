@@ -241,9 +241,11 @@ fn is_thorough(device: &Device) -> bool {
 }
 
 fn check_sparingly(case: &Case, name: &str) -> Result<()> {
+    if tries_everything() {
+        case.compile(name);
+    }
     if devices().iter().any(is_thorough) {
         case.check(name);
-        case.compile(name);
         return Ok(());
     }
     case.check_listing(name);
