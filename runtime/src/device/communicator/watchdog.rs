@@ -17,8 +17,10 @@ use crate::driver::{Driver, Handle};
 use crate::{Device, Platform, lock};
 
 const PERIOD: Duration = Duration::from_millis(50);
-/// How long a call that is not stuck gets to return before an abort, and an abort to finish.
+/// How long a call that is not stuck gets to return before an abort.
 const GRACE: Duration = Duration::from_millis(500);
+/// How long a drop waits for an end that may never come.
+const DOUBTFUL_END: Duration = Duration::from_secs(5);
 const CALLS_PER_MARK: u32 = 32;
 
 pub(super) struct Watchdog {
@@ -137,7 +139,7 @@ impl Watchdog {
         }
         let failure = self.health.check().err();
         // The library does not let go of a communicator while a graph has its work.
-        let limit = if was_captured || failure.is_some() { GRACE } else { self.health.timeout() };
+        let limit = if was_captured || failure.is_some() { DOUBTFUL_END } else { self.health.timeout() };
         self.waits.remove_watcher(self, failure.filter(|_| was_healthy));
         lock(&self.state).is_closed = true;
         self.changed.notify_all();
