@@ -130,7 +130,10 @@ impl<'w> Batch<'w> {
                 ops::sample_get_workspace_size(device, logits, seed, lengths, temperature, top_k, top_p, tokens)?
             }
             None => ops::argmax_get_workspace_size(device, logits, Some(-1), false, tokens)?,
-        })
+        })?;
+        // Ranks whose logits differ in the last bit must still go on with the same tokens.
+        let Some(world) = &self.model.weights.world else { return Ok(()) };
+        run(ops::broadcast_get_workspace_size(device, tokens, world, 0, tokens)?)
     }
 
     /// Waits for the newest tokens.

@@ -14,7 +14,7 @@ pub(crate) fn time_layers(device: &Device, dtype: DataType) -> Result<()> {
         Platform::Host => (Config::tiny(), 8, 16, 3),
         _ => (Config { layers: 4, vocabulary: 256, ..Config::LLAMA_3_8B }, 1024, 2048, 101),
     };
-    let (stream, weights) = (device.stream()?.into_batching()?, Weights::random(device, dtype, config)?);
+    let (stream, weights) = (device.stream()?.into_batching()?, Weights::random(device, dtype, config, None)?);
     let text = |length: usize| Vec::from_iter((0..length).map(|at| (at % weights.config.vocabulary) as i64));
     for count in [1, 32] {
         let batch = Batch::new(device, &weights, &vec![text(cached); count], 1, None)?;

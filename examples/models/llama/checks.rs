@@ -1,5 +1,6 @@
 //! `--check` and `--self-test`.
 
+use std::io::Write;
 use std::path::Path;
 
 use oparg::{DataType, Device, Platform};
@@ -10,17 +11,18 @@ use crate::common::files::{Files, parse_file};
 use crate::common::{Result, check_room};
 use crate::config::Config;
 use crate::load_tokenizer;
+use crate::parallel::{World, output};
 use crate::weights::Weights;
 
 /// Compares the tokens and winning logits of a real model with those in a file. A second, longer prompt in the batch has
 /// half of the new tokens already, and must give the rest.
-pub(crate) fn match_file(device: &Device, dtype: DataType, files: &Files, path: &Path) -> Result<()> {
+pub(crate) fn match_file(device: &Device, dtype: DataType, files: &Files, path: &Path, world: World) -> Result<()> {
     let reference = parse_file(path, Reference::parse)?;
     let config = files.parse("config.json", Config::parse)?;
     reference.compare_texts(&load_tokenizer(files, &config)?)?;
     let count = reference.new_ids.len();
     check_room(reference.prompt_ids.len(), count, config.positions)?;
-    let weights = Weights::load(device, dtype, config, files)?;
+    let weights = Weights::load(device, dtype, config, files, world)?;
     let given = [0, count / 2];
     let prompts = given.map(|given| [&reference.prompt_ids, &reference.new_ids[..given]].concat());
     let (stream, batch) = (device.stream()?.into_batching()?, Batch::new(device, &weights, &prompts, count, None)?);
@@ -35,21 +37,23 @@ pub(crate) fn match_file(device: &Device, dtype: DataType, files: &Files, path: 
             }
         }
     }
-    println!("ok: {count} tokens match on {device}, with logits within {worst:.1e}");
+    writeln!(output(world), "ok: {count} tokens match on {device}, with logits within {worst:.1e}")?;
     Ok(())
 }
 
 /// Compares all logits with the host's, after the prompts and after each of a few steps.
-pub(crate) fn match_host(device: &Device, dtype: DataType) -> Result<()> {
+pub(crate) fn match_host(device: &Device, dtype: DataType, world: World) -> Result<()> {
     const STEPS: usize = 3;
     let (config, sizes) = match device.info().platform {
         Platform::Host => (Config::tiny(), [63, 1, 9]),
         _ => (Config { layers: 2, width: 1024, mlp_width: 2048, vocabulary: 5001, ..Config::LLAMA_3_8B }, [255, 1, 70]),
     };
+    // Each rank has a part of some biases, and only one may add the others.
+    let config = Config { has_attention_bias: world.is_some(), has_mlp_bias: world.is_some(), ..config };
     let prompts = sizes.map(|size| Vec::from_iter((size..2 * size).map(|at| at * 7919 % config.vocabulary as i64)));
     let host = Device::new("host")?;
     let (weights, host_weights) =
-        (Weights::random(device, dtype, config.clone())?, Weights::random(&host, dtype, config)?);
+        (Weights::random(device, dtype, config.clone(), world)?, Weights::random(&host, dtype, config, None)?);
     let (stream, batch) = (device.stream()?.into_batching()?, Batch::new(device, &weights, &prompts, STEPS, None)?);
     let (host_stream, on_host) = (host.stream()?, Batch::new(&host, &host_weights, &prompts, STEPS, None)?);
     for step in 0..=STEPS {
@@ -58,7 +62,7 @@ pub(crate) fn match_host(device: &Device, dtype: DataType) -> Result<()> {
         run(&batch, &stream)?;
         run(&on_host, &host_stream)?;
         let error = compare_with_host(what, dtype, &batch.logits(&stream)?, &on_host.logits(&host_stream)?)?;
-        println!("ok: {what} in {dtype} on {device} is within {error:.1e} of the host");
+        writeln!(output(world), "ok: {what} in {dtype} on {device} is within {error:.1e} of the host")?;
         // The host follows the device's choices, since rounding may break a near tie either way.
         on_host.set_tokens(&batch.tokens()?)?;
     }
@@ -70,7 +74,7 @@ fn sampling_follows_its_seed_and_with_one_candidate_is_greedy() -> Result<()> {
     use crate::batch::Sampling;
 
     let host = Device::new("host")?;
-    let (stream, weights) = (host.stream()?, Weights::random(&host, DataType::F32, Config::tiny())?);
+    let (stream, weights) = (host.stream()?, Weights::random(&host, DataType::F32, Config::tiny(), None)?);
     let generate = |sampling| -> Result<Vec<_>> {
         let batch = Batch::new(&host, &weights, &[vec![1, 2, 3], vec![4]], 5, sampling)?;
         batch.prefill(&stream)?;

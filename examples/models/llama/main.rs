@@ -10,9 +10,10 @@ mod checks;
 mod common;
 mod config;
 mod model;
+mod parallel;
 mod weights;
 
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -25,6 +26,7 @@ use crate::common::files::Files;
 use crate::common::tokenizer::Tokenizer;
 use crate::common::{Result, check_room, chosen_dtype, exit_code};
 use crate::config::Config;
+use crate::parallel::{World, is_first, output};
 use crate::weights::Weights;
 
 const SAMPLING: [&str; 4] = ["temperature", "top-k", "top-p", "seed"];
@@ -49,6 +51,7 @@ fn command() -> Command {
             arg!(--"top-k" <K> "Sample among so many of the likeliest tokens").value_parser(value_parser!(i64).range(1..)),
             arg!(--"top-p" <P> "Sample among the likeliest tokens that reach this share").value_parser(value_parser!(f64)),
             arg!(--seed <N> "Sample with this seed [default: 0]").value_parser(value_parser!(i64)),
+            arg!(--"tensor-parallel" "Share the layers among the processes of an MPI launch").conflicts_with("bench"),
             arg!(--check <FILE> "Compare with a JSON file of prompt, prompt_ids, new_ids, new_text and top_logits")
                 .value_parser(value_parser!(PathBuf)),
             arg!(--"self-test" "Compare the device's logits with the host's, using random weights"),
@@ -63,19 +66,21 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &ArgMatches) -> Result<()> {
-    let device = Device::from_env()?;
+    let world = options.get_flag("tensor-parallel").then(parallel::join).transpose()?;
+    let world = world.as_ref();
+    let device = world.map_or_else(Device::from_env, |world| Ok(*world.device()))?;
     let is_exact = device.info().platform == Platform::Host || options.contains_id("check");
     let dtype = chosen_dtype(options).unwrap_or(if is_exact { DataType::F32 } else { DataType::BF16 });
     let files = Files::named(options.get_one::<PathBuf>("model").expect("it has a default"))?;
     if let Some(prompts) = options.get_many::<String>("prompt") {
         let count = *options.get_one::<u32>("tokens").expect("it has a default");
-        continue_texts(&device, dtype, &files, &Vec::from_iter(prompts), count as usize, sampling(options))
+        continue_texts(&device, dtype, &files, &Vec::from_iter(prompts), count as usize, sampling(options), world)
     } else if let Some(path) = options.get_one::<PathBuf>("check") {
-        checks::match_file(&device, dtype, &files, path)
+        checks::match_file(&device, dtype, &files, path, world)
     } else if options.get_flag("bench") {
         bench::time_layers(&device, dtype)
     } else {
-        checks::match_host(&device, dtype)
+        checks::match_host(&device, dtype, world)
     }
 }
 
@@ -100,18 +105,19 @@ fn continue_texts(
     prompts: &[&String],
     count: usize,
     sampling: Option<Sampling>,
+    world: World,
 ) -> Result<()> {
     let config = files.parse("config.json", Config::parse)?;
     let tokenizer = load_tokenizer(files, &config)?;
     let prompts = prompts.iter().map(|prompt| tokenizer.encode(prompt)).collect::<Result<Vec<_>>>()?;
     prompts.iter().try_for_each(|prompt| check_room(prompt.len(), count, config.positions))?;
-    let weights = Weights::load(device, dtype, config, files)?;
+    let weights = Weights::load(device, dtype, config, files, world)?;
     let (stream, batch) = (device.stream()?.into_batching()?, Batch::new(device, &weights, &prompts, count, sampling)?);
     let start_text = |row: usize| {
         if prompts.len() > 1 {
-            write!(stdout(), "[{}]", row + 1)?;
+            write!(output(world), "[{}]", row + 1)?;
         }
-        tokenizer.printer(&prompts[row], stdout())
+        tokenizer.printer(&prompts[row], output(world))
     };
 
     batch.prefill(&stream)?;
@@ -139,7 +145,7 @@ fn continue_texts(
         text.iter().try_for_each(|&token| printer.add(token))?;
         printer.finish()?;
     }
-    if steps > 0 {
+    if steps > 0 && is_first(world) {
         eprintln!("{:.1} steps a second after the first, in {dtype} on {device}", steps as f64 / seconds);
     }
     Ok(())

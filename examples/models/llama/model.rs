@@ -138,14 +138,21 @@ impl<'w> Model<'w> {
             device, key, value, keys, values, table, lengths, offsets, None, None,
         )?)?;
         run(ops::paged_attention_get_workspace_size(device, query, keys, values, table, lengths, &options, out)?)?;
-        run(self.linear(&rows.attended, &layer.attention_out, &rows.update)?)
+        self.narrow(&rows.attended, &layer.attention_out, &rows.update, run)
     }
 
     /// From `normed` to `update`. Only the last product mixes channels.
     fn feed_forward(&self, layer: &Layer, rows: &Rows, run: Run) -> Result<()> {
         run(self.linear(&rows.normed, &layer.mlp_in, &rows.gated)?)?;
         run(ops::silu_and_mul_get_workspace_size(&self.device, &rows.gated, None, &rows.expanded)?)?;
-        run(self.linear(&rows.expanded, &layer.mlp_out, &rows.update)?)
+        self.narrow(&rows.expanded, &layer.mlp_out, &rows.update, run)
+    }
+
+    /// A product over heads or channels, of which other ranks may have the rest.
+    fn narrow(&self, input: &Tensor, linear: &Linear, out: &Tensor, run: Run) -> Result<()> {
+        run(self.linear(input, linear, out)?)?;
+        let Some(world) = &self.weights.world else { return Ok(()) };
+        run(ops::all_reduce_get_workspace_size(&self.device, out, world, "sum", out)?)
     }
 
     pub(crate) fn linear(&self, input: &Tensor, Linear { weight, bias }: &Linear, out: &Tensor) -> Result<Executor> {

@@ -1,11 +1,12 @@
 //! The model's weights: from its files, or random.
 
-use oparg::{DataType, Device, Stream, Tensor, ops};
+use oparg::{Communicator, DataType, Device, Stream, Tensor, ops};
 
 use crate::common::Result;
 use crate::common::checkpoint::Checkpoint;
 use crate::common::files::Files;
 use crate::config::Config;
+use crate::parallel::{Share, World};
 
 pub(crate) struct Linear {
     /// `[out, in]`.
@@ -26,7 +27,9 @@ pub(crate) struct Layer {
 }
 
 pub(crate) struct Weights {
+    /// With `world`, it counts only this rank's heads and channels.
     pub config: Config,
+    pub world: Option<Communicator>,
     /// A row for each token.
     pub tokens: Tensor,
     pub layers: Vec<Layer>,
@@ -35,14 +38,14 @@ pub(crate) struct Weights {
 }
 
 impl Weights {
-    pub(crate) fn load(device: &Device, dtype: DataType, config: Config, files: &Files) -> Result<Self> {
+    pub(crate) fn load(device: &Device, dtype: DataType, config: Config, files: &Files, world: World) -> Result<Self> {
         let checkpoint = Checkpoint::open(files, "model.")?;
-        Self::new(device, dtype, config, &|_, name, dims| checkpoint.tensor(device, name, dims))
+        Self::shared(device, dtype, config, world, &|_, name, dims| checkpoint.tensor(device, name, dims))
     }
 
     /// The same values on every call and device, scaled so that each layer changes the logits.
-    pub(crate) fn random(device: &Device, dtype: DataType, config: Config) -> Result<Self> {
-        Self::new(device, dtype, config, &|stream, name, dims| {
+    pub(crate) fn random(device: &Device, dtype: DataType, config: Config, world: World) -> Result<Self> {
+        Self::shared(device, dtype, config, world, &|stream, name, dims| {
             let (centre, spread) = match dims {
                 [_, columns] => (0.0, (3.0 / *columns as f64).sqrt()),
                 _ => (1.0, 0.2),
@@ -51,6 +54,14 @@ impl Weights {
             let (low, high) = ((centre - spread).into(), (centre + spread).into());
             Ok(ops::rand(stream, Some(dims), seed, 0, low, high, None)?)
         })
+    }
+
+    /// This rank's part of them.
+    fn shared(device: &Device, dtype: DataType, config: Config, world: World, stored: Stored) -> Result<Self> {
+        let Some(world) = world else { return Self::new(device, dtype, config, stored) };
+        let share = Share::new(&config, world.rank(), world.size())?;
+        let own: Stored = &|stream, name, dims| share.cut(device, name, dims, |whole| stored(stream, name, whole));
+        Ok(Self { world: Some(world.clone()), ..Self::new(device, dtype, share.config(), own)? })
     }
 
     fn new(device: &Device, dtype: DataType, config: Config, stored: Stored) -> Result<Self> {
@@ -81,7 +92,7 @@ impl Weights {
         let final_norm = loader.norm("norm".into(), width)?;
         // Other streams will read them.
         loader.stream.synchronize()?;
-        Ok(Self { config, tokens, layers, final_norm, logits })
+        Ok(Self { config, world: None, tokens, layers, final_norm, logits })
     }
 
     pub(crate) fn dtype(&self) -> DataType {
