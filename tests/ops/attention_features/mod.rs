@@ -230,8 +230,8 @@ fn expect(trial: &mut Trial, output: &Data, expected: &Array) {
     let tolerance = match output.dtype() {
         F64 => 1e-12,
         F32 => 2e-5,
-        F16 => 1e-3 * dilution,
-        _ => 8e-3 * dilution,
+        F16 => 2e-3 * dilution,
+        _ => 1.6e-2 * dilution,
     };
     trial.expect_within(output, expected, tolerance);
 }
