@@ -46,11 +46,11 @@ macro_rules! cases {
 impl Case {
     pub(crate) fn check(&self, name: &str) {
         self.check_listing(name);
-        // The sanitizer is slow, so under it the cases take turns at the host's two sizes of warp.
-        let resting = ["host-warp32", "host-warp64"][seed(name) % 2];
+        // The sanitizer is slow, so under it the cases take turns at the host devices.
+        let own = ["host", "host-warp32", "host-warp64"][seed(name) % 3];
         let is_sparing = is_sanitized() && !tries_everything() && devices().len() > 2;
         let mut devices = devices().to_vec();
-        devices.retain(|device| !is_sparing || device.name() != resting);
+        devices.retain(|device| !is_sparing || device.name() == own || !device.name().starts_with("host"));
         let check = Check::with(name, self.call).devices(&devices);
         check.dtypes(self.dtypes).shapes(self.shapes).rounds(self.rounds).run();
     }
