@@ -89,6 +89,10 @@ CALLS = [
     ("attention", [HEADS, SHARED, SHARED, Random(3, 3)], {"window_right": 0}),
     ("scaled_dot_product_attention", [HEADS, SHARED, SHARED, None, 0.0, True], {}),
     ("scaled_dot_product_attention", [Random(3, 2), Random(2, 1, 1, 3, 2), Random(3, 2), Random(3)], {}),
+    ("extended_attention", [HEADS, SHARED, SHARED], {"softcap": 2.0, "sinks": Random(2), "dropout_p": 0.3, "seed": 1}),
+    ("varlen_attention", [*[Random(3, 1, 2)] * 3, torch.tensor([0, 1, 3]), torch.tensor([0, 2, 3])], {}),
+    ("grouped_matmul", [Random(3, 2), Random(2, 2, 2), torch.tensor([1, 3])], {}),
+    ("rotary_embedding_at", [Random(2, 2), CONSTANT[:, None], CONSTANT[:, None], PICKS[0]], {}),
     ("rotary_embedding", [Random(2, 6), CONSTANT, CONSTANT], {}),
 ]
 

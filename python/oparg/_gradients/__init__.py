@@ -9,6 +9,7 @@ what it needs by the names of its parameters, and only that is saved:
 | `NAME_shape` | the shape of that argument, or a list of them |
 | `grad`, `grad_NAME` | the gradient of the first result, or of that one. The other results have none |
 | `wanted` | the names of the arguments that need a gradient |
+| `options` | the op's keyword-only arguments that are not None, by name |
 
 Autograd itself sums a gradient over the dims that its input was broadcast along, and casts it to the input's dtype.
 """
@@ -35,6 +36,7 @@ def register(library: torch.library.Library, overload: Any, op: "Op[..., Any]") 
         return
     parameters = [own for own, _ in _parameters.arguments(op)]
     results = [own.name for own in _parameters.results(op).values()]
+    keywords = [own.name for own in parameters if own.is_keyword_only]
 
     def kernel(keys: Any, *positional: Any, **named: Any) -> Any:
         def run() -> Any:
@@ -47,7 +49,7 @@ def register(library: torch.library.Library, overload: Any, op: "Op[..., Any]") 
             return run()
         given = dict(zip((own.name for own in parameters), positional, strict=False), **named)
         args = {own.name: own.default if given.get(own.name) is None else given[own.name] for own in parameters}
-        return _Node.apply(_Call(op.name, args, results), run, *tensors_in(args.values()))
+        return _Node.apply(_Call(op.name, args, results, keywords), run, *tensors_in(args.values()))
 
     library.impl(overload, kernel, "Autograd", with_keyset=True)
     _registry.allow_replacing(overload, "Autograd")
@@ -65,7 +67,7 @@ def _shape_of(value: Any) -> Any:
 class _Call:
     """One call's formulas, and what they need that is no tensor."""
 
-    def __init__(self, name: str, args: dict[str, Any], results: list[str]) -> None:
+    def __init__(self, name: str, args: dict[str, Any], results: list[str], keywords: list[str]) -> None:
         wanted = {own for own, value in args.items() if any(tensor.requires_grad for tensor in tensors_in([value]))}
         listed = {(names,) if isinstance(names, str) else names: own for names, own in _ENTRIES[name].items()}
         self.formulas = {names: formula for names, formula in listed.items() if wanted & set(names)}
@@ -73,6 +75,8 @@ class _Call:
         if listed and (lacking := wanted.difference(*self.formulas)):
             raise ValueError(f"{name}: `{lacking.pop()}` requires a gradient, but has none: use `detach()`")
         self.asked = {own for formula in self.formulas.values() for own in _asked_by(formula)}
+        self.options = [own for own in keywords if "options" in self.asked and args[own] is not None]
+        self.asked.update(self.options)
         self.gradients = ["grad", *(f"grad_{own}" for own in results[1:])]
         self.results, self.wanted = results, wanted
         self.tensor_counts = {own: len(list(tensors_in([value]))) for own, value in args.items()}
@@ -94,6 +98,7 @@ class _Call:
         values = (
             self.kept | dict(zip(self.saved, saved, strict=True)) | dict(zip(self.gradients, gradients, strict=True))
         )
+        values["options"] = {name: values[name] for name in self.options}
         found: dict[str, Any] = {}
         for names, formula in self.formulas.items():
             made = formula(*(values[name] for name in _asked_by(formula)))

@@ -174,32 +174,40 @@ def _batch_norm(
     return scaled if weight is None else scaled * weight.reshape(channels), grad_weight, grad.sum(others)
 
 
-def _attention(
+def _attention(backward: str) -> Callable[..., Any]:
+    def formula(
+        grad: Any, query: Any, key: Any, value: Any, out: Any, logsumexp: Any, attn_mask: Any, options: Any
+    ) -> Any:
+        return call(backward, grad, query, key, value, out, logsumexp, attn_mask, **options)
+
+    return formula
+
+
+def _varlen_attention(
     grad: Any,
     query: Any,
     key: Any,
     value: Any,
     out: Any,
     logsumexp: Any,
-    attn_mask: Any,
-    query_lengths: Any,
-    key_lengths: Any,
-    scale: Any,
-    window_left: int | None,
-    window_right: int | None,
-    bottom_right: bool,
-    diagonal: int,
+    query_offsets: Any,
+    key_offsets: Any,
+    max_queries: int | None,
+    max_keys: int | None,
+    options: Any,
 ) -> Any:
-    lengths = {"query_lengths": query_lengths, "key_lengths": key_lengths}
-    band = {
-        "window_left": window_left,
-        "window_right": window_right,
-        "bottom_right": bottom_right,
-        "diagonal": diagonal,
-    }
-    return call(
-        "attention_backward", grad, query, key, value, out, logsumexp, attn_mask, scale=scale, **lengths, **band
-    )
+    sequences = query_offsets, key_offsets, max_queries, max_keys
+    return call("varlen_attention_backward", grad, query, key, value, out, logsumexp, *sequences, **options)
+
+
+def _grouped_matmul(
+    grad: Any, input: Any, weight: Any, offsets: Any, input_index: Any, out_index: Any, options: Any
+) -> tuple[Any, Any]:
+    if input_index is not None or out_index is not None:
+        raise ValueError("grouped_matmul: it has no gradient with `input_index` or `out_index`")
+    by_group = call("grouped_matmul_grad_weight", input, grad, offsets, **options)
+    # Several groups may share a matrix.
+    return call("grouped_matmul", grad, weight.mT, offsets, **options), by_group.unflatten(0, (-1, len(weight))).sum(0)
 
 
 def _sdpa(grad: Any, query: Any, key: Any, value: Any, attn_mask: Any, is_causal: bool, scale: Any) -> tuple[Any, ...]:
@@ -242,7 +250,15 @@ ENTRIES: dict[str, Entry] = {
     "native_layer_norm": _after_sum(_layer_norm),
     "native_rms_norm": _after_sum(_rms_norm),
     "batch_norm": {("input", "weight", "bias"): _batch_norm},
-    "attention": {("query", "key", "value", "attn_mask"): _attention},
+    "attention": {("query", "key", "value", "attn_mask"): _attention("attention_backward")},
+    "extended_attention": {("query", "key", "value", "attn_mask", "sinks"): _attention("extended_attention_backward")},
+    "varlen_attention": {("query", "key", "value", "sinks"): _varlen_attention},
+    "grouped_matmul": {("input", "weight"): _grouped_matmul},
+    "rotary_embedding_at": {
+        "input": lambda grad, cos, sin, positions, options: call(
+            "rotary_embedding_at", grad, cos, -sin, positions, **options
+        )
+    },
     "scaled_dot_product_attention": {("query", "key", "value", "attn_mask"): _sdpa},
     "rotary_embedding": {
         "input": lambda grad, cos, sin, interleaved: call("rotary_embedding", grad, cos, -sin, interleaved=interleaved)
