@@ -43,12 +43,14 @@ def paged_case(shape: Shape) -> Case:
 
     def ours(query: Tensor, *heads: Tensor) -> Call:
         rows = packed(query, [shape.queries] * shape.batch)
-        attend = partial(ops.paged_attention, rows, *in_pages(shape, heads, size), lengths(), is_causal=shape.is_causal)
+        keys, values, table = in_pages(shape, heads, size)
+        attend = partial(ops.paged_attention, rows, keys, values, table, lengths(), is_causal=shape.is_causal)
         return lambda: attend().unflatten(0, (shape.batch, shape.queries)).transpose(1, 2)
 
     def dense(*heads: Tensor) -> Call:
         if shape.queries == 1:
-            return partial(ops.decode_attention, *heads, lengths())
+            query, key, value = heads
+            return partial(ops.decode_attention, query, key, value, lengths())
         return partial(ops.attention, *heads, **shape.options(), out=...)
 
     return Case(f"{shape} pages of {size}", shape.dtype, shape.inputs, ours, {"dense": dense})
@@ -73,7 +75,8 @@ def paged_mixed(draw: Draw) -> Case:
 
     def ours(query: Tensor, *heads: Tensor) -> Call:
         indices = (lengths(), offsets_of(counts, draw.device))
-        attend = partial(ops.paged_attention, packed(query, counts), *in_pages(shape, heads, size), *indices)
+        keys, values, table = in_pages(shape, heads, size)
+        attend = partial(ops.paged_attention, packed(query, counts), keys, values, table, *indices)
         return lambda: attend().split([shape.queries, shape.batch - 1])
 
     def dense(query: Tensor, key: Tensor, value: Tensor) -> Call:
@@ -91,8 +94,9 @@ def ragged(draw: Draw) -> Case:
 
     def ours(*heads: Tensor) -> Call:
         offsets = offsets_of(lengths, draw.device)
-        arguments = (*(packed(tensor, lengths) for tensor in heads), offsets, offsets, shape.queries, shape.keys)
-        attend = partial(ops.varlen_attention, *arguments, window_right=0 if shape.is_causal else None, out=...)
+        query, key, value = (packed(tensor, lengths) for tensor in heads)
+        arguments = (query, key, value, offsets, offsets, shape.queries, shape.keys)
+        attend: Call = partial(ops.varlen_attention, *arguments, window_right=0 if shape.is_causal else None, out=...)
         return lambda: attend().unflatten(0, (shape.batch, shape.queries)).transpose(1, 2)
 
     def dense(*heads: Tensor) -> Call:
