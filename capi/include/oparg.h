@@ -257,6 +257,10 @@ typedef struct opargIntArray opargIntArray;
 typedef struct opargFloatArray opargFloatArray;
 typedef struct opargGraph opargGraph;
 
+/* A number that is never 0 and never used again. An op takes it as its integer `communicator`. */
+typedef int64_t opargCommunicator;
+#define OPARG_COMMUNICATOR_ID_BYTES 128
+
 /* A handle of either of two kinds. */
 typedef void opargTensorOrScalar;
 typedef void opargTensorListOrScalar;
@@ -452,6 +456,40 @@ opargStatus opargStartWarmUp(void);
 /* Ends this thread's warm-up, and waits until every kernel is loaded. It fails as the first kernel that failed did. */
 opargStatus opargFinishWarmUp(void);
 
+/* ---- Communicators ---- */
+
+/* Writes a new id of OPARG_COMMUNICATOR_ID_BYTES, which one rank makes and gives to the others. It is for GPUs. */
+opargStatus opargNewCommunicatorId(const opargDevice *device, void *id);
+
+/* Joins the `size` GPUs that are given this id, over RCCL or NCCL. `timeout` is in seconds, and bounds this and all
+ * later waits for other ranks; 0 means OPARG_COLLECTIVE_TIMEOUT, or else ten minutes. See docs/collectives.md. */
+opargStatus opargCreateCommunicator(const opargDevice *device, const void *id, size_t rank, size_t size, double timeout,
+    opargCommunicator *communicator);
+
+/* Joins all the processes of an MPI launch, on any device. It starts MPI unless the program has, and then ends it when
+ * the process exits. */
+opargStatus opargCreateMpiCommunicator(const opargDevice *device, double timeout, opargCommunicator *communicator);
+
+/* Joins the ranks of an MPI_Comm, given as `(size_t)comm`. It works on a duplicate. */
+opargStatus opargWrapMpiCommunicator(const opargDevice *device, size_t comm, double timeout,
+    opargCommunicator *communicator);
+
+/* Uses an ncclComm_t, which must outlive the result. If opargCheckCommunicator reports a failure, it has been aborted:
+ * neither use nor destroy it. */
+opargStatus opargWrapNcclCommunicator(const opargDevice *device, void *comm, double timeout,
+    opargCommunicator *communicator);
+
+/* Waits for its queued work. After this, the executors that use it are refused. */
+opargStatus opargDestroyCommunicator(opargCommunicator communicator);
+
+/* Which of the ranks this is, and how many there are. */
+opargStatus opargGetCommunicatorRank(opargCommunicator communicator, size_t *rank, size_t *size);
+opargStatus opargSetCommunicatorTimeout(opargCommunicator communicator, double timeout);
+
+/* Reports its failure, if it has had one. Ask after a wait that was not opargSynchronize: work that times out is
+ * aborted, and then seems to be finished. */
+opargStatus opargCheckCommunicator(opargCommunicator communicator);
+
 /* ---- Built-in ops ----
  *
  * Phase one checks the arguments and plans the call, on the device of its tensors. Phase two is as opargExecute.
@@ -501,6 +539,18 @@ opargStatus opargMaximum(void *workspace, size_t workspaceSize, opargExecutor *e
 opargStatus opargMinimumGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
     const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMinimum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* fmax(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The larger of the two, or the other if one is NaN. */
+opargStatus opargFmaxGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargFmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* fmin(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The smaller of the two, or the other if one is NaN. */
+opargStatus opargFminGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargFmin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* pow(input: TensorOrScalar, exponent: TensorOrScalar => out: Tensor) */
 /* `input` to the power of `exponent`. Integers wrap. A negative integer power is refused if the
@@ -575,6 +625,30 @@ opargStatus opargLogicalNotGetWorkspaceSize(const opargTensor *input, const opar
     opargExecutor **executor);
 opargStatus opargLogicalNot(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* isnan(input: Tensor => out: Tensor) */
+/* Whether `input` is NaN. */
+opargStatus opargIsnanGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargIsnan(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* isinf(input: Tensor => out: Tensor) */
+/* Whether `input` is infinite. */
+opargStatus opargIsinfGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargIsinf(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* isfinite(input: Tensor => out: Tensor) */
+/* Whether `input` is neither infinite nor NaN. */
+opargStatus opargIsfiniteGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargIsfinite(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* signbit(input: Tensor => out: Tensor) */
+/* Whether the sign of `input` is set, as that of -0.0 is. */
+opargStatus opargSignbitGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSignbit(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* where(condition: Tensor, input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
 /* `input` where the bool tensor `condition` is true, and `other` elsewhere. Either or both may be a scalar. */
 opargStatus opargWhereGetWorkspaceSize(const opargTensor *condition, const opargTensorOrScalar *input,
@@ -592,6 +666,18 @@ opargStatus opargNeg(void *workspace, size_t workspaceSize, opargExecutor *execu
 opargStatus opargAbsGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
     opargExecutor **executor);
 opargStatus opargAbs(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sign(input: Tensor => out: Tensor) */
+/* 1, 0 or -1, as `input` is above, at or below zero. NaN gives 0. */
+opargStatus opargSignGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSign(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* square(input: Tensor => out: Tensor) */
+/* `input * input`. Integers wrap. */
+opargStatus opargSquareGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSquare(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* exp(input: Tensor => out: Tensor) */
 /* `e` to the power of `input`. Integers give f32. */
@@ -655,6 +741,243 @@ opargStatus opargSiluGetWorkspaceSize(const opargTensor *input, const opargTenso
     opargExecutor **executor);
 opargStatus opargSilu(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* sin(input: Tensor => out: Tensor) */
+/* The sine of an angle in radians. Integers give f32. */
+opargStatus opargSinGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cos(input: Tensor => out: Tensor) */
+/* The cosine of an angle in radians. Integers give f32. */
+opargStatus opargCosGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargCos(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* tan(input: Tensor => out: Tensor) */
+/* The tangent of an angle in radians. Integers give f32. */
+opargStatus opargTanGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargTan(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* asin(input: Tensor => out: Tensor) */
+/* The inverse sine. Integers give f32. */
+opargStatus opargAsinGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAsin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* acos(input: Tensor => out: Tensor) */
+/* The inverse cosine. Integers give f32. */
+opargStatus opargAcosGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAcos(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* atan(input: Tensor => out: Tensor) */
+/* The inverse tangent. Integers give f32. */
+opargStatus opargAtanGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAtan(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sinh(input: Tensor => out: Tensor) */
+/* The hyperbolic sine. Integers give f32. */
+opargStatus opargSinhGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargSinh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cosh(input: Tensor => out: Tensor) */
+/* The hyperbolic cosine. Integers give f32. */
+opargStatus opargCoshGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargCosh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* asinh(input: Tensor => out: Tensor) */
+/* The inverse hyperbolic sine. Integers give f32. */
+opargStatus opargAsinhGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAsinh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* acosh(input: Tensor => out: Tensor) */
+/* The inverse hyperbolic cosine. Integers give f32. */
+opargStatus opargAcoshGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAcosh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* atanh(input: Tensor => out: Tensor) */
+/* The inverse hyperbolic tangent. Integers give f32. */
+opargStatus opargAtanhGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAtanh(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* exp2(input: Tensor => out: Tensor) */
+/* 2 to the power of `input`. Integers give f32. */
+opargStatus opargExp2GetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargExp2(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* expm1(input: Tensor => out: Tensor) */
+/* `exp(input) - 1`, which keeps its digits near 0. Integers give f32. */
+opargStatus opargExpm1GetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargExpm1(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* log2(input: Tensor => out: Tensor) */
+/* The logarithm to base 2. Integers give f32. */
+opargStatus opargLog2GetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLog2(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* log10(input: Tensor => out: Tensor) */
+/* The logarithm to base 10. Integers give f32. */
+opargStatus opargLog10GetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLog10(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* log1p(input: Tensor => out: Tensor) */
+/* `log(1 + input)`, which keeps its digits near 0. Integers give f32. */
+opargStatus opargLog1pGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLog1p(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* erfc(input: Tensor => out: Tensor) */
+/* `1 - erf(input)`, which keeps its digits where it is small. Integers give f32. */
+opargStatus opargErfcGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargErfc(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* erfinv(input: Tensor => out: Tensor) */
+/* The inverse of the error function. Integers give f32. */
+opargStatus opargErfinvGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargErfinv(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* lgamma(input: Tensor => out: Tensor) */
+/* The logarithm of the gamma function's magnitude. Integers give f32. */
+opargStatus opargLgammaGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargLgamma(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* reciprocal(input: Tensor => out: Tensor) */
+/* `1 / input`. Integers give f32. */
+opargStatus opargReciprocalGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargReciprocal(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* atan2(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The angle of the point `(other, input)`, from -π to π. Integers give f32. */
+opargStatus opargAtan2GetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAtan2(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* hypot(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `sqrt(input² + other²)`, where the squares cannot overflow. Integers give f32. */
+opargStatus opargHypotGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargHypot(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* logaddexp(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `log(exp(input) + exp(other))`, where the powers cannot overflow. Integers give f32. */
+opargStatus opargLogaddexpGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargLogaddexp(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* copysign(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The magnitude of `input` with the sign of `other`. Integers give f32. */
+opargStatus opargCopysignGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCopysign(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* ceil(input: Tensor => out: Tensor) */
+/* The least whole number that is not below `input`. */
+opargStatus opargCeilGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargCeil(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* floor(input: Tensor => out: Tensor) */
+/* The greatest whole number that is not above `input`. */
+opargStatus opargFloorGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargFloor(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* trunc(input: Tensor => out: Tensor) */
+/* `input` without its fraction. */
+opargStatus opargTruncGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargTrunc(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* frac(input: Tensor => out: Tensor) */
+/* `input - trunc(input)`. */
+opargStatus opargFracGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargFrac(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* round(input: Tensor, *, decimals: Int? => out: Tensor) */
+/* The nearest whole number, or the even one of two. Floats may keep `decimals` places, which may be negative.
+ *
+ * Defaults: decimals = 0. */
+opargStatus opargRoundGetWorkspaceSize(const opargTensor *input, int64_t decimals, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRound(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* floor_divide(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input / other`, rounded down. For integers a scalar divisor of 0 is refused, and one in a tensor gives 0. */
+opargStatus opargFloorDivideGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargFloorDivide(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* remainder(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* What `floor_divide` leaves, which has the sign of `other`. An integer divisor of 0 is treated as there. */
+opargStatus opargRemainderGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRemainder(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* fmod(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* As `remainder`, but with the sign of `input`, as in C. */
+opargStatus opargFmodGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargFmod(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_not(input: Tensor => out: Tensor) */
+/* `input` with each bit flipped. For bool it is the logical op, as the others are. */
+opargStatus opargBitwiseNotGetWorkspaceSize(const opargTensor *input, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargBitwiseNot(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_and(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The bits that are set in both. */
+opargStatus opargBitwiseAndGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBitwiseAnd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_or(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The bits that are set in either. */
+opargStatus opargBitwiseOrGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBitwiseOr(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_xor(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* The bits that are set in exactly one. */
+opargStatus opargBitwiseXorGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBitwiseXor(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_left_shift(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input << other`. A count that is negative, or not below the dtype's bits, shifts them all out. */
+opargStatus opargBitwiseLeftShiftGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBitwiseLeftShift(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* bitwise_right_shift(input: TensorOrScalar, other: TensorOrScalar => out: Tensor) */
+/* `input >> other`, which keeps the sign, with counts as for `bitwise_left_shift`. */
+opargStatus opargBitwiseRightShiftGetWorkspaceSize(const opargTensorOrScalar *input, const opargTensorOrScalar *other,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBitwiseRightShift(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* silu_and_mul(input: Tensor, other: Tensor? => out: Tensor) */
+/* `silu(input) * other`, with broadcasting. Without `other`, the two are the halves of the last dim of `input`, as
+ * one product with both weights leaves them. */
+opargStatus opargSiluAndMulGetWorkspaceSize(const opargTensor *input, const opargTensor *other, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSiluAndMul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* copy(input: Tensor, dtype: DataType? => out: Tensor) */
 /* Copies `input` to `out`, broadcasting it and casting it to the dtype of `out`.
  *
@@ -671,6 +994,17 @@ opargStatus opargCopy(void *workspace, size_t workspaceSize, opargExecutor *exec
 opargStatus opargFillGetWorkspaceSize(const opargScalar *value, const opargIntArray *size, opargDataType dtype,
     const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargFill(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* arange(start: Float, end: Float?, step: Float?, *, dtype: DataType? => out: Tensor) */
+/* The vector of `start`, `start + step` and so on, which stops before `end`. Without `end` it goes from 0 to `start`.
+ *
+ * The default `dtype` is i64 if the three are whole numbers, however they are written, and else f32. An integer dtype
+ * takes only whole numbers, and results below 2^53.
+ *
+ * Defaults: step = 1.0. */
+opargStatus opargArangeGetWorkspaceSize(double start, double end, double step, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargArange(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* foreach_add(input: Tensors, other: TensorsOrScalar, alpha: Scalar? => out: Tensors) */
 /* `add` for each tensor of the list `input`, in few launches. `other` is a list of the
@@ -732,6 +1066,14 @@ opargStatus opargArgmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, b
     size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargArgmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* argmin(input: Tensor, dim: Int?, keepdim: Bool? => out: Tensor) */
+/* As `argmax`, for the first minimum. NaN is the smallest.
+ *
+ * Defaults: keepdim = false. */
+opargStatus opargArgminGetWorkspaceSize(const opargTensor *input, int64_t dim, bool keepdim, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargArgmin(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* vector_norm(input: Tensor, ord: Float?, dim: Ints?, keepdim: Bool? => out: Tensor) */
 /* The `ord`-norm of floats, as `torch.linalg.vector_norm`, with the other arguments as for `sum`.
  *
@@ -741,6 +1083,14 @@ opargStatus opargArgmax(void *workspace, size_t workspaceSize, opargExecutor *ex
 opargStatus opargVectorNormGetWorkspaceSize(const opargTensor *input, double ord, const opargIntArray *dim,
     bool keepdim, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargVectorNorm(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cumsum(input: Tensor, dim: Int, *, dtype: DataType? => out: Tensor) */
+/* The running sums along `dim`. Floats add up in f64. Integers and bool give i64, and wrap.
+ *
+ * With `dtype`, the input is cast to that first, and the result has it. */
+opargStatus opargCumsumGetWorkspaceSize(const opargTensor *input, int64_t dim, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCumsum(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* softmax(input: Tensor, dim: Int => out: Tensor) */
 /* `exp(input) / sum(exp(input))` along `dim`. A row that has a NaN, +inf, or only -inf gives NaNs.
@@ -754,6 +1104,31 @@ opargStatus opargSoftmax(void *workspace, size_t workspaceSize, opargExecutor *e
 opargStatus opargLogSoftmaxGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *out,
     size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargLogSoftmax(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cross_entropy(input: Tensor, target: Tensor, weight: Tensor?, *, ignore_index: Int?, reduction: Str?,
+ * label_smoothing: Float? => out: Tensor) */
+/* The cross entropy of the logits `input`, `[batch, classes, space…]` or `[classes]`, as PyTorch's. That of halves may
+ * go to an f32 `out`.
+ *
+ * `target` has each position's class as i32 or i64, or has probabilities like `input`. `weight` has a factor for each
+ * class. `reduction` is `"mean"`, `"sum"` or `"none"`. A position whose class is `ignore_index` counts for nothing. So
+ * does one whose class is out of range, and the next wait for the stream then fails.
+ *
+ * Defaults: ignore_index = -100, reduction = "mean", label_smoothing = 0.0. */
+opargStatus opargCrossEntropyGetWorkspaceSize(const opargTensor *input, const opargTensor *target,
+    const opargTensor *weight, int64_t ignore_index, const char *reduction, double label_smoothing,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCrossEntropy(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* cross_entropy_backward(grad_out: Tensor, input: Tensor, target: Tensor, weight: Tensor?, *, ignore_index: Int?,
+ * reduction: Str?, label_smoothing: Float? => out: Tensor) */
+/* The gradient of `cross_entropy` for its `input`, from that of its result and its arguments.
+ *
+ * Defaults: ignore_index = -100, reduction = "mean", label_smoothing = 0.0. */
+opargStatus opargCrossEntropyBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
+    const opargTensor *target, const opargTensor *weight, int64_t ignore_index, const char *reduction,
+    double label_smoothing, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargCrossEntropyBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor?, bias: Tensor?, eps: Float? => out: Tensor) */
 /* `(input - mean) / sqrt(variance + eps) * weight + bias` over the last dims, which `normalized_shape` gives.
@@ -905,6 +1280,60 @@ opargStatus opargEmbeddingGetWorkspaceSize(const opargTensor *input, const oparg
     size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* embedding_backward(grad_out: Tensor, input: Tensor, num_weights: Int, padding_idx: Int?,
+ * scale_grad_by_freq: Bool? => out: Tensor) */
+/* The gradient of `embedding` for a `weight` of `num_weights` rows. That of halves may go to an
+ * f32 `out`.
+ *
+ * The row `padding_idx`, which may count from the end, gets zeros. `scale_grad_by_freq` divides each row by how often
+ * `input` names it. A bad index adds nothing, and the next wait for the stream fails.
+ *
+ * Defaults: scale_grad_by_freq = false. */
+opargStatus opargEmbeddingBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *input,
+    int64_t num_weights, int64_t padding_idx, bool scale_grad_by_freq, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargEmbeddingBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* gather(input: Tensor, dim: Int, index: Tensor => out: Tensor) */
+/* For each element of `index`, the element of `input` at the same position, but at that index along `dim`.
+ *
+ * `index` is i32 or i64. It has the rank of `input`, and is no larger in any other dim. A bad index is treated as in
+ * `index_select`. */
+opargStatus opargGatherGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *index,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargGather(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* scatter(input: Tensor, dim: Int, index: Tensor, src: TensorOrScalar, *, reduce: Str? => out: Tensor) */
+/* `input`, with each element of `src` written where `gather` would read it from. Of those that go to
+ * one place the last stays, unless `reduce` is `"add"` or `"multiply"`. `src` is a scalar, or a tensor no smaller than
+ * `index`.
+ *
+ * An index that is negative or too large writes nothing, and the next wait for the stream fails. */
+opargStatus opargScatterGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *index,
+    const opargTensorOrScalar *src, const char *reduce, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargScatter(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* scatter_add(input: Tensor, dim: Int, index: Tensor, src: TensorOrScalar => out: Tensor) */
+/* As `scatter`, but all the elements that go to a place are added to it. Integers wrap. */
+opargStatus opargScatterAddGetWorkspaceSize(const opargTensor *input, int64_t dim, const opargTensor *index,
+    const opargTensorOrScalar *src, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargScatterAdd(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* index_put(input: Tensor, indices: Tensors, values: TensorOrScalar, accumulate: Bool? => out: Tensor) */
+/* `input` after `input[indices] = values`, or `+=` with `accumulate`. `values` broadcast, and may be a scalar. Of
+ * those that go to one place the last stays, or all are added.
+ *
+ * `indices` are i32 or i64 tensors for the first dims, which broadcast together and may count from the end. Or they
+ * are one bool mask with those dims. An index out of range writes nothing, and the next wait for the stream fails. So
+ * does a mask that picks another number of places than `values` has.
+ *
+ * Defaults: accumulate = false. */
+opargStatus opargIndexPutGetWorkspaceSize(const opargTensor *input, const opargTensorList *indices,
+    const opargTensorOrScalar *values, bool accumulate, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargIndexPut(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* nonzero(input: Tensor => out: Tensor dynamic) */
 /* The position of each element of `input` that is not zero, as the rows of an i64 matrix, in row-major order.
  *
@@ -920,6 +1349,88 @@ opargStatus opargNonzero(void *workspace, size_t workspaceSize, opargExecutor *e
 opargStatus opargMaskedSelectGetWorkspaceSize(const opargTensor *input, const opargTensor *mask, const opargTensor *out,
     const opargTensor *out_shape, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargMaskedSelect(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sort(input: Tensor, dim: Int?, descending: Bool?, *, stable: Bool? => values: Tensor, indices: Tensor) */
+/* The elements along `dim` in order, and the i64 index that each had. NaN is the largest.
+ *
+ * Equal elements keep their order, whatever `stable` says.
+ *
+ * Defaults: dim = -1, descending = false, stable = true. */
+opargStatus opargSortGetWorkspaceSize(const opargTensor *input, int64_t dim, bool descending, bool stable,
+    const opargTensor *values, const opargTensor *indices, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSort(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* argsort(input: Tensor, dim: Int?, descending: Bool?, *, stable: Bool? => out: Tensor) */
+/* The indices of `sort` alone.
+ *
+ * Defaults: dim = -1, descending = false, stable = true. */
+opargStatus opargArgsortGetWorkspaceSize(const opargTensor *input, int64_t dim, bool descending, bool stable,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargArgsort(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* topk(input: Tensor, k: Int, dim: Int?, largest: Bool?, sorted: Bool? => values: Tensor, indices: Tensor) */
+/* The `k` largest elements along `dim`, or else the smallest, and their i64 indices.
+ *
+ * They are the first `k` of `sort`, and so in order, whatever `sorted` says.
+ *
+ * Defaults: dim = -1, largest = true, sorted = true. */
+opargStatus opargTopkGetWorkspaceSize(const opargTensor *input, int64_t k, int64_t dim, bool largest, bool sorted,
+    const opargTensor *values, const opargTensor *indices, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargTopk(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* rand(size: Ints?, seed: TensorOrScalar, offset: TensorOrScalar?, *, low: Scalar?, high: Scalar?,
+ * dtype: DataType? => out: Tensor) */
+/* Uniform random floats that are at least `low` and less than `high`. A call that leaves `out` to be allocated gives
+ * its `size`, and may give its `dtype`.
+ *
+ * The integers `seed` and `offset` name the numbers, so give each call another `offset`. Either may be a tensor of one
+ * element, which a recording can advance. Every device gives the same bits.
+ *
+ * Defaults: offset = 0, low = 0.0, high = 1.0. */
+opargStatus opargRandGetWorkspaceSize(const opargIntArray *size, const opargTensorOrScalar *seed,
+    const opargTensorOrScalar *offset, const opargScalar *low, const opargScalar *high, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRand(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* randn(size: Ints?, seed: TensorOrScalar, offset: TensorOrScalar?, *, mean: Scalar?, std: Scalar?,
+ * dtype: DataType? => out: Tensor) */
+/* Normal random floats, with the other arguments as for `rand`. Their last bits differ between devices.
+ *
+ * Defaults: offset = 0, mean = 0.0, std = 1.0. */
+opargStatus opargRandnGetWorkspaceSize(const opargIntArray *size, const opargTensorOrScalar *seed,
+    const opargTensorOrScalar *offset, const opargScalar *mean, const opargScalar *std, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRandn(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* randint(low: Scalar, high: Scalar, size: Ints?, seed: TensorOrScalar, offset: TensorOrScalar?, *,
+ * dtype: DataType? => out: Tensor) */
+/* Uniform random integers that are at least `low` and less than `high`, with the other arguments as for `rand`.
+ *
+ * Defaults: offset = 0. */
+opargStatus opargRandintGetWorkspaceSize(const opargScalar *low, const opargScalar *high, const opargIntArray *size,
+    const opargTensorOrScalar *seed, const opargTensorOrScalar *offset, opargDataType dtype, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRandint(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* sample(logits: Tensor, seed: TensorOrScalar, offset: TensorOrScalar?, temperature: TensorOrScalar?,
+ * top_k: TensorOrScalar?, top_p: TensorOrScalar? => out: Tensor) */
+/* Draws a token's index from `softmax(logits / temperature)` for each row of `logits`, as i64 or i32.
+ *
+ * A `top_k` other than 0 keeps only that many of the likeliest tokens. `top_p` then keeps the fewest of those whose
+ * share of them reaches it. Of equal logits the first counts as likelier, and a `temperature` of 0 gives the
+ * likeliest.
+ *
+ * `seed` and `offset` are as for `rand`. They and the three settings are each a number, or a tensor
+ * that broadcasts to `out`. With a seed for each row, a row's token does not depend on its place in the batch.
+ *
+ * A row with a NaN, +inf or only -inf, or with a bad setting in a tensor, gives 0 and fails the next wait for the
+ * stream.
+ *
+ * Defaults: offset = 0, temperature = 1.0, top_k = 0, top_p = 1.0. */
+opargStatus opargSampleGetWorkspaceSize(const opargTensor *logits, const opargTensorOrScalar *seed,
+    const opargTensorOrScalar *offset, const opargTensorOrScalar *temperature, const opargTensorOrScalar *top_k,
+    const opargTensorOrScalar *top_p, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSample(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* block_dequantize(input: Tensor, scale: Tensor, block_size: Ints, *, is_negative_scale: Bool?,
  * dtype: DataType? => out: Tensor) */
@@ -1034,6 +1545,33 @@ opargStatus opargAvgPoolGetWorkspaceSize(const opargTensor *input, const opargIn
     int64_t divisor_override, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargAvgPool(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* max_pool_backward(grad_out: Tensor, indices: Tensor, input_size: Ints, kernel_size: Ints, stride: Ints?,
+ * padding: Ints?, dilation: Ints?, ceil_mode: Bool? => out: Tensor) */
+/* The gradient of `max_pool` for an input of dims `input_size`, from the `indices` that it gave and
+ * its lists. That of halves may go to an f32 `out`.
+ *
+ * An index of -1, or of a place outside its own window, passes nothing on. One outside the input also fails the next
+ * wait for the stream.
+ *
+ * Defaults: stride = [], padding = [0], dilation = [1], ceil_mode = false. */
+opargStatus opargMaxPoolBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *indices,
+    const opargIntArray *input_size, const opargIntArray *kernel_size, const opargIntArray *stride,
+    const opargIntArray *padding, const opargIntArray *dilation, bool ceil_mode, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargMaxPoolBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* avg_pool_backward(grad_out: Tensor, input_size: Ints, kernel_size: Ints, stride: Ints?, padding: Ints?,
+ * ceil_mode: Bool?, count_include_pad: Bool?, divisor_override: Int? => out: Tensor) */
+/* The gradient of `avg_pool` for an input of dims `input_size`, with its other arguments. That of
+ * halves may go to an f32 `out`.
+ *
+ * Defaults: stride = [], padding = [0], ceil_mode = false, count_include_pad = true. */
+opargStatus opargAvgPoolBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargIntArray *input_size,
+    const opargIntArray *kernel_size, const opargIntArray *stride, const opargIntArray *padding, bool ceil_mode,
+    bool count_include_pad, int64_t divisor_override, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargAvgPoolBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* matmul(input: Tensor, other: Tensor => out: Tensor) */
 /* The product of the matrices in the last two dims; the other dims broadcast. A 1-D `input` is a row and a 1-D
  * `other` is a column, and the result lacks that dim. For f16 or bf16 operands, a given `out` may also be f32.
@@ -1052,6 +1590,70 @@ opargStatus opargMatmul(void *workspace, size_t workspaceSize, opargExecutor *ex
 opargStatus opargLinearGetWorkspaceSize(const opargTensor *input, const opargTensor *weight, const opargTensor *bias,
     const char *activation, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargLinear(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* scaled_linear(input: Tensor, weight: Tensor, input_scale: Tensor?, weight_scale: Tensor?, bias: Tensor?, *,
+ * input_block_size: Ints?, weight_block_size: Ints?, weight_dtype: DataType?, activation: Str?,
+ * dtype: DataType? => out: Tensor) */
+/* `activation((input * input_scale) × (weight * weight_scale)ᵀ + bias)`, which stores no dequantized matrix.
+ *
+ * `input` is `[.., m, k]` or `[k]`, `weight` is `[.., n, k]`, and their other dims broadcast. Each may be fp8, fp6,
+ * fp4, i8, u8, i4, or a float of 16 or 32 bits. `bias` is `[n]`, and `activation` is as for `linear`.
+ *
+ * For callers that have no such dtypes, `weight_dtype` reads a `weight` of u8 as i4 or fp4, two to a byte with the
+ * first in the low bits. Its last dim is then `k / 2`.
+ *
+ * A scale is one element for the whole operand, a vector with one for each row, or `[.., ⌈rows / r⌉, ⌈k / c⌉]` for
+ * blocks of `r` by `c`. Its block size is `[r, c]` or `[c]`, as for `block_dequantize`, and
+ * may be left out where the blocks divide the operand evenly.
+ *
+ * The result is `dtype`, or that of `out`, or that of an `input` of f16 or bf16, or f32. Integers with no scale, bias
+ * or activation may also give i32, which is exact, and wraps.
+ *
+ * Hopper adds each few hundred products of fp8 with fewer bits than f32 has. It does so for a result of f16 or bf16
+ * unless the impl mode is for high precision, and for f32 only in the mode for high performance. */
+opargStatus opargScaledLinearGetWorkspaceSize(const opargTensor *input, const opargTensor *weight,
+    const opargTensor *input_scale, const opargTensor *weight_scale, const opargTensor *bias,
+    const opargIntArray *input_block_size, const opargIntArray *weight_block_size, opargDataType weight_dtype,
+    const char *activation, opargDataType dtype, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargScaledLinear(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* grouped_matmul(input: Tensor, weight: Tensor, offsets: Tensor, input_index: Tensor?, out_index: Tensor?, *,
+ * offsets_are_starts: Bool? => out: Tensor) */
+/* Multiplies each group of the rows of `input` `[m, k]` by its own matrix of `weight` `[experts, k, n]`.
+ *
+ * `offsets` has the row at which each group ends, as for `torch._grouped_mm`; or, if `offsets_are_starts`, that at
+ * which it starts, and the last group then ends with the rows. It is read on the device, so new values need no new
+ * plan. Group `g` takes the matrix `g % experts`. A row in no group gives zeros. For f16 or bf16, a given `out` may
+ * also be f32.
+ *
+ * With `input_index`, row `r` is row `input_index[r]` of `input`, and there are as many rows as indices. With
+ * `out_index`, its result goes to row `out_index[r]` of `out`, and rows that none goes to are zeros.
+ *
+ * Offsets that decrease or lie outside the rows make all groups empty. An index out of range leaves its row out, and
+ * of rows with one `out_index` the last is kept. In each case the next wait for the stream fails.
+ *
+ * The gradient for `input` is this op with each matrix transposed, and that for `weight` is
+ * `grouped_matmul_grad_weight`.
+ *
+ * Defaults: offsets_are_starts = false. */
+opargStatus opargGroupedMatmulGetWorkspaceSize(const opargTensor *input, const opargTensor *weight,
+    const opargTensor *offsets, const opargTensor *input_index, const opargTensor *out_index, bool offsets_are_starts,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargGroupedMatmul(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* grouped_matmul_grad_weight(input: Tensor, grad_out: Tensor, offsets: Tensor, *,
+ * offsets_are_starts: Bool? => out: Tensor) */
+/* The gradient of `grouped_matmul` for its `weight`: `inputᵀ × grad_out` over the rows of each group.
+ *
+ * `input` is `[m, k]`, `grad_out` is `[m, n]`, and the result has a matrix `[k, n]` for each group, which is zeros for
+ * an empty one. Offsets and dtypes are as for that op.
+ *
+ * Defaults: offsets_are_starts = false. */
+opargStatus opargGroupedMatmulGradWeightGetWorkspaceSize(const opargTensor *input, const opargTensor *grad_out,
+    const opargTensor *offsets, bool offsets_are_starts, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargGroupedMatmulGradWeight(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 /* scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, dropout_p: Float?,
  * is_causal: Bool?, scale: Float?, enable_gqa: Bool? => out: Tensor) */
@@ -1140,6 +1742,175 @@ opargStatus opargDecodeAttentionGetWorkspaceSize(const opargTensor *query, const
     double scale, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargDecodeAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
+/* extended_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?,
+ * key_lengths: Tensor?, scale: TensorOrScalar?, window_left: Int?, window_right: Int?, bottom_right: Bool?,
+ * diagonal: Int?, softcap: Float?, alibi_slopes: Tensor?, sinks: Tensor?, block_mask: Tensor?, dropout_p: Float?,
+ * seed: TensorOrScalar?, offset: TensorOrScalar?, dropout_mask: Tensor?, dropout_scale: TensorOrScalar?,
+ * query_scale: Tensor?, key_scale: Tensor?, value_scale: Tensor?, weight_scale: Tensor?, weight_descale: Tensor?,
+ * out_scale: Tensor? => out: Tensor, logsumexp: Tensor?, max_score: Tensor?, amax_weights: Tensor?, amax_out: Tensor?,
+ * kept: Tensor?) */
+/* `attention` with more ways to change its scores and weights, and with fp8 tensors.
+ *
+ * A score is `query · key * scale`, bent by `softcap`, plus `attn_mask` and ALiBi's term. The band, the lengths and
+ * `block_mask` hide some. The softmax counts any sink, and then dropout applies. Numbers *by head* have one element, or
+ * dims `[n]` or `[B, n]`, where each of the `n` serves `H / n` neighbouring heads.
+ *
+ * `key` and `value` may be fp8, and then `query` too, whose result is bf16 unless `out` is given. `out` may have any
+ * float dtype of whole bytes, and saturates if that is fp8. Products are never made in less than 16 bits.
+ *
+ * `logsumexp` and `max_score` count the sink. The other outputs are made only if they are given: `amax_weights` gets the
+ * largest weight before its division by the total, `amax_out` the largest magnitude before `out_scale`, and `kept` 1
+ * for each weight that random dropout keeps and 0 for the others.
+ *
+ * - `softcap`: A score `s` becomes `softcap * tanh(s / softcap)`.
+ * - `alibi_slopes`: By head: a score loses this for each key between its own and the diagonal, as that lies before `diagonal` moves it.
+ * - `sinks`: `[H]`: one more score for each live query, which takes its share of the weight but has no value.
+ * - `block_mask`: u8 that broadcasts to `[B, H, ceil(Sq / 128), ceil(Skv / 1024)]`: a bit for each block of 128 queries and 128 keys,
+ *   from the lowest. A clear one hides its block.
+ * - `dropout_p`: The share of weights that are zeroed. Query `i` of head `h` of entry `b` keeps key `j` if word `j % 4` of
+ *   Philox4x32-10 at the counter `offset + ((b * H + h) * Sq + i) * ceil(Skv / 4) + j / 4`, as an i32, is over
+ *   `(dropout_p - 0.5) * 2³²`. That is hipDNN's rule.
+ * - `seed`: An integer, or a tensor of one. The default is 0.
+ * - `offset`: Likewise.
+ * - `dropout_mask`: Factors of the weights, such as bools, that broadcast to `[B, H, Sq, Skv]`.
+ * - `dropout_scale`: With either kind of dropout, the factor of the weights that stay. The default is `1 / (1 - dropout_p)`.
+ * - `query_scale`: By head: what the elements of `query` are multiplied by. `key_scale` and `value_scale` are the like.
+ * - `weight_scale`: By head. With this or `weight_descale`, each `exp(score - max_score)` is multiplied by this, rounded to the dtype
+ *   of an fp8 `query`, and multiplied by that. It takes a second pass.
+ * - `out_scale`: One element, which the result is multiplied by.
+ *
+ * Defaults: bottom_right = false, diagonal = 0, dropout_p = 0.0. */
+opargStatus opargExtendedAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key,
+    const opargTensor *value, const opargTensor *attn_mask, const opargTensor *query_lengths,
+    const opargTensor *key_lengths, const opargTensorOrScalar *scale, int64_t window_left, int64_t window_right,
+    bool bottom_right, int64_t diagonal, double softcap, const opargTensor *alibi_slopes, const opargTensor *sinks,
+    const opargTensor *block_mask, double dropout_p, const opargTensorOrScalar *seed, const opargTensorOrScalar *offset,
+    const opargTensor *dropout_mask, const opargTensorOrScalar *dropout_scale, const opargTensor *query_scale,
+    const opargTensor *key_scale, const opargTensor *value_scale, const opargTensor *weight_scale,
+    const opargTensor *weight_descale, const opargTensor *out_scale, const opargTensor *out,
+    const opargTensor *logsumexp, const opargTensor *max_score, const opargTensor *amax_weights,
+    const opargTensor *amax_out, const opargTensor *kept, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargExtendedAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* extended_attention_backward(grad_out: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor,
+ * logsumexp: Tensor, attn_mask: Tensor?, *, query_lengths: Tensor?, key_lengths: Tensor?, scale: TensorOrScalar?,
+ * window_left: Int?, window_right: Int?, bottom_right: Bool?, diagonal: Int?, softcap: Float?, alibi_slopes: Tensor?,
+ * sinks: Tensor?, block_mask: Tensor?, dropout_p: Float?, seed: TensorOrScalar?, offset: TensorOrScalar?,
+ * dropout_mask: Tensor?, dropout_scale: TensorOrScalar? => grad_query: Tensor, grad_key: Tensor, grad_value: Tensor,
+ * grad_mask: Tensor?, grad_sinks: Tensor?) */
+/* The gradients of `extended_attention` without fp8, as `attention_backward` gives those
+ * of `attention`. The same seed and offset drop the same weights. With `sinks` there is a `grad_sinks` too.
+ *
+ * Defaults: bottom_right = false, diagonal = 0, dropout_p = 0.0. */
+opargStatus opargExtendedAttentionBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *query,
+    const opargTensor *key, const opargTensor *value, const opargTensor *out, const opargTensor *logsumexp,
+    const opargTensor *attn_mask, const opargTensor *query_lengths, const opargTensor *key_lengths,
+    const opargTensorOrScalar *scale, int64_t window_left, int64_t window_right, bool bottom_right, int64_t diagonal,
+    double softcap, const opargTensor *alibi_slopes, const opargTensor *sinks, const opargTensor *block_mask,
+    double dropout_p, const opargTensorOrScalar *seed, const opargTensorOrScalar *offset,
+    const opargTensor *dropout_mask, const opargTensorOrScalar *dropout_scale, const opargTensor *grad_query,
+    const opargTensor *grad_key, const opargTensor *grad_value, const opargTensor *grad_mask,
+    const opargTensor *grad_sinks, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargExtendedAttentionBackward(void *workspace, size_t workspaceSize, opargExecutor *executor,
+    void *stream);
+
+/* varlen_attention(query: Tensor, key: Tensor, value: Tensor, query_offsets: Tensor, key_offsets: Tensor,
+ * max_queries: Int?, max_keys: Int?, *, scale: TensorOrScalar?, window_left: Int?, window_right: Int?, softcap: Float?,
+ * alibi_slopes: Tensor?, sinks: Tensor?, dropout_p: Float?, seed: TensorOrScalar?,
+ * offset: TensorOrScalar? => out: Tensor, logsumexp: Tensor?) */
+/* Attention within each of `B` sequences of different lengths, whose positions are packed end to end.
+ *
+ * `query` is `[Tq, H, D]`, `key` is `[Tk, Hk, D]`, `value` is `[Tk, Hv, Dv]` and `out` is `[Tq, H, Dv]`. The optional
+ * `logsumexp` is `[H, Tq]`. Each sequence's diagonal ends at its last query and key. The options are as for
+ * `extended_attention`, with `max_queries` and `max_keys` for `Sq` and `Skv`.
+ *
+ * Rows before the first sequence and after the last give zeros. Offsets that are out of order or out of range, or a
+ * sequence over its maximum, are reported at the next wait. Nothing outside the tensors is touched, but `out` is then
+ * undefined.
+ *
+ * - `query_offsets`: `[B + 1]`, i32 or i64: the row at which each sequence's queries start, and then where the last one's end.
+ * - `key_offsets`: Likewise for the keys and values.
+ * - `max_queries`: The most queries that a sequence has, if fewer than `Tq`. A close bound saves time and workspace.
+ * - `max_keys`: Likewise the most keys.
+ *
+ * Defaults: dropout_p = 0.0. */
+opargStatus opargVarlenAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key,
+    const opargTensor *value, const opargTensor *query_offsets, const opargTensor *key_offsets, int64_t max_queries,
+    int64_t max_keys, const opargTensorOrScalar *scale, int64_t window_left, int64_t window_right, double softcap,
+    const opargTensor *alibi_slopes, const opargTensor *sinks, double dropout_p, const opargTensorOrScalar *seed,
+    const opargTensorOrScalar *offset, const opargTensor *out, const opargTensor *logsumexp, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargVarlenAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* varlen_attention_backward(grad_out: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor,
+ * logsumexp: Tensor, query_offsets: Tensor, key_offsets: Tensor, max_queries: Int?, max_keys: Int?, *,
+ * scale: TensorOrScalar?, window_left: Int?, window_right: Int?, softcap: Float?, alibi_slopes: Tensor?,
+ * sinks: Tensor?, dropout_p: Float?, seed: TensorOrScalar?, offset: TensorOrScalar? => grad_query: Tensor,
+ * grad_key: Tensor, grad_value: Tensor, grad_sinks: Tensor?) */
+/* The gradients of `varlen_attention`, from its arguments, its `out` and `logsumexp`, and the gradient of `out`. Rows
+ * that are no sequence's get zeros. With `sinks` there is a `grad_sinks` too.
+ *
+ * It pads each sequence to `max_queries` and `max_keys` in the workspace, so give those.
+ *
+ * Defaults: dropout_p = 0.0. */
+opargStatus opargVarlenAttentionBackwardGetWorkspaceSize(const opargTensor *grad_out, const opargTensor *query,
+    const opargTensor *key, const opargTensor *value, const opargTensor *out, const opargTensor *logsumexp,
+    const opargTensor *query_offsets, const opargTensor *key_offsets, int64_t max_queries, int64_t max_keys,
+    const opargTensorOrScalar *scale, int64_t window_left, int64_t window_right, double softcap,
+    const opargTensor *alibi_slopes, const opargTensor *sinks, double dropout_p, const opargTensorOrScalar *seed,
+    const opargTensorOrScalar *offset, const opargTensor *grad_query, const opargTensor *grad_key,
+    const opargTensor *grad_value, const opargTensor *grad_sinks, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargVarlenAttentionBackward(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* paged_attention(query: Tensor, key_cache: Tensor, value_cache: Tensor, page_table: Tensor, key_lengths: Tensor,
+ * query_offsets: Tensor?, *, max_queries: Int?, scale: TensorOrScalar?, is_causal: Bool?, window_left: Int?,
+ * softcap: Float?, alibi_slopes: Tensor?, sinks: Tensor?, key_scale: Tensor?, value_scale: Tensor? => out: Tensor) */
+/* Attention for the last positions of `B` sequences whose keys and values lie in pages. Prompts, parts of prompts and
+ * single tokens may share a call. `write_pages` fills the pages first.
+ *
+ * `query` is `[T, H, D]`, with each sequence's rows together, and `out` is `[T, H, Dv]`. `key_cache` is
+ * `[pages, Hk, page size, D]` and `value_cache` is `[pages, Hv, page size, Dv]`, with any strides. They have the dtype
+ * of `query`, or are fp8. Position `j` of sequence `b` is row `j % page size` of page `page_table[b, j / page size]`.
+ * On Hopper, prompts are fastest with pages of a multiple of 16. The other options are as for
+ * `extended_attention`.
+ *
+ * All lengths and page numbers are read on the device, so one recording serves every step. What no query sees has no
+ * effect: unused rows of a page, and the table's entries past a length or before a window. A page number in use that
+ * is negative or too large is reported at the next wait. That page is not read, and counts as zeros. A length that
+ * does not fit the table is reported too, and counts as 0.
+ *
+ * - `page_table`: `[B, n]`, i32 or i64.
+ * - `key_lengths`: `[B]`, i32 or i64: each sequence's positions, with those of its queries.
+ * - `query_offsets`: `[B + 1]`, as for `varlen_attention`. Without it each sequence has `T / B` queries.
+ * - `max_queries`: With `query_offsets`, the most queries that a sequence has, if fewer than `T`.
+ *
+ * Defaults: is_causal = true. */
+opargStatus opargPagedAttentionGetWorkspaceSize(const opargTensor *query, const opargTensor *key_cache,
+    const opargTensor *value_cache, const opargTensor *page_table, const opargTensor *key_lengths,
+    const opargTensor *query_offsets, int64_t max_queries, const opargTensorOrScalar *scale, bool is_causal,
+    int64_t window_left, double softcap, const opargTensor *alibi_slopes, const opargTensor *sinks,
+    const opargTensor *key_scale, const opargTensor *value_scale, const opargTensor *out, size_t *workspaceSize,
+    opargExecutor **executor);
+opargStatus opargPagedAttention(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* write_pages(key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tensor, page_table: Tensor,
+ * key_lengths: Tensor, query_offsets: Tensor?, *, key_scale: Tensor?, value_scale: Tensor? => key_cache: Tensor,
+ * value_cache: Tensor) */
+/* Writes the last positions of `B` sequences into their pages, for `paged_attention` to read.
+ *
+ * `key` is `[T, Hk, D]` and `value` is `[T, Hv, Dv]`, with a row for each of that op's queries. The caches, the table,
+ * the lengths and the offsets are that op's, so `key_lengths` counts the new positions already. Rows that are no
+ * sequence's are left out. For fp8 caches, elements are divided by `key_scale` and `value_scale`, and saturate.
+ *
+ * A page number in use that is negative or too large is reported at the next wait, and nothing is written there. So is
+ * a length that does not fit the table or is less than the new positions, and that sequence is not written. No two new
+ * positions may share a row of a page. */
+opargStatus opargWritePagesGetWorkspaceSize(const opargTensor *key, const opargTensor *value,
+    const opargTensor *key_cache, const opargTensor *value_cache, const opargTensor *page_table,
+    const opargTensor *key_lengths, const opargTensor *query_offsets, const opargTensor *key_scale,
+    const opargTensor *value_scale, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargWritePages(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
 /* rotary_embedding(input: Tensor, cos: Tensor, sin: Tensor, *, interleaved: Bool? => out: Tensor) */
 /* Turns each pair `(a, b)` in the last dim of `input` into `(a * cos - b * sin, b * cos + a * sin)`.
  *
@@ -1151,6 +1922,87 @@ opargStatus opargDecodeAttention(void *workspace, size_t workspaceSize, opargExe
 opargStatus opargRotaryEmbeddingGetWorkspaceSize(const opargTensor *input, const opargTensor *cos,
     const opargTensor *sin, bool interleaved, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
 opargStatus opargRotaryEmbedding(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* rotary_embedding_at(input: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, *,
+ * interleaved: Bool? => out: Tensor) */
+/* `rotary_embedding`, with the angles of each row looked up by its position.
+ *
+ * `cos` and `sin` are `[P, n]`, with a row for each position. `positions` is i32 or i64, and broadcasts to the dims of
+ * `input` but the last: for `[tokens, heads, D]` it is `[tokens, 1]`. A position that is negative or not less than `P`
+ * gives zeros, and the next wait for the stream fails.
+ *
+ * Defaults: interleaved = false. */
+opargStatus opargRotaryEmbeddingAtGetWorkspaceSize(const opargTensor *input, const opargTensor *cos,
+    const opargTensor *sin, const opargTensor *positions, bool interleaved, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRotaryEmbeddingAt(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* all_reduce(input: Tensor, communicator: Int, op: Str? => out: Tensor) */
+/* Gives every rank the elementwise reduction of all the ranks' `input`.
+ *
+ * `op` is "sum", "product", "min", "max", or for floats "avg". Integers wrap, and the sum of bools is their "or".
+ * On the host, halves are combined in f32 and rounded once.
+ *
+ * Defaults: op = "sum". */
+opargStatus opargAllReduceGetWorkspaceSize(const opargTensor *input, int64_t communicator, const char *op,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAllReduce(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* reduce_scatter(input: Tensor, communicator: Int, op: Str?, dim: Int? => out: Tensor) */
+/* As `all_reduce`, but `dim` is cut into an equal part for each rank, which gets only its own.
+ *
+ * Defaults: op = "sum", dim = 0. */
+opargStatus opargReduceScatterGetWorkspaceSize(const opargTensor *input, int64_t communicator, const char *op,
+    int64_t dim, const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargReduceScatter(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* all_gather(input: Tensor, communicator: Int, dim: Int? => out: Tensor) */
+/* Gives every rank all the ranks' `input`, joined along `dim` in their order. Tensors of rank 0 give a vector.
+ *
+ * Defaults: dim = 0. */
+opargStatus opargAllGatherGetWorkspaceSize(const opargTensor *input, int64_t communicator, int64_t dim,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAllGather(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* broadcast(input: Tensor, communicator: Int, src: Int? => out: Tensor) */
+/* Gives every rank the `input` of the rank `src`. On the others, only its dims and dtype matter.
+ *
+ * Defaults: src = 0. */
+opargStatus opargBroadcastGetWorkspaceSize(const opargTensor *input, int64_t communicator, int64_t src,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargBroadcast(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* all_to_all(input: Tensor, communicator: Int, output_split_sizes: Ints?, input_split_sizes: Ints? => out: Tensor) */
+/* Cuts the first dim of `input` into a part for each rank, and joins the parts that are meant for this one, as
+ * `torch.distributed.all_to_all_single` does.
+ *
+ * - `output_split_sizes`: How many rows come from each rank. By default, from each as many as this rank sends to itself.
+ * - `input_split_sizes`: How many rows go to each rank. By default they are shared equally. */
+opargStatus opargAllToAllGetWorkspaceSize(const opargTensor *input, int64_t communicator,
+    const opargIntArray *output_split_sizes, const opargIntArray *input_split_sizes, const opargTensor *out,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargAllToAll(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* send(input: Tensor, communicator: Int, dst: Int => ) */
+/* Sends `input` to the rank `dst`. The stream may go no further until that rank receives it, so two ranks that both
+ * send need `send_recv`. */
+opargStatus opargSendGetWorkspaceSize(const opargTensor *input, int64_t communicator, int64_t dst,
+    size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSend(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* recv(communicator: Int, src: Int, size: Ints?, dtype: DataType? => out: Tensor) */
+/* Receives the next tensor that the rank `src` sends to this one. It must have the dims and dtype of `out`.
+ *
+ * A call that leaves `out` to be allocated gives its `size`, and its `dtype` unless that is f32. */
+opargStatus opargRecvGetWorkspaceSize(int64_t communicator, int64_t src, const opargIntArray *size, opargDataType dtype,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargRecv(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
+
+/* send_recv(input: Tensor, communicator: Int, dst: Int, src: Int => out: Tensor) */
+/* `send` and `recv` at once, of tensors that are alike, as in a ring or a swap. */
+opargStatus opargSendRecvGetWorkspaceSize(const opargTensor *input, int64_t communicator, int64_t dst, int64_t src,
+    const opargTensor *out, size_t *workspaceSize, opargExecutor **executor);
+opargStatus opargSendRecv(void *workspace, size_t workspaceSize, opargExecutor *executor, void *stream);
 
 #ifdef __cplusplus
 }
