@@ -37,7 +37,7 @@ impl ValidGraph {
         if let Operation::CustomOp(node) = &node.operation {
             custom::find(node, options)?;
         }
-        rule_for(&node.operation).check(self)
+        rule_for(&node.operation).check()
     }
 }
 

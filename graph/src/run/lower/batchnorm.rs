@@ -7,7 +7,7 @@ use oparg_tensor::Result;
 use super::{Lower, Lowering};
 use crate::node::{Batchnorm, BatchnormBackward, BatchnormInference, BatchnormInferenceVariance};
 use crate::run::support::unsupported;
-use crate::{Uid, ValidGraph};
+use crate::Uid;
 
 /// The tensors of a forward node, in the order of the op's arguments.
 struct Forward {
@@ -63,7 +63,7 @@ impl Lower for BatchnormInferenceVariance {
 }
 
 impl Lower for Batchnorm {
-    fn check(&self, _graph: &ValidGraph) -> Result<()> {
+    fn check(&self) -> Result<()> {
         refuse_peers(&self.peer_stats)
     }
 
@@ -83,7 +83,7 @@ impl Lower for Batchnorm {
 }
 
 impl Lower for BatchnormBackward {
-    fn check(&self, _graph: &ValidGraph) -> Result<()> {
+    fn check(&self) -> Result<()> {
         refuse_peers(&self.peer_stats)
     }
 

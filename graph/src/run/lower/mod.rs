@@ -31,7 +31,7 @@ use crate::{Operation, TensorAttributes, TensorValue, Uid, ValidGraph};
 /// How a node type runs.
 pub(crate) trait Lower {
     /// Refuses, by name, a feature that cannot run. It plans nothing.
-    fn check(&self, _graph: &ValidGraph) -> Result<()> {
+    fn check(&self) -> Result<()> {
         Ok(())
     }
 
