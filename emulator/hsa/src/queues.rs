@@ -175,7 +175,7 @@ extern "C" fn hsa_queue_create(
         kind,
         _features: 1,
         first_slot: &slots[0],
-        doorbell: Signal::new(-1),
+        doorbell: Signal::doorbell(),
         size,
         _id: NEXT_ID.fetch_add(1, SeqCst),
         slots,

@@ -18,6 +18,7 @@ pub(crate) struct Signal {
     _mailbox: [u64; 2],
     started: AtomicU64,
     ended: AtomicU64,
+    is_doorbell: bool,
 }
 
 /// How many changes any signal has had. All waiters wake at each.
@@ -46,6 +47,12 @@ impl Signal {
     /// It is never freed, since a queue may still be finishing with one that HIP has seen complete.
     pub(crate) fn new(value: i64) -> &'static Self {
         Box::leak(Box::new(Self { value: value.into(), ..Self::default() }))
+    }
+
+    /// A queue's signal for the number of its latest packet. Threads that share the queue may ring it out of order, so
+    /// it never goes back.
+    pub(crate) fn doorbell() -> &'static Self {
+        Box::leak(Box::new(Self { value: (-1).into(), is_doorbell: true, ..Self::default() }))
     }
 
     pub(crate) fn value(&self) -> i64 {
@@ -99,7 +106,11 @@ extern "C" fn hsa_signal_silent_store_relaxed(signal: &Signal, value: i64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_store_screlease(signal: &Signal, value: i64) {
-    signal.value.store(value, SeqCst);
+    if signal.is_doorbell {
+        signal.value.fetch_max(value, SeqCst);
+    } else {
+        signal.value.store(value, SeqCst);
+    }
     announce_change();
 }
 
@@ -168,4 +179,19 @@ extern "C" fn hsa_amd_profiling_get_async_copy_time(signal: &Signal, answer: Ans
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_profiling_get_dispatch_time(_agent: usize, signal: &Signal, answer: Answer) -> Status {
     hsa_amd_profiling_get_async_copy_time(signal, answer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_doorbell_keeps_the_higher_of_two_stores() {
+        let signals = [Signal::doorbell(), Signal::new(-1)];
+        for signal in signals {
+            hsa_signal_store_screlease(signal, 8);
+            hsa_signal_store_relaxed(signal, 7);
+        }
+        assert_eq!(signals.map(Signal::value), [8, 7]);
+    }
 }
