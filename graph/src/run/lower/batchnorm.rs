@@ -5,9 +5,9 @@ use oparg_ops::{BATCH_NORM, BATCH_NORM_BACKWARD};
 use oparg_tensor::Result;
 
 use super::{Lower, Lowering};
+use crate::Uid;
 use crate::node::{Batchnorm, BatchnormBackward, BatchnormInference, BatchnormInferenceVariance};
 use crate::run::support::unsupported;
-use crate::Uid;
 
 /// The tensors of a forward node, in the order of the op's arguments.
 struct Forward {
