@@ -4,13 +4,14 @@ mod backward;
 mod forward;
 mod schedule;
 
-use oparg_runtime::{Capability, Planner, Platform, TensorMap};
+use oparg_runtime::{Planner, TensorMap};
 use oparg_tensor::{Result, TensorRef};
 
 pub(super) use self::backward::backward;
 pub(super) use self::forward::{forward, takes};
 use self::schedule::GROUP_ROWS;
 use super::{HEADERS, Sizes};
+use crate::support::block_product::is_like_hopper;
 
 /// Up to this many positions, the other kernels keep more of the weights' precision.
 const SHORT: usize = 128;
@@ -20,7 +21,7 @@ const MAX_COUNT: usize = 1 << 29;
 /// For a call that suits matrix cores. `host-warp32` stands for Hopper, so that these kernels are tested.
 pub(super) fn suits(plan: &mut Planner, sizes: &Sizes) -> Result<bool> {
     let info = plan.device().info();
-    let is_hopper = info.supports(Capability::WarpgroupMma) || info.platform == Platform::Host && info.warp_size == 32;
+    let is_hopper = is_like_hopper(info);
     let longest = sizes.queries.max(sizes.keys);
     let fits = longest < MAX_COUNT && sizes.batch * sizes.heads * longest.div_ceil(GROUP_ROWS) < MAX_COUNT;
     if !is_hopper || !fits || sizes.keys == 0 {

@@ -12,7 +12,7 @@ mod operands;
 mod output;
 mod output_tiling;
 
-use oparg_runtime::{Capability, Grid, Instance, Planner, Platform, TensorMap};
+use oparg_runtime::{Grid, Instance, Planner, TensorMap};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 pub(super) use self::filter::write_filter;
@@ -21,6 +21,7 @@ pub(super) use self::output::write_output;
 use super::correlation::Correlation;
 use super::packing::can_pack;
 use super::phases;
+use crate::support::block_product::is_like_hopper;
 use crate::support::divisor;
 use crate::window::sliding::channels;
 
@@ -46,7 +47,7 @@ const PRODUCTS_FOR_PIECES: usize = 160;
 
 pub(super) fn suits(plan: &Planner, whole: &Correlation) -> bool {
     let info = plan.device().info();
-    let has_engine = info.supports(Capability::WarpgroupMma) || info.platform == Platform::Host && info.warp_size == 32;
+    let has_engine = is_like_hopper(info);
     let is_wide = channels(&whole.input).max(channels(&whole.output)) >= FEWEST_CHANNELS
         && whole.reads() * whole.writes() >= FEWEST_PAIRS;
     let has_dtype = matches!(whole.input.dtype(), DataType::F16 | DataType::BF16 | DataType::F32);
