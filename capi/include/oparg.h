@@ -17,7 +17,7 @@
 #define OPARG_H
 
 /* It rises with each release that adds to this header. Nothing is ever changed or removed. */
-#define OPARG_ABI_VERSION 3
+#define OPARG_ABI_VERSION 2
 
 /* What liboparg and every library of oparg ops have in common.
  *
@@ -423,14 +423,14 @@ opargStatus opargRebindGraph(opargExecutor *executor, const opargGraph *graph, c
 
 /* From now on, calls on this stream are checked at once but held back, and go to the driver many at a time.
  * Call opargFlush before anything but this library uses the stream or the calls' memory. The stream must live until
- * opargStopBatching. */
+ * opargFinishBatching. */
 opargStatus opargStartBatching(const opargDevice *device, void *stream);
 
 /* Submits a stream's held calls, and reports the first that the driver has refused. It does not wait for them. */
 opargStatus opargFlush(const opargDevice *device, void *stream);
 
 /* Waits for a batching stream, and makes it a plain one again, even if it reports a failure. */
-opargStatus opargStopBatching(const opargDevice *device, void *stream);
+opargStatus opargFinishBatching(const opargDevice *device, void *stream);
 
 /* ---- Tuning ---- */
 

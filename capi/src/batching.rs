@@ -9,7 +9,7 @@ use crate::device::OpargDevice;
 
 /// From now on, calls on this stream are checked at once but held back, and go to the driver many at a time.
 /// Call opargFlush before anything but this library uses the stream or the calls' memory. The stream must live until
-/// opargStopBatching.
+/// opargFinishBatching.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opargStartBatching(device: *const OpargDevice, stream: *mut c_void) -> Status {
     // SAFETY: the header's rules.
@@ -25,7 +25,7 @@ unsafe extern "C" fn opargFlush(device: *const OpargDevice, stream: *mut c_void)
 
 /// Waits for a batching stream, and makes it a plain one again, even if it reports a failure.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn opargStopBatching(device: *const OpargDevice, stream: *mut c_void) -> Status {
+unsafe extern "C" fn opargFinishBatching(device: *const OpargDevice, stream: *mut c_void) -> Status {
     // SAFETY: the header's rules.
     guard(|| stop_batching(unsafe { Handle::get(device, "device") }?.device, stream))
 }

@@ -25,7 +25,7 @@ use oparg_abi::internal::{Handle, Held, Status, guard, last_error, out};
 /// The library's OPARG_ABI_VERSION. It has all that this header declares if opargGetAbiVersion() >= OPARG_ABI_VERSION.
 #[unsafe(no_mangle)]
 extern "C" fn opargGetAbiVersion() -> u32 {
-    3
+    2
 }
 
 /// The message of this thread's last failure, or "". It lasts until the next failure.

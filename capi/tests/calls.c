@@ -306,7 +306,7 @@ static void a_failure_at_exit_has_its_message(void) {
 static void a_stream_batches_from_start_to_stop(void) {
     float x[] = {1, 2};
     opargTensor *a = vector(x, OPARG_F32, 2);
-    REFUSED(opargStopBatching(host, NULL), INVALID_ARGUMENT, "is not batching");
+    REFUSED(opargFinishBatching(host, NULL), INVALID_ARGUMENT, "is not batching");
     REFUSED(opargStartBatching(host, (void *)2), INVALID_ARGUMENT, "per-thread");
     OK(opargStartBatching(host, NULL));
     REFUSED(opargStartBatching(host, NULL), INVALID_ARGUMENT, "batching already");
@@ -315,7 +315,7 @@ static void a_stream_batches_from_start_to_stop(void) {
         run_once(executor, size);
     }
     OK(opargFlush(host, NULL));
-    OK(opargStopBatching(host, NULL));
+    OK(opargFinishBatching(host, NULL));
     EXPECT(x[0] == 8 && x[1] == 16);
     OK(opargFlush(host, NULL) | opargDestroyTensor(a));
 }

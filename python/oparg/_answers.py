@@ -1,9 +1,10 @@
-"""What a planner learns of its device and its kernels."""
+"""What a planner learns of its device and its kernels. They may gain fields, and so are no tuples."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 
-class DeviceInfo(NamedTuple):
+@dataclass(frozen=True)
+class DeviceInfo:
     name: str
     # "amd", "nvidia" or "host".
     platform: str
@@ -17,13 +18,15 @@ class DeviceInfo(NamedTuple):
     capabilities: frozenset[str]
 
 
-class KernelInfo(NamedTuple):
+@dataclass(frozen=True)
+class KernelInfo:
     registers: int
     spilled_bytes: int
     static_shared_memory: int
     max_threads_per_block: int
 
 
-class Occupancy(NamedTuple):
+@dataclass(frozen=True)
+class Occupancy:
     blocks_per_multiprocessor: int
     resident_blocks: int

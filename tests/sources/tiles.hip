@@ -24,15 +24,15 @@ products(View<const T, 2> a, View<const T, 2> a_turned, View<const T, 2> b, View
         tile::store(tile::matrix(out, form).from(32 * warp, 0), sums);
     };
 
-    tile::finish(fetch(left, a), fetch(right, b));
+    tile::finish_copies(fetch(left, a), fetch(right, b));
     multiply(0, tile::rows<32>(left, warp), right);
     multiply(1, tile::load<T, 32, 64>(tile::rows<32>(left, warp)), right);
     __syncthreads();
-    tile::finish(fetch(right_turned, b_turned));
+    tile::finish_copies(fetch(right_turned, b_turned));
     multiply(2, tile::rows<32>(left, warp), tile::transposed(right_turned));
     multiply(3, tile::load<T, 32, 64>(tile::matrix<Width>(a).from(32 * warp, 0)), tile::transposed(right_turned));
     __syncthreads();
-    tile::finish(fetch(left, a_turned));
+    tile::finish_copies(fetch(left, a_turned));
     multiply(4, tile::rows<32>(tile::transposed(left), warp), tile::transposed(right_turned));
 }
 

@@ -211,8 +211,9 @@ fn run_statements(statements: &str) -> Result<Vec<f32>> {
 #[test]
 fn a_tile_that_is_read_before_its_copy_is_finished_holds_nan() -> Result<()> {
     let read = "store(matrix(out), load<float, 16, 32>(shared));";
-    let start = "finish(start_copy<1>(shared, matrix<4>(x))); const auto copy = start_copy<1>(shared, matrix<4>(x));";
-    assert_eq!(run_statements(&format!("{start} finish(copy); {read}"))?, [1.0; 512]);
+    let start =
+        "finish_copies(start_copy<1>(shared, matrix<4>(x))); const auto copy = start_copy<1>(shared, matrix<4>(x));";
+    assert_eq!(run_statements(&format!("{start} finish_copies(copy); {read}"))?, [1.0; 512]);
     assert!(run_statements(&format!("{start} __syncthreads(); {read}"))?.iter().all(|value| value.is_nan()));
     Ok(())
 }
@@ -225,11 +226,11 @@ fn a_ring_of_tiles_keeps_copies_in_flight() -> Result<()> {
             __shared__ Shared<float, 16, 32> ring[3];
             Registers<float, 16, 32> sums;
             for (int step = 0; step < x.dims[0] / 16 + 2; ++step) {
-                finish<2>(start_copy<1>(ring[step % 3], matrix<4>(x).from(16 * step, 0)));
+                finish_copies<2>(start_copy<1>(ring[step % 3], matrix<4>(x).from(16 * step, 0)));
                 if (step >= 2) sums = map(oparg::Sum(), sums, load<float, 16, 32>(ring[(step - 2) % 3]));
                 __syncthreads();
             }
-            finish();
+            finish_copies();
             store(matrix(out), sums);
         }";
     static KERNEL: Kernel = Kernel::hip("add_tiles", SOURCE);
@@ -255,8 +256,8 @@ fn a_broken_promise_stops_the_process_and_says_which() -> Result<()> {
         return run_statements(&std::env::var(STATEMENTS).unwrap()).map(drop);
     }
     for (statements, reason) in [
-        ("finish(start_copy<2>(shared, matrix(x)));", "the warps that `start_copy` was told of"),
-        ("finish(start_copy<1>(shared, matrix<4>(x).from(0, 2)));", "aligned vectors of its width"),
+        ("finish_copies(start_copy<2>(shared, matrix(x)));", "the warps that `start_copy` was told of"),
+        ("finish_copies(start_copy<1>(shared, matrix<4>(x).from(0, 2)));", "aligned vectors of its width"),
     ] {
         let output = child::command().env(STATEMENTS, statements).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);

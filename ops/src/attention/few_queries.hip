@@ -183,7 +183,7 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         }
         band.keys = extent.visible;
     }
-    tile::finish<stages - 1>(query_copy);
+    tile::finish_copies<stages - 1>(query_copy);
     const Window<Index> window(band, query_lengths, key_lengths, job.batch);
     const float scale = SCALE;
     const auto seen = window.keys_of(0, job.queries);
@@ -211,8 +211,8 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         const Index skipped = count % 2 == 0 ? sequence.rows.key_start : sequence.rows.value_start;
         const auto source = job.positions(use_here(count % 2 == 0 ? key : value), skipped + top, skipped + seen.end);
 #endif
-        if (top < seen.end) tile::finish<stages - 1>(tile::start_copy<warps>(shared.tiles.ring[stage], source));
-        else tile::finish<stages - 1>();
+        if (top < seen.end) tile::finish_copies<stages - 1>(tile::start_copy<warps>(shared.tiles.ring[stage], source));
+        else tile::finish_copies<stages - 1>();
         stage = stage + 1 == stages ? 0 : stage + 1;
         return tile::rows<side>(shared.tiles.ring[stage], own_band());
     };
@@ -267,7 +267,7 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         __syncthreads();
     }
     // A block with no keys has not yet waited for its queries.
-    tile::finish();
+    tile::finish_copies();
     if constexpr (is_modified) {
         const auto factors = tile::map([&](Index head) { return modifiers_of(head).for_results(1.f); }, heads);
         softmax.sums = tile::map([](float sum, float factor) { return sum * factor; }, softmax.sums, factors);

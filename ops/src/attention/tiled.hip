@@ -17,7 +17,7 @@ OPARG_INLINE auto attend(Source query_source, FetchKeys fetch_keys, FetchValues 
     const auto key_tile = (tile::Shared<T, side, Size>*)tile_memory, value_tile = key_tile + 1;
     const auto first_keys = fetch_keys(*key_tile, span.first);
     const auto queries = tile::load<T, strip_rows, Size>(query_source);
-    tile::finish(first_keys);
+    tile::finish_copies(first_keys);
 
     RunningSoftmax<Size / parts> softmax;
     if constexpr (is_modified) {
@@ -29,7 +29,7 @@ OPARG_INLINE auto attend(Source query_source, FetchKeys fetch_keys, FetchValues 
         const auto these_values = fetch_values(*value_tile, first);
         Scores scores;
         tile::add_product(scores, queries, tile::transposed(*key_tile));
-        tile::finish(these_values);
+        tile::finish_copies(these_values);
 
         const auto next_keys = fetch_keys(*key_tile, first_seen(first + side));
         const bool at_edge = is_edge(first);
@@ -45,7 +45,7 @@ OPARG_INLINE auto attend(Source query_source, FetchKeys fetch_keys, FetchValues 
         Scores weights = softmax.weigh(scores, unit);
         if constexpr (is_modified) weights = tile::map_at(apply, weights);
         add_weighted<T>(softmax.sums, weights, tile::columns<Size / parts>(*value_tile, own_part()), at_edge);
-        tile::finish(next_keys);
+        tile::finish_copies(next_keys);
     }
     return softmax;
 }

@@ -32,8 +32,10 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
     const auto span = ForKeys ? window.queries_of(at.position, height) : window.keys_of(at.position, height);
     const bool all_edges = Masked || is_modified || query_lengths || key_lengths || is_short(span);
     const Index own_end = ForKeys ? window.keys : window.queries;
-    tile::finish(fetch(tiles.own_factors, use_here(ForKeys ? key : query), at.batch, at.head, at.position, own_end));
-    tile::finish(fetch(tiles.own_terms, use_here(ForKeys ? value : grad_out), at.batch, at.head, at.position, own_end));
+    tile::finish_copies(
+        fetch(tiles.own_factors, use_here(ForKeys ? key : query), at.batch, at.head, at.position, own_end));
+    tile::finish_copies(
+        fetch(tiles.own_terms, use_here(ForKeys ? value : grad_out), at.batch, at.head, at.position, own_end));
 
     Registers<float, strip_rows, columns> factor_sums, term_sums;
     for (Index head = first_head; head < end_head; ++head) {
@@ -49,7 +51,7 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
             if constexpr (ForKeys) return tile::load<float, 1, side>(row);
             else return tile::load<float, strip_rows, 1>(column.from(first_own, 0));
         };
-        tile::finish(fetch_factors(span.first));
+        tile::finish_copies(fetch_factors(span.first));
 
         for (Index first = span.first; first < span.end; first += side) {
             const auto these_terms =
@@ -74,7 +76,7 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
             Scores weights = tile::map([&](float score, float logsumexp) {
                 return power_of_two((score * unit - (logsumexp == -INFINITY ? 0 : logsumexp)) * log2_e);
             }, scores, statistics(logsumexp, first));
-            tile::finish(these_terms);
+            tile::finish_copies(these_terms);
 
             tile::add_product(gradients, tile::rows<strip_rows>(tiles.own_terms, strip),
                               tile::transposed(tiles.other_terms));
@@ -98,7 +100,7 @@ differentiate_on_cores(Heads<const T, Index> grad_out, Heads<const T, Index> que
             if constexpr (ForKeys) {
                 add_weighted<T>(term_sums, weights, tile::columns<columns>(tiles.other_terms, part), is_edge);
             }
-            tile::finish(next_factors);
+            tile::finish_copies(next_factors);
         }
     }
 

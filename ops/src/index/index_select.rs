@@ -28,7 +28,7 @@ pub fn index_select(
 }
 
 fn selected_dims(input: TensorType, dim: i64, index: TensorType) -> Result<Vec<Dim>> {
-    let (mut dims, count) = (input.dims().to_vec(), index.element_count());
+    let (mut dims, count) = (input.dims().to_vec(), index.len());
     if index.rank() > 1 {
         return Err(Error::invalid(format!("{index} must have rank 0 or 1, but has dims {:?}", index.dims())));
     }

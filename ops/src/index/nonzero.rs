@@ -25,7 +25,7 @@ const GPU_THREADS: usize = 256;
 pub fn nonzero(
     plan: &mut Planner,
     #[dtypes(NUMBERS_AND_BOOL)] input: TensorRef,
-    #[arg(dynamic, dims(input.element_count(), input.rank()), dtype(I64))] out: Out,
+    #[arg(dynamic, dims(input.len(), input.rank()), dtype(I64))] out: Out,
 ) -> Result<()> {
     let Spans { flags, bits, length, places, grid } = Spans::count(plan, input, input.rank(), out_shape)?;
     if out.is_empty() {
@@ -46,7 +46,7 @@ pub fn masked_select(
     plan: &mut Planner,
     #[dtypes(WHOLE_BYTES)] input: TensorRef,
     #[dtypes(Bool)] mask: TensorRef,
-    #[arg(dynamic, dims(broadcast(input, mask)?.element_count()), dtype(input))] out: Out,
+    #[arg(dynamic, dims(broadcast(input, mask)?.len()), dtype(input))] out: Out,
 ) -> Result<()> {
     let both = broadcast(input.into(), mask.into())?;
     let dims = both.dims().iter().map(|dim| Ok(dim.value()? as usize)).collect::<Result<Vec<_>>>()?;

@@ -59,9 +59,9 @@ multiply_few_rows(Matrix<const T, Index> left, Matrix<const T, Index> right, Mat
             const auto lefts = rows_from(left, Index(0), next_term, height);
             const auto rights = rows_from(right, next_column, next_term, panel);
             const auto left_copy = tile::start_copy<warps>(shared.lefts[stage], lefts);
-            tile::finish<stages - 1>(left_copy, tile::start_copy<warps>(shared.rights[stage], rights));
+            tile::finish_copies<stages - 1>(left_copy, tile::start_copy<warps>(shared.rights[stage], rights));
         } else {
-            tile::finish<stages - 1>();
+            tile::finish_copies<stages - 1>();
         }
         stage = stage + 1 == stages ? 0 : stage + 1;
         next_term += depth;

@@ -72,7 +72,7 @@ OPARG_INLINE Sums block_product(const Products& products, const Share<Index>& sh
     const Index end = min(first + Index(products.span), Index(products.inner));
     const unsigned down = tile::warp_index() / warps_across, across = tile::warp_index() % warps_across;
 
-    tile::finish(lefts.start(0, left, share.top, first), rights.start(0, right, share.left, first));
+    tile::finish_copies(lefts.start(0, left, share.top, first), rights.start(0, right, share.left, first));
     Sums sums;
     int stage = 0;
 #pragma unroll 1
@@ -81,7 +81,7 @@ OPARG_INLINE Sums block_product(const Products& products, const Share<Index>& sh
         const auto next_right = rights.start(stage ^ 1, right, share.left, Index(step + depth));
         tile::add_product(sums, lefts.template band<warp_rows>(stage, down),
                           tile::transposed(rights.template band<warp_columns>(stage, across)));
-        tile::finish(next_left, next_right);
+        tile::finish_copies(next_left, next_right);
     }
     return sums;
 }

@@ -36,7 +36,7 @@ impl fmt::Debug for Candidate {
     }
 }
 
-/// One of the named tuples of `oparg/_answers.py`.
+/// One of the classes of `oparg/_answers.py`.
 fn answer<'py>(py: Python<'py>, class: &str, fields: impl pyo3::call::PyCallArgs<'py>) -> PyResult<Bound<'py, PyAny>> {
     py.import("oparg._answers")?.getattr(class)?.call1(fields)
 }

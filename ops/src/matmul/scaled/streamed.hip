@@ -126,12 +126,12 @@ multiply_streamed(Operand left, Operand right, Result result, Jobs jobs) {
         work();
         if (has_left_scales) down.put(ring.left_scales[scaled_step % 2]);
         if (has_right_scales) across.put(ring.right_scales[scaled_step % 2]);
-        tile::finish<stages - 2>(right_copy, left_copy);
+        tile::finish_copies<stages - 2>(right_copy, left_copy);
     };
 #pragma unroll 1
     for (unsigned step = 0; step < stages - 2; ++step) {
         const auto right_copy = ring.rights[step].start(right_codes, step);
-        tile::finish<stages - 2>(right_copy, ring.lefts[step].start(left_codes, step));
+        tile::finish_copies<stages - 2>(right_copy, ring.lefts[step].start(left_codes, step));
     }
     fetch_during(stages - 2, stages - 2, 0, [] {});
 
@@ -169,7 +169,7 @@ multiply_streamed(Operand left, Operand right, Result result, Jobs jobs) {
     }
 
     // The shares take the ring's place, once the copies of zeros past the end have arrived.
-    tile::finish();
+    tile::finish_copies();
     auto& shares = tile::shared_memory<BlockShares>();
     shares.put(share, 0, first_column, totals);
     __syncthreads();

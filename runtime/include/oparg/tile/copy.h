@@ -85,7 +85,8 @@ public:
 }  // namespace detail
 
 // Starts to fill a tile from the top left of a source in global memory. The whole block, of `Warps` warps along x, must
-// call it. Nothing may use the tile until the result has been given to `finish`. Elements of another type are converted.
+// call it. Nothing may use the tile until the result has been given to `finish_copies`. Elements of another type are
+// converted.
 template <int Warps, class T, int Rows, int Columns, class Source>
 [[nodiscard]] OPARG_INLINE auto start_copy(Shared<T, Rows, Columns>& tile, Source&& source) {
     constexpr int width = detail::at_once<T, decltype(source(0u, 0u))::width>;
@@ -95,7 +96,7 @@ template <int Warps, class T, int Rows, int Columns, class Source>
 
 // Completes these copies and all earlier ones, and is a barrier for the block. But those that were given to the last
 // `Pending` calls, of which this is one, may still be under way.
-template <int Pending = 0, class... Copies> OPARG_INLINE void finish(const Copies&... copies) {
+template <int Pending = 0, class... Copies> OPARG_INLINE void finish_copies(const Copies&... copies) {
     (copies.finish_(), ...);
 #if OPARG_TILE_COPIES_DIRECTLY
     asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(Pending) : "memory");

@@ -40,7 +40,7 @@ pub(crate) fn open(architecture: &'static Architecture, comgr: &Path) -> Result<
     };
     // CDNA's features, as its GPUs usually have them.
     let features = if architecture.wave_size == 64 { ":sramecc+:xnack-" } else { "" };
-    let checks_shared = switch("OPARG_SHARED_CHECKS", true)?;
+    let checks_shared = switch("OPARG_CHECK_SHARED_MEMORY", true)?;
     let driver = Box::new(Emulated { host, emulator, allocations: Mutex::default(), checks_shared });
     Ok(Opened { info, driver, target: Target::Amd(format!("{}{features}", architecture.name)), toolkit: None })
 }

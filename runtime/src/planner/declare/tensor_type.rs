@@ -71,7 +71,7 @@ impl TensorType {
     }
 
     /// The product of the dims.
-    pub fn element_count(&self) -> Dim {
+    pub fn len(&self) -> Dim {
         self.dims().iter().copied().reduce(|count, dim| count * dim).unwrap_or(1.into())
     }
 
