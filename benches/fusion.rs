@@ -1,6 +1,6 @@
 //! The device time, in microseconds, of fused graphs. The sizes are meant for a GPU.
 //!
-//! Arguments filter the rows by name. `scripts/torch-peer.py` sets PyTorch beside the products.
+//! Arguments filter the rows by name. `scripts/peer` sets PyTorch beside the products.
 
 mod common;
 

@@ -1,6 +1,6 @@
 //! The device time of each built-in op on large bf16 tensors, beside a plain device copy.
 //!
-//! Arguments filter the rows by name. `scripts/torch-peer.py` runs this and sets PyTorch beside it.
+//! Arguments filter the rows by name. `scripts/peer` runs this and sets PyTorch beside it.
 
 mod common;
 

@@ -1,6 +1,6 @@
 //! The device time, in microseconds, of the large calls that models make. The sizes are meant for a GPU.
 //!
-//! Arguments filter the rows by name. `scripts/torch-peer.py` runs this and sets PyTorch beside it.
+//! Arguments filter the rows by name. `scripts/peer` runs this and sets PyTorch beside it.
 
 mod common;
 

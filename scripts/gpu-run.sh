@@ -81,7 +81,7 @@ graphs() {
 
 peer() {
     if python3 -c 'import torch' 2>/dev/null; then
-        step python3 torch-peer.py
+        step python3 peer
     else
         echo "SKIPPED peer: it needs PyTorch"
     fi

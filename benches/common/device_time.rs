@@ -1,4 +1,4 @@
-//! The time that calls take on a device. `scripts/torch-peer.py` times PyTorch the same way.
+//! The time that calls take on a device. `scripts/peer` times PyTorch the same way.
 
 use std::time::{Duration, Instant};
 
