@@ -15,9 +15,9 @@ def test_fp8_is_scaled_mm(has_row_scales: bool, device: str) -> None:
     x, w = normal(16, 64).to(FP8), normal(32, 64).to(FP8)
     x_scale, w_scale = (normal(rows if has_row_scales else 1, 1).exp() for rows in (16, 32))
     found = ops.scaled_linear(*(tensor.to(device) for tensor in (x, w, x_scale, w_scale)))
-    assert_close(
-        found.cpu(), torch._scaled_mm(x, w.T, x_scale, w_scale.T, out_dtype=torch.float32), atol=1e-4, rtol=1e-5
-    )
+    # Not every PyTorch takes row scales on the CPU.
+    product = torch._scaled_mm(x, w.T, torch.ones(1), torch.ones(1), out_dtype=torch.float32)
+    assert_close(found.cpu(), product * x_scale * w_scale.T, atol=1e-4, rtol=1e-5)
 
 
 def test_bytes_hold_two_i4_weights_each(device: str) -> None:

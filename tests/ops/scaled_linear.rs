@@ -140,6 +140,13 @@ const ROWS: Option<(DataType, [usize; 2])> = Some((F32, [1, ALL]));
 const ALIGNED: &[Form] = &[
     Form { has_epilogue: true, ..form([3, 40, 1184], (BF16, None), (I4, Some((BF16, [1, 128]))), BF16) },
     Form { has_epilogue: true, ..form([70, 40, 400], (F8E4M3, Some((F32, [1, 128]))), (F8E4M3, ROWS), BF16) },
+    Form { has_epilogue: true, ..form([3, 70, 1152], (BF16, None), (I4, Some((BF16, [1, 128]))), BF16) },
+    form([13, 300, 256], (F16, None), (I4, Some((F32, [2, 32]))), F16),
+    form([1, 33, 640], (BF16, None), (I8, ROWS), BF16),
+    form([8, 70, 384], (F16, None), (F8E4M3, Some((F32, [32, 128]))), F32),
+    form([2, 40, 256], (BF16, None), (F4E2M1, Some((F8E8M0, [1, 32]))), BF16),
+    form([6, 40, 128], (F16, None), (U8, None), F16),
+    Form { batches: [&[2], &[2]], ..form([5, 40, 512], (F16, None), (I4, Some((F16, [1, 64]))), F16) },
     form([20, 72, 320], (F16, None), (I4, Some((F32, [1, 32]))), F16),
     form([16, 40, 8192], (F16, None), (I4, Some((F16, [1, 64]))), F32),
     form([1, 33, 16416], (BF16, None), (I8, ROWS), BF16),
@@ -169,6 +176,7 @@ const ALIGNED: &[Form] = &[
 const LARGE: &[Form] = &[
     Form { is_turned: true, ..form([512, 512, 48], (I8, ROWS), (I8, TENSOR), F16) },
     form([1, 14336, 1152], (BF16, None), (I4, Some((BF16, [1, 128]))), BF16),
+    form([5, 40003, 1280], (BF16, None), (I4, Some((BF16, [1, 32]))), BF16),
     form([16, 4096, 7168], (F16, None), (I4, Some((F16, [1, 128]))), F16),
     Form { has_epilogue: true, ..form([1100, 7400, 144], (F8E4M3, ROWS), (F8E4M3, ROWS), BF16) },
     form([1100, 3600, 144], (F8E4M3, Some((F32, [1, 128]))), (F8E4M3, Some((F32, [128, 128]))), BF16),
@@ -192,7 +200,7 @@ fn aligned_operands_match_the_reference() -> Result<()> {
             check_on(device, Layout::Contiguous, ALIGNED)?;
             check_on(device, Layout::Padded, &ALIGNED[1..2])?;
         } else if device.info().warp_size == 32 {
-            check_on(device, Layout::Contiguous, &ALIGNED[..2])?;
+            check_on(device, Layout::Contiguous, &ALIGNED[..3])?;
         }
     }
     Ok(())

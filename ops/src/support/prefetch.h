@@ -7,3 +7,10 @@ OPARG_INLINE void prefetch([[maybe_unused]] const void* address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
+
+// The same for whole vectors of 16 bytes. A warp's lanes take turns, so it suits a few long stretches.
+OPARG_INLINE void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] unsigned bytes) {
+#if OPARG_NVIDIA && __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#endif
+}

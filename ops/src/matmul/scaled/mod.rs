@@ -1,5 +1,6 @@
 //! Products of quantized operands. This file checks the arguments, and `product.rs` picks a kernel.
 
+mod few_rows;
 mod general;
 mod pipelined;
 mod product;

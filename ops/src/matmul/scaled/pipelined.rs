@@ -124,7 +124,7 @@ pub(super) fn multiply(plan: &mut Planner, product: &ScaledProduct) -> Result<()
     let results = TensorMap::new(out, &[1, 16, stored]).swizzle(out.dtype().bytes(stored));
     let [down, across] = schedule.counts(product);
     let count = batch * down * across;
-    let jobs = ByValue([count, down, across, k].map(|size| size as u32));
+    let jobs = ByValue([count, down, across, k, width].map(|size| size as u32));
     let grid = Grid::new(count.min(info.multiprocessors), (warps + 4) * info.warp_size).shared_memory(bytes);
     let rest = op_attr!(left.fields(), right.fields(), numbers(product.bias), jobs);
     // SAFETY: each box is one panel of its tile, and the kernel keeps its other indices within the views' dims.

@@ -5,7 +5,7 @@ use oparg_runtime::{Fields, Instance, Kernel, Planner};
 use oparg_tensor::DataType::{self, F32, I32};
 use oparg_tensor::{Error, Result, TensorRef};
 
-use super::{general, pipelined, streamed};
+use super::{few_rows, general, pipelined, streamed};
 use crate::matmul::product::Activation;
 use crate::matmul::{BANDS_HEADER, cpu_tile};
 use crate::support::any_dtype::{self, NARROW_HEADER};
@@ -100,7 +100,9 @@ impl ScaledProduct {
         }
         let [_, m, n, _] = product.sizes();
         let product = if n < m && n <= FEW_ROWS { product.transposed()? } else { product };
-        if streamed::suits(plan.device().info(), &product) {
+        if few_rows::suits(plan.device().info(), &product) {
+            few_rows::multiply(plan, &product)
+        } else if streamed::suits(plan.device().info(), &product) {
             streamed::multiply(plan, &product)
         } else {
             general::multiply(plan, &product)
@@ -201,7 +203,7 @@ impl ScaledProduct {
         if count >= MAX_SIZE {
             return Err(Error::invalid(format!("a result of dims {:?} is too large", self.out.dims())));
         }
-        let jobs = ByValue([count, down, across, terms].map(|size| size as u32));
+        let jobs = ByValue([count, down, across, terms, width].map(|size| size as u32));
         let grid = flat_grid(count, blocks.threads).shared_memory(blocks.bytes);
         let arguments = op_attr!(self.left.fields(), self.right.fields(), first.result(), jobs);
         // SAFETY: the caller's promise. The result has a batch for each split.

@@ -70,7 +70,7 @@ struct Job {
 };
 
 struct Jobs {
-    unsigned count, down, across, terms;
+    unsigned count, down, across, terms, columns;
 
     OPARG_INLINE Job at(unsigned number, const Operand& left, unsigned height, unsigned width) const {
         const unsigned matrix = number / (down * across), batches = left.codes.view.dims[0];
@@ -142,8 +142,8 @@ template <class Total, int Count, int Rows, int Columns> struct alignas(16) Shar
         tile::store(tile::Matrix<Total, 2, unsigned>{totals[share][0], Rows, Columns, stride, 1}.from(top, left), own);
     }
 
-    // The whole block calls it, after a barrier.
-    OPARG_INLINE void write(const Result& result, const Job& job) const {
+    // The whole block calls it, after a barrier. The job may have fewer `columns`.
+    OPARG_INLINE void write(const Result& result, const Job& job, unsigned columns = Columns) const {
         const unsigned rows = min(unsigned(result.out.dims[1]) - job.top, unsigned(Rows));
 #pragma unroll 1
         for (unsigned index = threadIdx.x; index < rows * Columns; index += blockDim.x) {
@@ -151,7 +151,7 @@ template <class Total, int Count, int Rows, int Columns> struct alignas(16) Shar
             Total total = 0;
 #pragma unroll
             for (int share = 0; share < Count; ++share) total = plus(total, totals[share][row][column]);
-            if (job.left + column < result.out.dims[2])
+            if (column < columns && job.left + column < result.out.dims[2])
                 result.write(job.result_batch, job.top + row, job.left + column, total);
         }
     }

@@ -66,15 +66,30 @@ template <class Half, int Dtype> OPARG_INLINE unsigned decode_nibbles(unsigned w
     }
 }
 
-// Codes of 4 bits unpack most cheaply in the order 0 4 1 5 2 6 3 7. If `Interleaved`, all others come in that order
-// too.
+template <class T> OPARG_INLINE oparg::Vector<T, 8> as_terms(const Pairs& pairs) {
+    oparg::Vector<T, 8> terms;
+    memcpy((void*)&terms, &pairs, sizeof(terms));
+    return terms;
+}
+
+// Codes of 4 bits unpack most cheaply in the order 0 4 1 5 2 6 3 7. If `Interleaved`, this gives halves that order.
+template <bool Interleaved> OPARG_INLINE Pairs in_order(const Pairs& words) {
+    if constexpr (!Interleaved) return words;
+    return {{__byte_perm(words[0], words[2], 0x5410), __byte_perm(words[0], words[2], 0x7632),
+             __byte_perm(words[1], words[3], 0x5410), __byte_perm(words[1], words[3], 0x7632)}};
+}
+
+// If `Interleaved`, codes of any size come in that order.
 template <class T, int Dtype, bool Interleaved>
 OPARG_INLINE oparg::Vector<T, 8> decode_terms(const unsigned char* codes) {
     using Code = typename Format<Dtype>::Type;
     const auto words = oparg::load<Format<Dtype>::bits / 4>(reinterpret_cast<const unsigned*>(codes));
-    oparg::Vector<T, 8> terms;
-    if constexpr (std::is_same_v<T, Code> && !Interleaved) {
+    if constexpr (std::is_same_v<T, Code> && sizeof(T) == 2) {
+        return as_terms<T>(in_order<Interleaved>(words));
+    } else if constexpr (std::is_same_v<T, Code>) {
+        oparg::Vector<T, 8> terms;
         memcpy((void*)&terms, &words, sizeof(terms));
+        return terms;
     } else {
         Pairs pairs;
 #pragma unroll
@@ -82,8 +97,6 @@ OPARG_INLINE oparg::Vector<T, 8> decode_terms(const unsigned char* codes) {
             const int low = Interleaved ? pair : 2 * pair, high = Interleaved ? pair + 4 : low + 1;
             if constexpr (Format<Dtype>::bits == 4) {
                 pairs[pair] = decode_nibbles<T, Dtype>(words[0] >> 4 * pair);
-            } else if constexpr (std::is_same_v<T, Code>) {
-                pairs[pair] = __byte_perm(words[low / 2], words[high / 2], pair % 2 ? 0x7632 : 0x5410);
             } else if constexpr (std::is_integral_v<Code>) {
                 // A byte becomes the fraction of 2^23, which is faster than converting it.
                 constexpr unsigned offset = std::is_signed_v<Code> ? 128 : 0;
@@ -97,7 +110,6 @@ OPARG_INLINE oparg::Vector<T, 8> decode_terms(const unsigned char* codes) {
                 pairs[pair] = exact_pair<T>(values[low], values[high]);
             }
         }
-        memcpy((void*)&terms, &pairs, sizeof(terms));
+        return as_terms<T>(pairs);
     }
-    return terms;
 }
