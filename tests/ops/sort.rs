@@ -2,7 +2,7 @@ use oparg::DataType::{self, BF16, F32, F64, I8, I64};
 use oparg::testing::{Array, Trial};
 use oparg::{Result, ops};
 
-use crate::common::{Random, assert_refused, on_each_device, on_first_device_and_gpu};
+use crate::common::{Random, assert_refused, is_gpu, on_each_device, on_first_device_and_gpu};
 use crate::formula::{NUMBERS, assert_holds, is_tried};
 use crate::harness::{Case, NUMBERS_AND_BOOL, is_quick};
 
@@ -72,6 +72,22 @@ fn long_rows_with_many_ties_keep_their_order() {
                 assert!(ops::topk(stream, &input, k, 1, true)?.1.to_vec::<i64>()? == first(k), "{k} of {length}");
             }
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn long_rows_of_short_keys_keep_their_order() {
+    on_each_device(|device, stream| {
+        let (mut random, length) =
+            (Random::new(4), if is_quick(device) && is_gpu(device) { 9_000_001 } else { 16_500 });
+        // The largest key is also what pads a tile.
+        let keys: Vec<_> = (0..2 * length).map(|_| (32767 - 131 * random.below(500) as i32) as i16).collect();
+        let (values, indices) = ops::sort(stream, &device.tensor(&[2, length], &keys)?, 1, false)?;
+        let mut order: Vec<_> = (0..2 * length).collect();
+        order.sort_by_key(|&at| (at / length, keys[at]));
+        assert!(indices.to_vec::<i64>()? == Vec::from_iter(order.iter().map(|at| (at % length) as i64)));
+        assert!(values.to_vec::<i16>()? == Vec::from_iter(order.iter().map(|&at| keys[at])));
         Ok(())
     });
 }

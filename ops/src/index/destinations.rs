@@ -6,7 +6,7 @@ use oparg_runtime::{Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::offsets::{self, LongDivisor, Offsets, offsets_of};
-use crate::sort::merging::sorted_entries;
+use crate::sort::sorting::sorted_entries;
 use crate::support::WALK_HEADER;
 use crate::support::dtypes::compute_type;
 use crate::support::entries::{self, entries, index_bits, word_type};
@@ -85,7 +85,7 @@ impl Transfer {
             // SAFETY: `ids` and `located` have an element for each row, and each destination is checked.
             unsafe { plan.launch(kernel, plan.grid_for(rows), arguments)? };
         }
-        let located = if has_winners { located } else { sorted_entries(plan, located)? };
+        let located = if has_winners { located } else { sorted_entries(plan, located, index_bits(destinations + 1))? };
         self.finish(plan, located, winners)
     }
 

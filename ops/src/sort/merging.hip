@@ -1,8 +1,6 @@
 // A merge sort of rows of entries. `sort_tiles` sorts runs that fit in shared memory, and each `merge_runs` doubles
 // their length. Every worker finds its own part of a merge by a search, so all have equal work whatever the data.
-#include "entries.h"
-
-template <class T> using Rows = oparg::View<T, 2, Size>;
+#include "sorting.h"
 
 // The entries that a worker takes. A thread is one worker on a GPU, and all of its block's on `host`.
 constexpr unsigned items = TILE / WORKERS;
@@ -12,26 +10,6 @@ template <class Word> struct Tile {
     Entry<Word> cells[TILE + TILE / 16];
 
     OPARG_INLINE Entry<Word>& operator[](unsigned at) { return cells[at + at / 16]; }
-};
-
-// Where sorted entries go: to `entries` if that is present, and else the first of each row to the op's outputs.
-template <class T, class Word> struct Results {
-    const Rows<const T>& input;
-    const Rows<T>& values;
-    const Rows<long long>& indices;
-    Entry<Word>* entries;
-    Size length;
-
-    OPARG_INLINE void put(Size row, Size column, Entry<Word> entry) const {
-        if (entries) {
-            entries[row * length + column] = entry;
-        } else if (column < indices.dims[1]) {
-            // A key has lost the sign of a zero and the bits of a NaN, so the element is read again.
-            const Size index = min(Size(entry.index), input.dims[1] - 1);
-            indices(row, column) = index;
-            if (values.data) values(row, column) = input(row, index);
-        }
-    }
 };
 
 // How many of the first `count` entries of a merge come from the run that starts at `first`. The other run starts at
@@ -99,10 +77,8 @@ sort_tiles(Rows<const T> input, const void* given, Rows<T> values, Rows<long lon
 #pragma unroll 4
     for (unsigned at = threadIdx.x; at < count; at += blockDim.x) {
         const Size row = first_row + (at >> run_bits), column = first_column + (at & (run - 1));
-        const Entry<Word>* entries = given ? static_cast<const Entry<Word>*>(given) + row * length : nullptr;
-        const Stretch<T, Word> whole{input.data + row * input.strides[0], entries, 0, length, is_descending};
         // Past the end it loads the last again, so that no load waits for a branch.
-        const auto entry = whole.at(min(column, length - 1));
+        const auto entry = row_of<Word>(input, given, row, length, is_descending).at(min(column, length - 1));
         tiles[0][at] = pick(column < length, entry, Entry<Word>::last());
     }
     __syncthreads();

@@ -1,6 +1,8 @@
 //! Sorting, and the largest elements.
 
-pub(crate) mod merging;
+mod digits;
+mod merging;
+pub(crate) mod sorting;
 
 ops! {
     ranks: SORT ARGSORT TOPK;

@@ -5,7 +5,8 @@ use oparg_macros::op;
 use oparg_runtime::{Dim, Grid, Kernel, Out, Planner, TensorType};
 use oparg_tensor::{Error, Result, TensorRef};
 
-use super::merging::{Ranking, tile_length};
+use super::merging::tile_length;
+use super::sorting::Ranking;
 use crate::support::dtypes::{NUMBERS, NUMBERS_AND_BOOL};
 use crate::support::entries::{HEADERS, entries, index_bits, selecting_threads};
 use crate::support::rows::{axis_of, input_rows, move_to_end, output_rows};

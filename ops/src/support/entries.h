@@ -71,6 +71,19 @@ template <class T, class Word> struct Stretch {
         return entry_of(oparg::load<1>(elements + first + position)[0], position);
     }
 
+    // Entries that are `step` apart, whose loads are all under way at once. Those past the end are `last()`.
+    template <int Count> OPARG_INLINE void load(Entry<Word> (&loaded)[Count], unsigned position, unsigned step) const {
+        const auto fill = [&](auto get) {
+#pragma unroll
+            for (int at = 0; at < Count; ++at) {
+                const unsigned own = position + at * step;
+                loaded[at] = pick(own < unsigned(length), get(min(own, unsigned(length) - 1)), Entry<Word>::last());
+            }
+        };
+        if (entries) fill([&](unsigned at) { return entries[first + at]; });
+        else fill([&](unsigned at) { return entry_of(oparg::load<1>(elements + first + at)[0], at); });
+    }
+
     // Calls `visit(position, entry)` for this thread's share.
     template <class Visit> OPARG_INLINE void each(Visit visit) const {
         if (entries) {
