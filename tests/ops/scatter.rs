@@ -137,6 +137,25 @@ fn long_runs_of_one_index_add_up_and_their_last_wins() {
 }
 
 #[test]
+fn each_long_row_keeps_the_last_element_for_each_place_and_skips_a_bad_index() {
+    on_each_device(|device, stream| {
+        let (rows, count, size, bad) = (3, 2100, 8300, 1 << 32);
+        let id_at = |at: usize| if at == 5 { bad } else { (at * at % 1009 * 9 % size) as i64 };
+        let ids: Vec<_> = (0..rows * count).map(id_at).collect();
+        let values: Vec<_> = (0..rows * count).map(|at| 1.0 + at as f32).collect();
+        let mut expected = vec![0.0; (rows + 1) * size];
+        for (at, &id) in ids.iter().enumerate().filter(|&(_, &id)| id != bad) {
+            expected[at / count * size + id as usize] = values[at];
+        }
+        let (index, src) = (device.tensor(&[rows, count], &ids)?, device.tensor(&[rows, count], &values)?);
+        let out = ops::scatter(stream, &device.zeros(F32, &[rows + 1, size])?, 1, &index, &src, None)?;
+        assert_refused(stream.synchronize(), &["scatter", &format!("found {bad}")]);
+        assert!(out.to_vec::<f32>()? == expected);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_repeated_index_moves_rows_and_a_scalar_fills() {
     on_first_device_and_gpu(|device, stream| {
         let (zeros, src) = (device.zeros(F32, &[3, 2])?, device.tensor(&[3, 2], &[1f32, 2.0, 3.0, 4.0, 5.0, 6.0])?);

@@ -2,6 +2,7 @@
 
 mod destinations;
 mod offsets;
+mod scatter_rows;
 
 use oparg_tensor::{Error, Result, TensorRef};
 

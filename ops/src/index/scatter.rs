@@ -7,7 +7,7 @@ use oparg_tensor::{Error, Result, TensorRef};
 
 use super::destinations::{Choice, Combine, Transfer, as_tensor, dense_strides};
 use super::offsets::line_starts;
-use super::{BAD_INDEX, at_least_vector, expect_within};
+use super::{BAD_INDEX, at_least_vector, expect_within, scatter_rows};
 use crate::support::dtypes::{INDICES, NUMBERS_AND_BOOL, WHOLE_BYTES};
 use crate::support::rows::axis_of;
 
@@ -73,6 +73,9 @@ fn launch(
         source = source.narrow(axis, 0, size)?;
     }
 
+    if combine == Combine::Last && axis + 1 == out.rank() && scatter_rows::suits(plan, index, out) {
+        return scatter_rows::put(plan, index, source, out);
+    }
     // An index that is only repeated along the last dims moves whole rows, as a graph's messages or an expert's tokens.
     let is_repeated =
         |at: &usize| index.dims()[*at] == out.dims()[*at] && (index.strides()[*at] == 0 || index.dims()[*at] == 1);
