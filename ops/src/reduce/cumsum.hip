@@ -64,3 +64,44 @@ __global__ void cumsum(Lines<const T> input, const Wide* carries, Lines<Out> out
         if (totals && task < tasks && lane == 0) totals[task] = carry;
     }
 }
+
+// The same in two launches, for few long lines of neighbouring elements. A whole block goes along a part. With `out`,
+// it first adds up the `totals` of the parts before its own, which the launch without it wrote.
+template <class T, class Wide, class Out>
+__global__ void cumsum_in_blocks(Lines<const T> input, Lines<Out> out, Wide* totals, Size span, unsigned parts) {
+    const unsigned row = blockIdx.x / parts, part = blockIdx.x % parts;
+    const Size start = part * span, end = min(start + span, input.dims[1]);
+    const auto load_step = [&](Size first) {
+        const Size at = first + threadIdx.x * ITEMS;
+        return at < end ? load_items<T>(&input(row, at, 0), 1, end - at) : Vector<T, ITEMS>{};
+    };
+    oparg::await_prior_kernels();
+    auto next = load_step(start);
+    Wide carry = 0;
+    if (out.data) {
+#pragma unroll 4
+        for (unsigned other = threadIdx.x; other < part; other += blockDim.x) carry += totals[row * parts + other];
+        carry = oparg::block_reduce(carry, oparg::Sum());
+    }
+    for (Size first = start; first < end; first += blockDim.x * ITEMS) {
+        auto sums = oparg::convert<Wide>(next);
+        next = load_step(first + blockDim.x * ITEMS);
+#pragma unroll
+        for (int item = 1; item < ITEMS; ++item) sums[item] += sums[item - 1];
+        if (!out.data) {
+            carry += sums[ITEMS - 1];
+            continue;
+        }
+        Wide step_total;
+        const Wide before = carry + sum_before_thread(sums[ITEMS - 1], step_total);
+        carry += step_total;
+#pragma unroll
+        for (int item = 0; item < ITEMS; ++item) sums[item] += before;
+        const Size at = first + threadIdx.x * ITEMS;
+        if (at < end) store_items(&out(row, at, 0), out.strides[1], end - at, oparg::convert<Out>(sums));
+        __syncthreads();
+    }
+    if (out.data) return;
+    carry = oparg::block_reduce(carry, oparg::Sum());
+    if (threadIdx.x == 0) totals[blockIdx.x] = carry;
+}

@@ -2,7 +2,7 @@
 
 use oparg_core::{op_attr, op_input, op_output};
 use oparg_macros::op;
-use oparg_runtime::{Kernel, Out, Planner};
+use oparg_runtime::{Grid, Kernel, Out, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
 use super::Form;
@@ -11,12 +11,15 @@ use crate::support::dtypes::{FLOATS, NUMBERS, NUMBERS_AND_BOOL};
 use crate::support::rows::{axis_of, grid_for};
 use crate::support::views::{as_dtype, reshaped_input, reshaped_output};
 
-static KERNEL: Kernel = Kernel::hip("cumsum", include_str!("cumsum.hip")).headers(&[SCAN_HEADER]).launch_early();
+const SOURCE: &str = include_str!("cumsum.hip");
+static KERNEL: Kernel = Kernel::hip("cumsum", SOURCE).headers(&[SCAN_HEADER]).launch_early();
+static IN_BLOCKS: Kernel = Kernel::hip("cumsum_in_blocks", SOURCE).headers(&[SCAN_HEADER]).launch_early();
 
 /// The neighbouring elements that a lane takes in one step.
 const ITEMS: usize = 8;
 /// So many threads on each multiprocessor keep memory busy.
 const BUSY_THREADS: usize = 1024;
+const BLOCK_THREADS: usize = 256;
 /// The fewest steps in a part of a line. With few parts, the launches that cutting adds would take longer.
 const LEAST_STEPS: usize = 4;
 const LEAST_PARTS: usize = 4;
@@ -64,6 +67,9 @@ fn scan(plan: &mut Planner, input: TensorRef, out: TensorRef) -> Result<()> {
         1 => 1,
         _ => (info.multiprocessors * BUSY_THREADS / threads).min(steps / LEAST_STEPS),
     };
+    if wanted >= LEAST_PARTS && inner == 1 && input.strides()[1] == 1 && info.warp_size > 1 {
+        return scan_in_blocks(plan, input, out, wide);
+    }
     let span = steps.div_ceil(if wanted < LEAST_PARTS { 1 } else { wanted }) * lanes * ITEMS;
     let parts = length.div_ceil(span);
 
@@ -79,4 +85,20 @@ fn scan(plan: &mut Planner, input: TensorRef, out: TensorRef) -> Result<()> {
         scan(plan, totals, totals)?;
     }
     launch(plan, [totals, Some(out), None])
+}
+
+/// For few long lines of neighbouring elements.
+fn scan_in_blocks(plan: &mut Planner, input: TensorRef, out: TensorRef, wide: DataType) -> Result<()> {
+    let (lines, length, step) = (input.dims()[0], input.dims()[1], BLOCK_THREADS * ITEMS);
+    let wanted = (plan.device().info().multiprocessors * BUSY_THREADS / (BLOCK_THREADS * lines)).max(1);
+    let span = length.div_ceil(wanted).next_multiple_of(step);
+    let parts = length.div_ceil(span);
+    let totals = (parts > 1).then(|| plan.temporary(wide, &[lines, parts])).transpose()?;
+    for written in totals.map(|_| None).into_iter().chain([Some(out)]) {
+        let kernel = IN_BLOCKS.instantiate((input.dtype(), wide, out.dtype())).define("ITEMS", ITEMS);
+        let arguments = (op_input!(input), op_output!(written, totals), op_attr!(span, parts));
+        // SAFETY: each part stays within its line, and `totals` has an element for each part if there are several.
+        unsafe { plan.launch(kernel, Grid::new(lines * parts, BLOCK_THREADS), arguments) }?;
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ template <class T> OPARG_INLINE T sum_through_lane(T value, unsigned lanes) {
     return value;
 }
 
-// The sum of integers over the threads before this one, and in `total` that over all. The whole block calls it, and
+// The sum over the threads before this one, and in `total` that over all. The whole block calls it, and
 // passes a barrier before it does so again.
 template <class T> OPARG_INLINE T sum_before_thread(T value, T& total) {
     __shared__ T of_warps[1024 / oparg::warp_size];
@@ -21,7 +21,9 @@ template <class T> OPARG_INLINE T sum_before_thread(T value, T& total) {
     const T through = sum_through_lane(value, oparg::warp_size);
     if (threadIdx.x % oparg::warp_size == oparg::warp_size - 1) of_warps[own_warp] = through;
     __syncthreads();
-    T before = through - value;
+    // Taking `value` away again would not do for floats.
+    const T earlier = __shfl_up(through, 1);
+    T before = threadIdx.x % oparg::warp_size > 0 ? earlier : 0;
     total = 0;
     for (unsigned warp = 0; warp < blockDim.x / oparg::warp_size; ++warp) {
         if (warp < own_warp) before += of_warps[warp];
