@@ -8,7 +8,7 @@ use oparg_testing::internal::tries_everything;
 
 use crate::attention_reference::{Attention, Changes};
 use crate::common::{devices, is_emulated, is_gpu, skip, skip_for_missing_tool, with_amd_gpus};
-use crate::harness::{Case, FLOATS};
+use crate::harness::{Case, FLOATS, is_quick};
 
 const ALL: usize = usize::MAX;
 // Options, which add up.
@@ -117,6 +117,7 @@ fn pipelines_are_right_on_matrix_cores() -> Result<()> {
         &[3, 2, 2, 2, 451, 300, 128, 64, 90, 30, LENGTHS + BIAS],
         &[50, 8, 4, 4, 140, 140, 8, 8, ALL, 0, UNEVEN],
         &[20, 8, 8, 8, 130, 30, 8, 136, 100, ALL, UNEVEN],
+        &[40, 8, 4, 4, 21, 19, 16, 16, ALL, 0, UNEVEN],
     ];
     let is_hopper = |device: &&Device| device.info().supports(Capability::WarpgroupMma);
     for &device in devices().iter().filter(|device| is_hopper(device) || device.name() == "host-warp32") {
@@ -138,12 +139,20 @@ fn few_queries_are_right_on_matrix_cores() -> Result<()> {
     const SHAPES: &[&[usize]] = &[
         &[2, 6, 1, 1, 3, 700, 64, 40, 520, 0, BOTTOM_RIGHT + LENGTHS],
         &[1, 4, 2, 2, 1, 90, 136, 256, ALL, ALL, BOOLS],
+        // Parts of prompts, whose keys are shared out too.
+        &[1, 3, 1, 1, 37, 1100, 16, 16, 1050, 0, BOTTOM_RIGHT],
+        &[2, 2, 2, 2, 100, 1030, 128, 128, ALL, ALL, BIAS + LENGTHS],
         &[4, 9, 1, 1, 8, 600, 8, 8, 3, 1, LENGTHS + NEGATIVE_SCALE_TENSOR],
         &[1, 2, 2, 2, 16, 530, 128, 128, ALL, ALL, BIAS + SCALE],
     ];
     let case = Case { call: check_forward, ..BOTH };
     for device in with_amd_gpus().into_iter().filter(|device| device.info().warp_size > 1) {
-        for (turn, &shape) in SHAPES.iter().enumerate().take(if tries_everything() { ALL } else { 2 }) {
+        let count = match device.name() {
+            _ if tries_everything() || is_quick(&device) => ALL,
+            "host-warp32" => 3,
+            _ => 2,
+        };
+        for (turn, &shape) in SHAPES.iter().enumerate().take(count) {
             case.try_with(device, turn, [BF16, F16][turn % 2], Layout::Padded, shape)?;
         }
     }

@@ -14,6 +14,9 @@ use crate::support::rows::flat_grid;
 static DELTAS: Kernel = Kernel::hip("find_deltas", include_str!("deltas.hip")).headers(HEADERS).launch_early();
 
 const DELTA_THREADS: usize = 128;
+/// The keys from which sharing them among blocks repays the merge, and the queries for each multiprocessor up to which.
+const MANY_KEYS: usize = 1024;
+const FEW_ROWS_EACH: usize = 16;
 
 /// Whether they take a call with these views of heads, of which the first has the dtype of the products.
 pub(super) fn suit(plan: &mut Planner, mode: ImplMode, sizes: &Sizes, heads: &[TensorRef]) -> Result<bool> {
@@ -26,12 +29,12 @@ pub(super) fn forward(plan: &mut Planner, call: &Forward) -> Result<()> {
     let (sizes, (dtype, mask, index)) = (&call.sizes, call.types(plan));
     let variant = (dtype, mask, index, call.scoring.mask.is_some());
     let has_decoding = call.has_plain_weights() && sizes.key_heads == sizes.value_heads;
-    if has_decoding && few_queries::suits(sizes) {
+    if has_decoding && (few_queries::suits(sizes) || shares_keys_out(plan, call)?) {
         call.locate(plan, Tiling::default())?;
         return few_queries::forward(plan, call, variant);
     }
     // Among packed sequences, those that are being decoded would each fill a tile with a query or two.
-    let is_mixed = has_decoding && call.has_packed_queries() && sizes.batch > 1;
+    let is_mixed = has_decoding && call.has_packed_queries() && sizes.batch > 1 && has_earlier_keys(call);
     let few = if is_mixed { few_queries::in_one_strip(sizes) } else { 0 };
     if pipelined::takes(call) && pipelined::suits(plan, sizes)? {
         pipelined::forward(plan, call, variant, few)?;
@@ -45,6 +48,24 @@ pub(super) fn forward(plan: &mut Planner, call: &Forward) -> Result<()> {
     rest.sizes.queries = few;
     rest.scoring.placement = rest.scoring.placement.map(|placement| placement.for_few(few));
     few_queries::forward(plan, &rest, variant)
+}
+
+/// Whether a part of a prompt goes to the kernel for few queries. The others give each block all of a query's keys, and
+/// so would leave most of the device idle.
+fn shares_keys_out(plan: &mut Planner, call: &Forward) -> Result<bool> {
+    let (sizes, keys) = (&call.sizes, call.scoring.most_keys_seen());
+    let rows_each = sizes.rows().div_ceil(plan.device().info().multiprocessors);
+    if call.has_packed_queries() || keys < MANY_KEYS.max(4 * sizes.queries) || rows_each > 2 * FEW_ROWS_EACH {
+        return Ok(false);
+    }
+    let is_faster = rows_each <= FEW_ROWS_EACH;
+    plan.choose("shared keys", &[is_faster, !is_faster])
+}
+
+/// Whether there can be more keys than queries. If not, a sequence of few queries has few keys.
+fn has_earlier_keys(call: &Forward) -> bool {
+    let has_packed_keys = call.scoring.placement.as_ref().is_some_and(|placement| placement.has_packed_keys);
+    !has_packed_keys || call.key.dims()[2] > call.query.dims()[2]
 }
 
 /// For a call with no `grad_mask`, and as many key heads as value heads.

@@ -79,23 +79,23 @@ template <class Index> struct Job {
 
 #if PAGES
 // Finds the rows of the tiles that stream past, which are of keys and of values by turns. Each thread looks up one
-// row's page, two tiles ahead, so that no copy waits for the table.
+// row's page, three tiles ahead, so that no copy waits for the table.
 template <class Index> struct PageLookup {
     static constexpr Index missing = ~Index(0);
 
     Index (&offsets)[2][tile_keys];
     Index batch, head, end;
-    long long number;
+    Integers::Stored numbers[2];
 
     OPARG_INLINE bool has_row(Index top) const { return threadIdx.x < tile_keys && top + threadIdx.x < end; }
 
-    OPARG_INLINE void ask(const PageTable& table, Index top) {
-        if (has_row(top)) number = table.number_at(batch, top + threadIdx.x);
+    OPARG_INLINE void ask(const PageTable& table, Index top, int turn) {
+        if (has_row(top)) numbers[turn] = table.numbers.stored(batch, table.size.quotient(top + threadIdx.x));
     }
 
     // Stores the answer, which the block may use after its next barrier.
     template <class Pages> OPARG_INLINE void publish(const Pages& pages, Index top, int turn) {
-        const int page = has_row(top) ? pages.table.checked(number) : -1;
+        const int page = has_row(top) ? pages.table.checked(pages.table.numbers.value_of(numbers[turn])) : -1;
         const auto& strides = pages.pool.strides;
         const Index offset = page * strides[0] + head * strides[1] + pages.table.size.remainder(top + threadIdx.x) * strides[2];
         if (threadIdx.x < tile_keys) offsets[turn][threadIdx.x] = page < 0 ? missing : offset;
@@ -104,7 +104,7 @@ template <class Index> struct PageLookup {
     template <class T> OPARG_INLINE auto source(const Heads<T, Index>& pool, int turn) const {
         return [pool, rows = &offsets[turn][0]](unsigned row, unsigned column) {
             const bool exists = (rows[row] != missing) & (column < pool.dims[3]);
-            return tile::Place<T, 8>{pool.data + (exists ? rows[row] + column : 0), exists};
+            return tile::Place<T, 8>{pool.data + column + rows[row], exists};
         };
     }
 };
@@ -164,7 +164,10 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         if (placement.key_lengths.numbers.data) prefetch(placement.key_lengths.numbers.address(job.batch));
     }
 #endif
-    oparg::await_prior_kernels();
+    // The kernel for a call's long sequences lets this one in only once all before it are done, and writes other rows.
+    // So the two run side by side, and a spare block keeps this one from ending first.
+    if (!FOLLOWS_LONG_SEQUENCES || is_spare) oparg::await_prior_kernels();
+    else __threadfence();
     if (is_spare) return;
     const Sequence sequence = PLACEMENT.enter(job.batch, band);
     if (has_packed_queries && !job.shorten(band.queries)) return;
@@ -192,9 +195,10 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
 #if PAGES
     const auto pages = [&](int count) { return count % 2 == 0 ? sequence.keys(key) : sequence.values(value); };
     PageLookup<Index> lookup{shared.tiles.offsets, job.batch, job.key_head, seen.end};
-    lookup.ask(pages(0).table, start);
+    lookup.ask(pages(0).table, start, 0);
+    lookup.ask(pages(1).table, start, 1);
     lookup.publish(pages(0), start, 0);
-    lookup.ask(pages(1).table, start);
+    lookup.ask(pages(0).table, start + step, 0);
     __syncthreads();
 #endif
 
@@ -205,14 +209,21 @@ decode_on_cores(Heads<const T, Index> query, Heads<const Stored<T>, Index> key, 
         const Index top = first + count / 2 * step;
 #if PAGES
         const auto source = lookup.source(pages(count).pool, count % 2);
-        lookup.publish(pages(count + 1), first + (count + 1) / 2 * step, (count + 1) % 2);
-        lookup.ask(pages(count).table, top + step);
 #else
         const Index skipped = count % 2 == 0 ? sequence.rows.key_start : sequence.rows.value_start;
         const auto source = job.positions(use_here(count % 2 == 0 ? key : value), skipped + top, skipped + seen.end);
 #endif
-        if (top < seen.end) tile::finish_copies<stages - 1>(tile::start_copy<warps>(shared.tiles.ring[stage], source));
-        else tile::finish_copies<stages - 1>();
+        if (top < seen.end) {
+            const auto copy = tile::start_copy<warps>(shared.tiles.ring[stage], source);
+#if PAGES
+            const Index next = first + (count + 1) / 2 * step;
+            lookup.publish(pages(count + 1), next, (count + 1) % 2);
+            lookup.ask(pages(count + 1).table, next + step, (count + 1) % 2);
+#endif
+            tile::finish_copies<stages - 1>(copy);
+        } else {
+            tile::finish_copies<stages - 1>();
+        }
         stage = stage + 1 == stages ? 0 : stage + 1;
         return tile::rows<side>(shared.tiles.ring[stage], own_band());
     };

@@ -85,10 +85,16 @@ impl Schedule {
     }
 
     /// The blocks for each of so many `jobs` over so many `keys`.
-    fn splits(self, device: &DeviceInfo, jobs: usize, keys: usize) -> usize {
+    fn splits(self, device: &DeviceInfo, jobs: usize, keys: usize, has_pages: bool) -> usize {
         let (units, tiles) = (device.multiprocessors, keys.div_ceil(self.tile_keys()).max(1));
-        // One block on each multiprocessor keeps memory busy, and more only add to the merge.
-        let share = tiles.div_ceil((units / jobs).max(1));
+        // One block on each multiprocessor keeps memory busy, and more only add to the merge. But one that looks up
+        // pages does not, least of all with small tiles.
+        let each = match self.tile_bytes() {
+            _ if !has_pages => 1,
+            ..=0x4000 => 3,
+            _ => 2,
+        };
+        let share = tiles.div_ceil((each * units / jobs).max(1));
         let mut splits = if tiles - share < MERGE_TILES { 1 } else { tiles.div_ceil(share) };
 
         // A last wave of few blocks leaves memory idle, so long ones are cut short. Registers bound a wave.
@@ -155,7 +161,10 @@ pub(super) fn decode(plan: &mut Planner, call: &Forward, variant: Variant, cache
     let small = Schedule { bands: usual.bands.div_ceil(2), ..usual };
     let is_crowded = keys <= FEW_KEYS && jobs > 2 * info.multiprocessors && is_roomy(info);
     let schedule = plan.choose("few_queries", &if is_crowded { [small, usual] } else { [usual, small] })?;
-    let splits = schedule.splits(info, jobs, keys);
+    let has_pages = scoring.placement.as_ref().is_some_and(|placement| placement.page_size.is_some());
+    let follows = scoring.placement.as_ref().is_some_and(|placement| placement.follows_long_sequences);
+    // At least one sequence is then likely to be long.
+    let splits = schedule.splits(info, if follows { jobs - jobs / sizes.batch } else { jobs }, keys, has_pages);
     // A third stage pays where it keeps no other block off the multiprocessor.
     let has_room = schedule.tile_bytes() <= 16 << 10 || jobs * splits <= info.multiprocessors;
     let stages = if has_room && is_roomy(info) { 3 } else { 2 };
@@ -165,9 +174,9 @@ pub(super) fn decode(plan: &mut Planner, call: &Forward, variant: Variant, cache
     let [new_key, new_value] = cache.map_or([None; 2], |cache| cache.added);
     let [key_cache, value_cache] = cache.map_or([None; 2], |cache| cache.targets);
     let kernel = KERNEL.instantiate((variant, schedule.size, lengths.map_or(DataType::I32, |given| given.dtype())));
-    let has_pages = scoring.placement.as_ref().is_some_and(|placement| placement.page_size.is_some());
-    let grid =
-        flat_grid(jobs * splits, schedule.warps() * info.warp_size).shared_memory(schedule.bytes(stages, has_pages));
+    let kernel = kernel.define("FOLLOWS_LONG_SEQUENCES", u8::from(follows));
+    let grid = flat_grid(jobs * splits + usize::from(follows), schedule.warps() * info.warp_size)
+        .shared_memory(schedule.bytes(stages, has_pages));
     let inputs = op_input!(query, key, value, lengths, new_key, new_value);
     let results = op_output!(out, logsumexp, max_score, partials);
     let own = (inputs, op_output!(key_cache, value_cache), op_workspace!(fault), results, op_attr!(splits));

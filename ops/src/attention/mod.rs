@@ -54,6 +54,7 @@ const HEADERS: &[(&str, &str)] = &[
     ("pieces.h", include_str!("pipelined/pieces.h")),
     ("placement.h", include_str!("placed/placement.h")),
     crate::support::PREFETCH_HEADER,
+    crate::support::SCAN_HEADER,
     ("scoring.h", include_str!("scoring.h")),
     ("serial.h", include_str!("serial.h")),
     ("splits.h", include_str!("splits.h")),

@@ -16,6 +16,18 @@ struct Integers {
     OPARG_INLINE long long operator()(long long row, long long column = 0) const {
         return is_wide ? *(const long long*)address(row, column) : *(const int*)address(row, column);
     }
+
+    // The same in two steps, of which only the second waits for the load.
+    struct Stored { int low, high; };
+
+    OPARG_INLINE Stored stored(long long row, long long column) const {
+        const int* const words = (const int*)address(row, column);
+        return {words[0], words[is_wide]};
+    }
+
+    OPARG_INLINE long long value_of(Stored stored) const {
+        return is_wide ? stored.high * (1ll << 32) + unsigned(stored.low) : stored.low;
+    }
 };
 
 struct RowRange {
@@ -65,10 +77,6 @@ struct PageTable {
     unsigned count;
     long long* fault;
 
-    OPARG_INLINE long long number_at(unsigned batch, unsigned position) const {
-        return numbers(batch, size.quotient(position));
-    }
-
     // A number that is no page's is reported, and gives -1.
     OPARG_INLINE int checked(long long number) const {
         if ((unsigned long long)number < count) return number;
@@ -76,7 +84,9 @@ struct PageTable {
         return -1;
     }
 
-    OPARG_INLINE int page_at(unsigned batch, unsigned position) const { return checked(number_at(batch, position)); }
+    OPARG_INLINE int page_at(unsigned batch, unsigned position) const {
+        return checked(numbers(batch, size.quotient(position)));
+    }
 };
 
 // How many positions each paged sequence has.

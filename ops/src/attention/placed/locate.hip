@@ -1,9 +1,10 @@
 // Readies a call with packed tensors: checks their offsets, and orders the tiles of queries by their work.
+#include "scan.h"
 #include "scoring.h"
 
 constexpr unsigned threads = THREADS;
 // Tiles are sorted into classes of about equal work, so many for each doubling of it.
-constexpr unsigned class_bits = 5, classes = 16 << class_bits, bunch = 32;
+constexpr unsigned class_bits = 5, classes = 16 << class_bits;
 
 OPARG_INLINE unsigned class_of(unsigned keys) {
     const unsigned bits = __float_as_uint(float(keys / 32 + 1)) - __float_as_uint(1.f);
@@ -12,21 +13,15 @@ OPARG_INLINE unsigned class_of(unsigned keys) {
 
 // Turns counts into the sums of those before, and gives the sum of all.
 OPARG_INLINE unsigned accumulate(unsigned (&counts)[classes]) {
-    __shared__ unsigned bunches[classes / bunch];
-    for (unsigned own = threadIdx.x; own < classes / bunch; own += threads) {
-        unsigned sum = 0;
-        for (unsigned next = own * bunch; next < (own + 1) * bunch; ++next) {
-            const unsigned count = counts[next];
-            counts[next] = sum;
-            sum += count;
-        }
-        bunches[own] = sum;
-    }
-    __syncthreads();
-    unsigned total = 0;
-    for (unsigned earlier = 0; earlier < classes / bunch; ++earlier) {
-        if (threadIdx.x < bunch) counts[earlier * bunch + threadIdx.x] += total;
-        total += bunches[earlier];
+    constexpr unsigned each = classes / threads;
+    unsigned* const own = counts + threadIdx.x * each;
+    unsigned sum = 0, total;
+    for (unsigned at = 0; at < each; ++at) sum += own[at];
+    unsigned before = sum_before_thread(sum, total);
+    for (unsigned at = 0; at < each; ++at) {
+        const unsigned count = own[at];
+        own[at] = before;
+        before += count;
     }
     __syncthreads();
     return total;

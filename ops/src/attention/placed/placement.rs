@@ -43,6 +43,8 @@ pub(in crate::attention) struct Placement {
     pub packed_rows: Option<usize>,
     pub has_packed_keys: bool,
     pub page_size: Option<usize>,
+    /// Whether the launch takes only the short sequences, and comes straight after the one for the others.
+    pub follows_long_sequences: bool,
     /// The kernels' parameter.
     pub fields: Fields,
     /// The same, but for `most_queries`.
@@ -91,7 +93,16 @@ impl Placement {
         }
         let page_size = key.table().map(|_| key.tensor.dims()[2]);
         let fields = common.clone().attr("most_queries", sizes.queries);
-        Ok(Self { packed_rows, has_packed_keys, page_size, fields, common, located, cleared: [None; 2] })
+        Ok(Self {
+            packed_rows,
+            has_packed_keys,
+            page_size,
+            follows_long_sequences: false,
+            fields,
+            common,
+            located,
+            cleared: [None; 2],
+        })
     }
 
     /// For offsets that are in order. Rows before the first sequence and after the last then get zeros, and -inf.
@@ -101,7 +112,7 @@ impl Placement {
 
     /// For the launch that takes the sequences of up to so many queries.
     pub(in crate::attention) fn for_few(&self, queries: usize) -> Self {
-        Self { fields: self.common.clone().attr("most_queries", queries), ..self.clone() }
+        Self { follows_long_sequences: true, fields: self.common.clone().attr("most_queries", queries), ..self.clone() }
     }
 
     pub(in crate::attention) fn with_defines(&self, kernel: Instance) -> Instance {

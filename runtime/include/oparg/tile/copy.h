@@ -51,19 +51,25 @@ public:
     template <class Source> OPARG_INLINE Copy(Tile& target, Source& source) : tile(&target) {
         expect(blockDim.x == Threads && blockDim.y * blockDim.z == 1,
                "the block has the warps that `start_copy` was told of, along x");
+#if OPARG_TILE_COPIES_DIRECTLY
+        if constexpr (is_direct) {
+            // All places come first. A source may read shared memory, and no such read can pass a copy.
+            decltype(source(0u, 0u)) places[passes];
+            each(threadIdx.x, [&](int pass, unsigned row, unsigned column) { places[pass] = source(row, column); });
+            each(threadIdx.x, [&](int pass, unsigned row, unsigned column) {
+                const unsigned to = __cvta_generic_to_shared(target(row, column).address);
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(places[pass].address),
+                             "r"(places[pass].exists ? 16 : 0)
+                             : "memory");
+            });
+            return;
+        }
+#endif
         // What a source works out for a row or column that stays is worth keeping across a loop.
         each(threadIdx.x, [&](int pass, unsigned row, unsigned column) {
             const auto place = source(row, column);
             const From* const from = place.address;
-#if OPARG_TILE_COPIES_DIRECTLY
-            if constexpr (is_direct) {
-                const unsigned to = __cvta_generic_to_shared(target(row, column).address);
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                             "r"(place.exists ? 16 : 0)
-                             : "memory");
-                return;
-            }
-#elif defined(OPARG_HOST)
+#ifdef OPARG_HOST
             // A GPU may write at any time from now on. This makes a test fail if the tile is used meanwhile.
             memset((void*)target(row, column).address, 0xff, sizeof(T) * Width);
 #endif
