@@ -1,4 +1,4 @@
-"""Finds, by experiment, where this build of PyTorch keeps three fields of a tensor.
+"""Finds, by experiment, where this build of PyTorch keeps a few fields of a tensor.
 
 Asking for them through Python costs more than all the rest of a call. One of them is written, so a wrong guess would
 corrupt memory. In a version that was never tested, or if any experiment has not exactly the expected outcome, `find`
@@ -26,15 +26,15 @@ def _only(offsets: list[int]) -> int:
     return offset
 
 
-def find() -> tuple[int, int, int, int, int, int]:
-    """In the order of the fields of `Layout` in src/arrays/layout.rs."""
+def find() -> dict[str, int]:
+    """The fields of `Layout` in src/arrays/layout.rs."""
     if torch.__version__.partition("+")[0] not in _TESTED_VERSIONS:
         raise ValueError(f"PyTorch {torch.__version__} was never tested")
     with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.no_grad():
         return _find(torch.empty(1, dtype=torch.float32, device="cpu"))
 
 
-def _find(plain: Any) -> tuple[int, int, int, int, int, int]:
+def _find(plain: Any) -> dict[str, int]:
     if type(plain) is not torch.Tensor:
         raise TypeError("a mode of PyTorch's is changing the experiment")
     negated, tracked = torch._neg_view(plain), torch.empty_like(plain).requires_grad_()
@@ -59,4 +59,21 @@ def _find(plain: Any) -> tuple[int, int, int, int, int, int]:
         torch._C._increment_version([plain])
     counts = {at: ctypes.c_uint32.from_address(aliases[counter][0] + at).value for at in range(8, 24, 4)}
     version = _only([at for at, count in counts.items() if count == plain._version == 77])
-    return inner, keys, negative, autograd, counter, version
+    found = {"inner": inner, "keys": keys, "negative": negative, "autograd": autograd, "counter": counter}
+    return found | {"version": version} | _find_extent(plain, keys)
+
+
+def _find_extent(plain: Any, keys: int) -> dict[str, int]:
+    view = plain.new_empty(1000).as_strided((2, 3, 4, 5, 6), (7, 8, 9, 10, 11), 12)
+    expected = [view.dim(), *view.shape, *view.stride(), view.storage_offset(), view.numel()]
+    rank = keys - 8 * (len(expected) + 1)
+    if [_read_u64(view._cdata + rank + 8 * at) for at in range(len(expected))] != expected:
+        raise ValueError("the dims are not where they were")
+
+    # A lazy copy differs from other tensors in how its memory is freed.
+    own, other, lazy = (tensor.untyped_storage() for tensor in (view, plain, torch._lazy_clone(plain.clone())))
+    storage = _only([at for at in _POINTERS if _read_u64(view._cdata + at) == own._cdata])
+    data = next(at for at in _POINTERS if _read_u64(own._cdata + at) == own.data_ptr())
+    after = {at: [_read_u64(each._cdata + at) for each in (own, other, lazy)] for at in (data + 8, data + 16)}
+    deleter = _only([at for at, (first, second, third) in after.items() if first == second != third])
+    return {"storage": storage, "data": data, "deleter": deleter, "rank": rank}

@@ -14,6 +14,7 @@ from producers import Edited, Legacy, Versioned, WithoutTable, WithTable, WithTa
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
 
+import oparg
 from oparg import _layout, ops
 
 LENDERS: list[Callable[[torch.Tensor], Any]] = [
@@ -148,7 +149,7 @@ def test_autograd_notices_that_a_saved_tensor_was_overwritten() -> None:
 
 
 def test_pytorch_s_fields_are_found_and_an_untested_version_does_without_them() -> None:
-    inner, *_, counter, version = _layout.find()
+    inner, counter, version = map(_layout.find().get, ["inner", "counter", "version"])
     assert inner >= 16 and counter > 0 and version > 0
     code = """if True:
         import sys, torch, oparg, pytest
@@ -205,3 +206,28 @@ def test_each_thread_gets_its_own_results_and_errors() -> None:
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(select, [*range(16)] * 20)) == [*range(8), *map(str, range(8, 16))] * 20
+
+
+def test_later_tensors_of_a_kind_are_read_as_the_first_was(device):
+    for dtype in [torch.int8, torch.bfloat16, torch.int64]:
+        whole = torch.arange(120, device=device).to(dtype)
+        for x in 2 * [whole, whole[7:], whole[3], whole[:0], whole.view(4, 30).T[5:], whole.view(1, 2, 3, 4, 5, 1)]:
+            assert torch.equal(ops.neg(x), -x)
+        whole.set_(whole.clone()[50:])
+        assert ops.neg(whole)[0] == -50
+
+
+def test_writing_a_lazy_copy_leaves_its_source_alone(device):
+    x = torch.ones(4, device=device)
+    for _ in range(3):
+        copy = torch._lazy_clone(x)
+        ops.fill(2, out=copy)
+        assert x.tolist() == [1] * 4 and copy.tolist() == [2] * 4
+
+
+def test_one_address_can_be_many_tensors_on_many_devices():
+    whole = torch.arange(12, dtype=torch.int32)
+    for name in 2 * ["host", "host-warp32"]:
+        with oparg.device(name):
+            for x in [whole, whole, whole[:6], whole[::2], whole.view(3, 4), whole.view(torch.float32)]:
+                assert torch.equal(ops.neg(x), -x)

@@ -25,6 +25,15 @@ pub(super) struct View {
 }
 
 impl View {
+    #[inline]
+    pub(super) fn of(tensor: DLTensor) -> Self {
+        Self { tensor, flags: 0 }
+    }
+
+    pub(super) fn tensor(&self) -> &DLTensor {
+        &self.tensor
+    }
+
     /// # Safety
     /// `managed` is as its producer filled it in, and outlives the result.
     unsafe fn of_versioned(managed: *const DLManagedTensorVersioned, label: &Label) -> PyResult<Self> {
@@ -47,7 +56,7 @@ impl View {
                 return Self::of_versioned(managed, label);
             }
             match contents::<DLManagedTensor>(capsule, c"dltensor") {
-                Some(managed) => Ok(Self { tensor: (*managed).dl_tensor, flags: 0 }),
+                Some(managed) => Ok(Self::of((*managed).dl_tensor)),
                 None => Err(label.type_error("has a `__dlpack__` that gives no DLPack capsule")),
             }
         }
@@ -79,15 +88,25 @@ impl View {
         }
     }
 
+    /// The dims and the strides, where it has them.
+    ///
+    /// # Safety
+    /// As for [`View::geometry`].
+    #[inline(always)]
+    pub(super) unsafe fn lists(&self) -> [Option<&[usize]>; 2] {
+        // SAFETY: each has `ndim` elements, unless it is null. A negative number reads as one that is too large.
+        [self.tensor.shape, self.tensor.strides].map(|list| unsafe {
+            NonNull::new(list)
+                .map(|list| std::slice::from_raw_parts(list.as_ptr().cast(), self.tensor.ndim.max(0) as usize))
+        })
+    }
+
     /// # Safety
     /// What lent the view is alive, and no Python code has run since.
     #[inline(always)]
     pub(super) unsafe fn geometry(&self, dtype: DataType) -> oparg::Result<Geometry> {
-        // SAFETY: each has `ndim` elements, unless it is null. A negative number reads as one that is too large.
-        let [dims, strides] = [self.tensor.shape, self.tensor.strides].map(|list| unsafe {
-            NonNull::new(list)
-                .map(|list| std::slice::from_raw_parts(list.as_ptr().cast(), self.tensor.ndim.max(0) as usize))
-        });
+        // SAFETY: the caller's promise.
+        let [dims, strides] = unsafe { self.lists() };
         let dims = dims.unwrap_or_default();
         match strides {
             Some(strides) if strides.iter().any(|&stride| (stride as isize) < 0) => {
@@ -151,6 +170,12 @@ unsafe impl Send for Exchange {}
 // SAFETY: likewise.
 unsafe impl Sync for Exchange {}
 
+impl PartialEq for Exchange {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
 /// Calls the deleter of a tensor from [`Exchange::take`].
 struct Taken(*mut DLManagedTensorVersioned);
 
@@ -196,7 +221,7 @@ impl Exchange {
         unsafe {
             check(array.py(), function.map(|lend| lend(array.as_ptr().cast(), tensor.as_mut_ptr())))
                 .map_err(|cause| label.not_shared(array.py(), cause))?;
-            Ok(View { tensor: tensor.assume_init(), flags: 0 })
+            Ok(View::of(tensor.assume_init()))
         }
     }
 

@@ -8,9 +8,11 @@
 //! of the GPU. Its allocator hands out a freed block only on the stream that it came from, which is safe for work on
 //! that stream. On any but the default stream we also call `record_stream`, since most tensors come from the default.
 
+mod direct;
 mod dlpack;
 mod layout;
 mod producer;
+mod recent;
 mod recorded_uses;
 mod site;
 mod torch;
@@ -114,8 +116,8 @@ impl Arrays {
         }
         let capsule = exchange.is_none().then(|| torch.export(array, label)).transpose()?;
         let view = match (&capsule, exchange) {
-            // SAFETY: the table is that of the array's type.
-            (_, Some(exchange)) => unsafe { exchange.lend(array, label) },
+            // SAFETY: the array's type is PyTorch's, and the table is that type's.
+            (_, Some(exchange)) => unsafe { torch.lend(exchange, array, label) },
             (capsule, None) => View::of_capsule(capsule.as_ref().unwrap_or(array), label),
         }?;
         // One tensor of PyTorch's speaks for all about the stream.
@@ -128,7 +130,18 @@ impl Arrays {
             }),
         };
         // SAFETY: the view was just lent.
-        unsafe { self.add(&view, None, label, locate) }
+        let Some(made_on) = (unsafe { recent::find(&view, |tensor| self.tensors.push(tensor.clone())) }) else {
+            // SAFETY: likewise.
+            return unsafe { self.add(&view, None, label, locate) };
+        };
+        let device = locate(self, Place::of(view.device(), label)?)?.device;
+        // Several devices can run CPU arrays.
+        if let Some(tensor) = self.tensors.last_mut().filter(|_| device != made_on) {
+            // SAFETY: as in `add`.
+            let moved = unsafe { device.wrap_untracked(view.address(), *tensor.geometry()) };
+            *tensor = moved.map_err(|error| label.raise(error))?;
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -180,7 +193,7 @@ impl Arrays {
 
     /// # Safety
     /// As for [`View::geometry`].
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn add(
         &mut self,
         view: &View,
@@ -192,6 +205,7 @@ impl Arrays {
         // SAFETY: the caller's promise.
         let geometry = unsafe { view.geometry(dtype) }.map_err(|error| label.raise(error))?;
         let device = locate(self, Place::of(view.device(), label)?)?.device;
+        let is_plain = owner.is_none() && packed.is_none();
         self.has_owner |= owner.is_some();
         // SAFETY: the producer vouches for the memory, and the module's comment says why it stays valid.
         let mut tensor = unsafe {
@@ -203,7 +217,12 @@ impl Arrays {
         if let Some(dtype) = packed {
             tensor = tensor.and_then(|bytes| bytes.reinterpret(dtype));
         }
-        tensor.map(|tensor| self.tensors.push(tensor)).map_err(|error| label.raise(error))
+        let tensor = tensor.map_err(|error| label.raise(error))?;
+        if is_plain {
+            recent::keep(view, device, &tensor);
+        }
+        self.tensors.push(tensor);
+        Ok(())
     }
 
     /// The first array chooses the site, and the others must agree. On a GPU, `stream` gives the one that an array
@@ -327,4 +346,10 @@ fn numpy_empty<'py>(py: Python<'py>, geometry: &Geometry, label: &Label) -> PyRe
     }
     let strides = PyTuple::new(py, geometry.strides().iter().map(|&stride| geometry.dtype().bytes(stride)))?;
     numpy.call_method1("ndarray", (dims, name, numpy.call_method1("empty", (geometry.span(), name))?, 0, strides))
+}
+
+/// One of `2^bits` places in a table, by Fibonacci hashing.
+#[inline]
+fn place_of(key: u64, bits: u32) -> usize {
+    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - bits)) as usize
 }

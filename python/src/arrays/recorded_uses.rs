@@ -9,6 +9,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyWeakrefReference;
 
+use super::place_of;
+
 const PLACE_BITS: u32 = 9;
 /// Remembering costs as much as recording, so a place whose entry was never of use is left empty this many times.
 const PATIENCE: u8 = 16;
@@ -25,22 +27,19 @@ struct Entry {
 #[derive(Default)]
 pub(super) struct RecordedUses(Mutex<Vec<Entry>>);
 
-fn place_of(address: u64) -> usize {
-    // Fibonacci hashing.
-    (address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - PLACE_BITS)) as usize
-}
-
 impl RecordedUses {
     /// No Python code may run while it is held.
     fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.resize_with(1 << PLACE_BITS, Entry::default);
+        if entries.is_empty() {
+            entries.resize_with(1 << PLACE_BITS, Entry::default);
+        }
         entries
     }
 
     #[inline]
     pub(super) fn has(&self, py: Python<'_>, address: u64) -> bool {
-        let entry = &mut self.entries()[place_of(address)];
+        let entry = &mut self.entries()[place_of(address, PLACE_BITS)];
         let is_alive = |storage: &Py<PyWeakrefReference>| storage.bind(py).upgrade().is_some();
         let is_known = entry.address == address && entry.storage.as_ref().is_some_and(is_alive);
         entry.was_useful |= is_known;
@@ -49,7 +48,7 @@ impl RecordedUses {
 
     pub(super) fn add(&self, tensor: &Bound<'_, PyAny>, address: u64) -> PyResult<()> {
         {
-            let entry = &mut self.entries()[place_of(address)];
+            let entry = &mut self.entries()[place_of(address, PLACE_BITS)];
             if entry.storage.take().is_some() && !entry.was_useful {
                 entry.turns_to_skip = PATIENCE;
             }
@@ -59,7 +58,8 @@ impl RecordedUses {
             }
         }
         let storage = PyWeakrefReference::new(&tensor.call_method0(intern!(tensor.py(), "untyped_storage"))?)?;
-        self.entries()[place_of(address)] = Entry { address, storage: Some(storage.unbind()), ..Entry::default() };
+        self.entries()[place_of(address, PLACE_BITS)] =
+            Entry { address, storage: Some(storage.unbind()), ..Entry::default() };
         Ok(())
     }
 }

@@ -7,6 +7,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use super::Site;
+use super::direct::Direct;
+use super::dlpack::{Exchange, View};
 use super::layout::Layout;
 use crate::dtypes;
 use crate::errors::{Label, raise};
@@ -16,6 +18,7 @@ pub(super) struct Torch {
     tensor: Py<PyAny>,
     /// `None` if it could not be found.
     layout: Option<Layout>,
+    direct: Option<Direct>,
     /// `torch.autograd.forward_ad`.
     forward_ad: Py<PyAny>,
     /// Whether a dispatch mode is on, and `torch._C._is_tracing`. They are used only beside `layout`.
@@ -63,6 +66,8 @@ impl Torch {
     fn find(py: Python<'_>) -> PyResult<Self> {
         let module = py.import("sys")?.getattr("modules")?.get_item("torch")?;
         let (tensor, layout) = (module.getattr("Tensor")?.unbind(), Layout::find(py).ok());
+        let exchange = Exchange::of(tensor.bind(py).cast()?);
+        let direct = layout.zip(exchange).map(|(layout, exchange)| Direct::new(layout, exchange));
         let forward_ad = module.getattr("autograd")?.getattr("forward_ad")?.unbind();
         let tracer_signs = match layout {
             Some(_) => {
@@ -76,7 +81,7 @@ impl Torch {
         let dtypes =
             whole_bytes.filter_map(|&own| Some((own, module.getattr(dtypes::python_name(own)).ok()?.unbind())));
         let dtypes = dtypes.collect();
-        Ok(Self { module: module.unbind(), tensor, layout, forward_ad, tracer_signs, is_profiling, dtypes })
+        Ok(Self { module: module.unbind(), tensor, layout, direct, forward_ad, tracer_signs, is_profiling, dtypes })
     }
 
     #[inline]
@@ -162,6 +167,21 @@ impl Torch {
             return Err(label.value_error("has its negative bit set: use `resolve_neg()`"));
         }
         Ok(())
+    }
+
+    /// As [`Exchange::lend`].
+    ///
+    /// # Safety
+    /// `tensor` is a `torch.Tensor`, and `exchange` is the table of its type.
+    #[inline]
+    pub(super) unsafe fn lend(&self, exchange: Exchange, tensor: &Bound<'_, PyAny>, label: &Label) -> PyResult<View> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.direct {
+                Some(direct) => direct.lend(exchange, tensor, label),
+                None => exchange.lend(tensor, label),
+            }
+        }
     }
 
     /// For versions with no exchange table. Unlike `__dlpack__`, it takes a parameter under `no_grad`.
