@@ -22,8 +22,8 @@ use libloading::os::unix::Library;
 use oparg::{Communicator, DataType, Device, Platform, Result, Stream, Workspace, ops};
 
 const LEN: usize = 1024;
-/// Few enough that the driver's queue never fills.
-const BATCH: u64 = 32;
+/// The GPU switches between the two processes for each call, which takes milliseconds.
+const BATCH: u64 = 8;
 const SECOND_RANK: &str = "--second-rank";
 
 #[repr(C)]

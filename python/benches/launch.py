@@ -84,7 +84,7 @@ def add_triton(names: dict[str, Any]) -> str:
     # Triton looks a kernel's names up among its globals.
     globals()["tl"] = tl
 
-    def kernel(a: Any, b: Any, c: Any, count: Any) -> None:
+    def kernel(a: tl.tensor, b: tl.tensor, c: tl.tensor, count: tl.tensor) -> None:
         at = tl.program_id(0) * 256 + tl.arange(0, 256)
         tl.store(c + at, tl.load(a + at, at < count) + tl.load(b + at, at < count), at < count)
 

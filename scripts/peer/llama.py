@@ -1,5 +1,6 @@
 """Llama's decode step and prefill."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 
+def weight(rows: int, columns: int) -> Tensor:
+    return math.sqrt(3 / columns) / 2 * random(rows, columns)
+
+
 class Llama:
     """Four layers of Llama-3-8B with random weights, as `llama --bench` has them."""
 
@@ -17,12 +22,16 @@ class Llama:
 
     def __init__(self, batch: int, cached: int, new: int) -> None:
         self.cached = cached
-        self.tokens = torch.ones(batch, new, dtype=torch.long, device=DEVICE)
+        # A product of equal rows draws less power, and so runs at a higher clock.
+        positions = torch.arange(cached, cached + new, device=DEVICE)
+        self.tokens = (positions % self.VOCABULARY).repeat(batch, 1)
         self.embeddings, self.logits = (
-            0.02 * random(self.VOCABULARY, self.WIDTH) for _ in range(2)
+            weight(self.VOCABULARY, self.WIDTH) for _ in range(2)
         )
-        self.norm = random(self.WIDTH)
-        self.cos, self.sin = (0.5 * random(new, 1, self.SIZE) for _ in range(2))
+        self.norm = 1 + 0.1 * random(self.WIDTH)
+        pairs = torch.arange(0, self.SIZE, 2, device=DEVICE).repeat(2)
+        angles = positions[:, None, None] * 500_000 ** (-pairs / self.SIZE)
+        self.cos, self.sin = angles.cos().bfloat16(), angles.sin().bfloat16()
         shapes = [
             ((self.HEADS + 2 * self.KEY_HEADS) * self.SIZE, self.WIDTH),
             (self.WIDTH, self.WIDTH),
@@ -31,7 +40,7 @@ class Llama:
         ]
         cache = (batch, self.KEY_HEADS, cached + new, self.SIZE)
         self.layers = [
-            [*(0.01 * random(*dims) for dims in shapes), random(*cache), random(*cache)]
+            [*(weight(*dims) for dims in shapes), random(*cache), random(*cache)]
             for _ in range(4)
         ]
 
