@@ -60,7 +60,7 @@ unsafe fn hold(plan: &Arc<KeyedPlan>, bindings: &Bindings, site: Site, stream: &
                 continue;
             }
         }
-        batch.make_way();
+        batch.flush();
         if !batch.skips(index) {
             // SAFETY: the caller's promise.
             unsafe { plan.launch_step(step, arguments, stream.handle) }?;

@@ -31,8 +31,6 @@ const FIRST_SEGMENT: usize = 16;
 const MAX_SEGMENT: usize = 64;
 /// After so many launches with no flush, the program is taken to be in a loop that has none.
 const LONG_RUN: usize = 512;
-/// The device pauses between a chain and a plain launch, so fewer launches than this before one are plain too.
-const MIN_CHAIN_BEFORE_LAUNCH: usize = 8;
 const NOTHING_HELD: u64 = u64::MAX;
 
 /// Steps that have been submitted, for dropping under no lock.
@@ -108,17 +106,6 @@ impl Batch {
     /// Gives the driver all that is held. A failure waits for [`Batch::take_failure`].
     pub(crate) fn flush(&self) {
         self.submit(lock(&self.open), true);
-    }
-
-    /// As [`Batch::flush`], before a step that cannot be held.
-    pub(crate) fn make_way(&self) {
-        let (mut spent, mut open) = (Spent::new(), lock(&self.open));
-        let count = open.segment.len();
-        if open.pool.is_some() && count < MIN_CHAIN_BEFORE_LAUNCH {
-            self.outlet.launch_each(&open.segment, count);
-            open.segment.remove_first(count, &mut spent);
-        }
-        self.submit(open, true);
     }
 
     fn submit(&self, mut open: MutexGuard<'_, Open>, is_flush: bool) {
