@@ -114,6 +114,11 @@ const MAX_ALGORITHM_WORDS: usize = 8;
 /// In a heuristic's result, an algorithm is followed by the workspace that it needs, a status, and two more words.
 const RESULT_TAIL_WORDS: usize = 4;
 
+/// The size of each of an algorithm's settings in cuBLASLt, by its number.
+const SETTING_BYTES: [usize; LABEL_WORDS] = [4, 4, 4, 4, 4, 4, 4, 2, 2];
+const LABEL_WORDS: usize = 9;
+type GetSetting = unsafe extern "C" fn(&[u64; MAX_ALGORITHM_WORDS], c_int, &mut u64, usize, &mut usize) -> Status;
+
 /// Room for either vendor's results.
 pub(super) type Results = [u64; MAX_ALGORITHMS * (MAX_ALGORITHM_WORDS + RESULT_TAIL_WORDS)];
 
@@ -123,16 +128,30 @@ pub(super) struct Algorithm {
     pub words: [u64; MAX_ALGORITHM_WORDS],
     /// In bytes.
     pub workspace: usize,
+    /// What tells it from the others, padded with zeros.
+    label: [u64; LABEL_WORDS],
 }
 
-impl Vendor {
+impl Library {
     /// The algorithms among the first `count` results whose status says that they are usable.
     pub(super) fn usable(&self, results: &Results, count: usize) -> impl Iterator<Item = Algorithm> {
-        results.chunks_exact(self.algorithm_words + RESULT_TAIL_WORDS).take(count).filter_map(|result| {
-            let (own, tail) = result.split_at(self.algorithm_words);
+        let size = self.vendor.algorithm_words;
+        results.chunks_exact(size + RESULT_TAIL_WORDS).take(count).filter_map(move |result| {
+            let (own, tail) = result.split_at(size);
             let mut words = [0; MAX_ALGORITHM_WORDS];
-            words[..own.len()].copy_from_slice(own);
-            (tail[1] as u32 == 0).then_some(Algorithm { words, workspace: tail[0] as usize })
+            words[..size].copy_from_slice(own);
+            (tail[1] as u32 == 0).then(|| Algorithm { words, workspace: tail[0] as usize, label: self.label(&words) })
+        })
+    }
+
+    /// cuBLASLt leaves stray bytes in a description, so it is asked for the settings.
+    fn label(&self, words: &[u64; MAX_ALGORITHM_WORDS]) -> [u64; LABEL_WORDS] {
+        std::array::from_fn(|number| {
+            let Some(get) = self.get_setting else { return words.get(number).copied().unwrap_or(0) };
+            let (mut value, mut written) = (0, 0);
+            // SAFETY: the library made the description, and no setting is larger than `value`.
+            unsafe { get(words, number as c_int, &mut value, SETTING_BYTES[number], &mut written) };
+            value
         })
     }
 }
@@ -140,8 +159,8 @@ impl Vendor {
 /// What tuning knows it by. Its rank would not do, since that changes with the dims and the library's release.
 impl fmt::Debug for Algorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let used = self.words.iter().rposition(|&word| word != 0).unwrap_or(0) + 1;
-        let words: Vec<_> = self.words[..used].iter().map(|word| format!("{word:x}")).collect();
+        let used = self.label.iter().rposition(|&word| word != 0).unwrap_or(0) + 1;
+        let words: Vec<_> = self.label[..used].iter().map(|word| format!("{word:x}")).collect();
         write!(f, "Algorithm({})", words.join("."))
     }
 }
@@ -202,6 +221,8 @@ pub(super) struct Library {
     pub handle: Handle,
     /// Only hipBLASLt has them.
     pub for_streams: Option<HipHandles>,
+    /// Only cuBLASLt has it.
+    get_setting: Option<GetSetting>,
 }
 
 impl Library {
@@ -261,7 +282,8 @@ impl Library {
                 return Err(unusable("its version is not supported"));
             }
             for_streams.iter_mut().for_each(|handles| handles.fill(handle, &functions));
-            Ok(Self { vendor, functions, handle, for_streams })
+            let get_setting = symbol(file, vendor.prefix, "MatmulAlgoConfigGetAttribute");
+            Ok(Self { vendor, functions, handle, for_streams, get_setting })
         }
     }
 

@@ -214,7 +214,7 @@ fn suggestions(
     let status = unsafe {
         choose(library.handle, operation.handle, a, b, d, d, preference.handle, wanted, &mut results, &mut count)
     };
-    library.vendor.usable(&results, if status == 0 { count.clamp(0, wanted) as usize } else { 0 }).collect()
+    library.usable(&results, if status == 0 { count.clamp(0, wanted) as usize } else { 0 }).collect()
 }
 
 fn operation(library: &Library, product: &Product, transposed: [bool; 2], tf32: bool) -> Option<Descriptor> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use oparg::{Device, Platform, Result, bf16, ops};
+use oparg::{DataType, Device, Platform, Result, bf16, ops};
 use oparg_testing::internal::tries_everything;
 
 use super::tuned;
@@ -61,6 +61,11 @@ fn tune_halves(device: &Device) -> Result<BTreeSet<String>> {
     let (images, filter) = (halves(&[1, 8, 12, 12])?, halves(&[16, 8, 3, 3])?);
     let choices = tuned(|| {
         ops::matmul(&stream, &matrix, &matrix)?;
+        if device.info().platform == Platform::Nvidia {
+            // cuBLASLt describes the algorithms for these with stray bytes.
+            let floats = device.zeros(DataType::F32, &[3072, 49, 32])?;
+            ops::matmul(&stream, &floats, &floats.transpose(1, 2)?)?;
+        }
         ops::scaled_dot_product_attention(&stream, &heads, &heads, &heads, None, true, None)?;
         if tries_everything() || device.info().platform == Platform::Nvidia {
             ops::convolution(&stream, &images, &filter, None, &[], &[1], &[], 1, false)?;
