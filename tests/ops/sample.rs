@@ -66,10 +66,15 @@ fn check_sample(trial: &mut Trial) -> Result<()> {
 fn draws_from_a_large_vocabulary_with_a_seed_for_each_row() {
     on_each_device(|device, stream| {
         let (tokens, mut random) = (if is_quick(device) { 262_147 } else { 16_387 }, Random::new(1));
-        let values: Vec<_> = (0..2 * tokens).map(|_| (0..3).map(|_| random.between(-9.0, 9.0) as f32).sum()).collect();
+        // The second row's likeliest tokens are with few threads, so that too many are left after narrowing.
+        let boost = |at: usize| if at >= tokens && at % 4096 < 64 { 60.0 } else { 0.0 };
+        let value = |at| boost(at) + (0..3).map(|_| random.between(-9.0, 9.0) as f32).sum::<f32>();
+        let values: Vec<_> = (0..2 * tokens).map(value).collect();
         let (logits, seeds) = (device.tensor::<f32>(&[2, tokens], &values)?, device.tensor(&[2], &[11i64, 12])?);
         let wide: Vec<_> = values.iter().copied().map(f64::from).collect();
-        for (offset, settings @ (temperature, top_k, top_p)) in (0u64..).zip(&SETTINGS[2..4]) {
+        for (offset, settings @ (temperature, top_k, top_p)) in
+            (0u64..).zip(SETTINGS[2..4].iter().chain(&[(8.0, 50, 0.9)]))
+        {
             let found = ops::sample(stream, &logits, &seeds, offset as i64, *temperature, *top_k as i64, *top_p)?;
             let token = |(row, seed)| drawn(row, *settings, philox(seed, offset, 0)) as i64;
             assert_eq!(found.to_vec::<i64>()?, wide.chunks(tokens).zip(11..).map(token).collect::<Vec<_>>());
