@@ -117,7 +117,7 @@ fn pipelines_are_right_on_matrix_cores() -> Result<()> {
         &[3, 2, 2, 2, 451, 300, 128, 64, 90, 30, LENGTHS + BIAS],
         &[50, 8, 4, 4, 140, 140, 8, 8, ALL, 0, UNEVEN],
         &[20, 8, 8, 8, 130, 30, 8, 136, 100, ALL, UNEVEN],
-        &[40, 8, 4, 4, 21, 19, 16, 16, ALL, 0, UNEVEN],
+        &[40, 8, 4, 4, 21, 19, 40, 16, ALL, 0, UNEVEN],
     ];
     let is_hopper = |device: &&Device| device.info().supports(Capability::WarpgroupMma);
     for &device in devices().iter().filter(|device| is_hopper(device) || device.name() == "host-warp32") {

@@ -87,20 +87,18 @@ impl Schedule {
     /// The blocks for each of so many `jobs` over so many `keys`.
     fn splits(self, device: &DeviceInfo, jobs: usize, keys: usize, has_pages: bool) -> usize {
         let (units, tiles) = (device.multiprocessors, keys.div_ceil(self.tile_keys()).max(1));
-        // One block on each multiprocessor keeps memory busy, and more only add to the merge. But one that looks up
-        // pages does not, least of all with small tiles.
-        let each = match self.tile_bytes() {
-            _ if !has_pages => 1,
-            ..=0x4000 => 3,
-            _ => 2,
-        };
-        let share = tiles.div_ceil((each * units / jobs).max(1));
+        // One block on each multiprocessor keeps memory busy, and more only add to the merge. But it takes another if
+        // their tiles are small, and another if they look up pages, so long as each has enough tiles.
+        let is_small = self.tile_bytes() <= 16 << 10;
+        let share_with = |each: usize| tiles.div_ceil((each * units / jobs).max(1));
+        let shared_out = share_with(1 + usize::from(is_small) + usize::from(has_pages));
+        let share = shared_out.max(share_with(1).min(TAIL_TILES));
         let mut splits = if tiles - share < MERGE_TILES { 1 } else { tiles.div_ceil(share) };
 
         // A last wave of few blocks leaves memory idle, so long ones are cut short. Registers bound a wave.
         let resident = (if self.size <= 64 { 12 } else { 8 } / self.warps()).max(1);
         let last_wave = (jobs - 1) % (resident * units) + 1;
-        if splits == 1 && 3 * last_wave < 2 * units && tiles >= TAIL_SPLITS * TAIL_TILES {
+        if splits == 1 && 3 * last_wave < (if is_small { 4 } else { 2 }) * units && tiles >= TAIL_SPLITS * TAIL_TILES {
             splits = (8 * units / jobs).clamp(TAIL_SPLITS, tiles / TAIL_TILES);
         }
         // Further splits keep each sum short.

@@ -20,18 +20,35 @@ public:
     }
 };
 
+// A job, and where the results of its sequence start if those are packed.
+struct Order {
+    Job job;
+    unsigned out_start;
+};
+
 template <class T, int Size> struct Memory {
     tile::Shared<T, 16, STAGING_COLUMNS> staging[warps];
     tile::Queue<tile::Shared<T, height, Size>, OWN_STAGES> queries;
     // In the order of their use: the first keys, then each tile of keys and the values before it, and the last values.
     tile::Queue<tile::Shared<T, side, Size>, stages> others;
     // Each comes with its queries. Finding one takes long beside a short job, so the consumers leave it to the producer.
-    Job jobs[OWN_STAGES];
+    Order orders[OWN_STAGES + 1];
 #ifdef PLACED
-    unsigned out_starts[OWN_STAGES];
     PiecePlaces places;
 #endif
     Turns turns;
+
+    // Racecheck counts only the lane that releases an item as done with it, so that lane reads for its warp. The others
+    // read a spare place: a branch here would make the largest heads spill.
+    OPARG_INLINE Order order_of(unsigned round) const {
+        int words[sizeof(Order) / 4];
+        memcpy(words, &orders[threadIdx.x % oparg::warp_size == 0 ? round % OWN_STAGES : OWN_STAGES], sizeof(words));
+        OPARG_UNROLL
+        for (int& word : words) word = uniform(word);
+        Order order;
+        memcpy(&order, words, sizeof(words));
+        return order;
+    }
 };
 
 // The softmax of a warp's queries so far. Scores count in units of `unit`.
@@ -92,6 +109,7 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
 #endif
                    Statistic<float, Index> logsumexp, Statistic<float, Index> max_score, Jobs jobs,
                    unsigned heads_per_key, unsigned heads_per_value, SCORING_PARAMETERS(float)) {
+    static_assert(sizeof(Memory<T, Size>) <= BYTES);
     auto& memory = tile::shared_memory<Memory<T, Size>>();
     auto& others = memory.others;
     if (threadIdx.x == 0) {
@@ -130,8 +148,7 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
             };
             memory.queries.push(round, [&](auto& tile, auto& copy) {
                 copy(tile, query, has_packed_queries ? 0 : job.batch, job.head, rows.query_start + job.position, 0);
-                memory.jobs[round % OWN_STAGES] = job;
-                memory.out_starts[round % OWN_STAGES] = rows.out_start;
+                memory.orders[round % OWN_STAGES] = {job, rows.out_start};
             });
 #else
             const auto push = [&](const auto& map, unsigned head, int step) {
@@ -141,7 +158,7 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
             const auto push_values = [&](int step) { push(value, value_head, step); };
             memory.queries.push(round, [&](auto& tile, auto& copy) {
                 copy(tile, query, job.batch, job.head, job.position, 0);
-                memory.jobs[round % OWN_STAGES] = job;
+                memory.orders[round % OWN_STAGES] = {job, 0};
             });
 #endif
             push_keys(0);
@@ -165,15 +182,16 @@ attend_in_pipeline(MAP(const T) query, MAP(const T) key, MAP(const T) value, MAP
             memory.turns.take(group, turn++, [&] {
                 tile::start_product(scores, queries, tile::transposed(first_keys), false);
             });
-            const Job job = memory.jobs[round % OWN_STAGES];
+            const Order order = memory.order_of(round);
+            const Job& job = order.job;
             const Sight sight(job, warp);
 #if PACKED_QUERIES
-            const Sequence sequence{{unsigned(job.own_length), 0, memory.out_starts[round % OWN_STAGES]}, {}, {},
+            const Sequence sequence{{unsigned(job.own_length), 0, order.out_start}, {}, {},
                                     placement.has_packed_statistics};
 #else
             const Sequence sequence{};
 #endif
-            const int steps = uniform(job.steps);
+            const int steps = job.steps;
             const auto own_mask = head_of<1, const Mask, Index>(mask, job.batch, job.head);
             RunningSoftmax<Masked> softmax{scales_late ? scale : 1};
             const auto head_modifiers = MODIFIERS.of(job.batch, job.head, Lengths<Index>(job));

@@ -15,8 +15,9 @@ use crate::support::block_product::is_like_hopper;
 
 /// Up to this many positions, the other kernels keep more of the weights' precision.
 const SHORT: usize = 128;
-/// Up to this many keys, nearly all of a tile would be padding.
+/// Up to this many keys, or with heads up to this size, most of a tile would be padding.
 const FEW_KEYS: usize = 16;
+const NARROW: usize = 32;
 /// The kernels count positions and jobs in an `int`, and add a few.
 const MAX_COUNT: usize = 1 << 29;
 
@@ -31,7 +32,8 @@ pub(super) fn suits(plan: &mut Planner, sizes: &Sizes) -> Result<bool> {
     }
     // Short sequences go by their speed too, once there are enough to fill the device.
     let jobs = sizes.batch * sizes.heads * sizes.queries.div_ceil(GROUP_ROWS);
-    let is_worth_it = longest > SHORT || sizes.keys > FEW_KEYS && jobs >= 2 * info.multiprocessors;
+    let is_worth_it =
+        longest > SHORT || sizes.keys > FEW_KEYS && sizes.head_size > NARROW && jobs >= 2 * info.multiprocessors;
     plan.choose("pipeline", &[is_worth_it, !is_worth_it])
 }
 

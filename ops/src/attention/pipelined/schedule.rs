@@ -53,7 +53,8 @@ impl Schedule {
         let kernel = kernel.define("OWN_STAGES", kept.own_stages).define("STAGING_COLUMNS", kept.staging_columns);
         let blocks = info.multiprocessors.min((jobs.batch * jobs.heads * jobs.tiles) as usize);
         let grid = Grid::new(blocks, (self.groups + 1) * GROUP_WARPS * info.warp_size);
-        (kernel, grid.shared_memory(PADDING_BYTES + kept.bytes + stages * stage_bytes))
+        let bytes = PADDING_BYTES + kept.bytes + stages * stage_bytes;
+        (kernel.define("BYTES", bytes), grid.shared_memory(bytes))
     }
 }
 
