@@ -4,7 +4,6 @@ use oparg_core::{op_attr, op_input, op_output};
 use oparg_runtime::{Grid, Instance, Kernel, Planner};
 use oparg_tensor::{DataType, Result, TensorRef};
 
-use super::merging;
 use super::sorting::{HEADERS, Sort};
 
 const SOURCE: &str = include_str!("digits.hip");
@@ -19,8 +18,7 @@ const TILE_BYTES: usize = 32 << 10;
 
 /// Whether it is faster than merging. Two of its rounds take about as long as three merges.
 pub(super) fn suits(sort: &Sort, key_bits: u32) -> bool {
-    let merges = sort.length.div_ceil(merging::tile_length(sort.word)).next_power_of_two().ilog2();
-    sort.length < 1 << 31 && 2 * merges > 3 * key_bits.div_ceil(DIGIT_BITS)
+    sort.length < 1 << 31 && 2 * sort.merges() > 3 * key_bits.div_ceil(DIGIT_BITS)
 }
 
 pub(super) fn sort(plan: &mut Planner, sort: &Sort, key_bits: u32) -> Result<Option<TensorRef>> {

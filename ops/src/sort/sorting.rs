@@ -14,8 +14,8 @@ pub(super) const HEADERS: &[(&str, &str)] =
 static BY_COUNTING: Kernel =
     Kernel::hip("sort_by_counting", include_str!("counting.hip")).headers(HEADERS).launch_early();
 
-/// Comparing all pairs takes less time than merging, up to so many of them for each multiprocessor.
-const PAIRS_EACH: usize = 1 << 19;
+/// A multiprocessor compares about so many pairs in the time that one launch of the merge sort takes.
+const PAIRS_EACH: usize = 100_000;
 /// A warp compares with so many entries at once, however short the row is.
 const LEAST_COMPARED: usize = 512;
 /// The entries that a warp places by counting.
@@ -73,12 +73,18 @@ impl Sort {
     fn plan(&self, plan: &mut Planner) -> Result<Option<TensorRef>> {
         let info = plan.device().info();
         let pairs = (self.rows * self.length).saturating_mul(self.length.max(LEAST_COMPARED));
+        let launches = 1 + self.merges() as usize;
         match self.key_bits {
             _ if info.warp_size == 1 => merging::sort(plan, self),
-            _ if pairs <= PAIRS_EACH * info.multiprocessors => self.by_counting(plan),
+            _ if pairs <= launches * PAIRS_EACH * info.multiprocessors => self.by_counting(plan),
             Some(bits) if digits::suits(self, bits) => digits::sort(plan, self, bits),
             _ => merging::sort(plan, self),
         }
+    }
+
+    /// Those that a merge sort makes after sorting its tiles.
+    pub(super) fn merges(&self) -> u32 {
+        self.length.div_ceil(merging::tile_length(self.word)).next_power_of_two().ilog2()
     }
 
     pub(super) fn input(&self) -> Option<TensorRef> {
