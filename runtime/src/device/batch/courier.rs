@@ -8,7 +8,7 @@ use oparg_tensor::{Error, ErrorKind, Result};
 
 use super::outlet::Outlet;
 use super::segment::Segment;
-use super::{NOTHING_HELD, Spent};
+use super::{NOTHING_HELD, Spent, with_spent};
 use crate::lock;
 
 /// A caller that gets this many segments ahead launches one itself.
@@ -46,7 +46,7 @@ impl Courier {
 
     fn serve(&self) {
         loop {
-            while self.launch_next(&mut Spent::new()) {}
+            while with_spent(|spent| self.launch_next(spent)) {}
             let mut queue = lock(&self.queue);
             while queue.waiting.is_empty() {
                 if queue.is_closed {

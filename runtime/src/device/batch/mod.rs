@@ -10,11 +10,11 @@ mod outline;
 mod pool;
 mod segment;
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use oparg_tensor::Result;
-use smallvec::SmallVec;
 
 use self::chain::Retired;
 use self::courier::Courier;
@@ -34,7 +34,22 @@ const LONG_RUN: usize = 512;
 const NOTHING_HELD: u64 = u64::MAX;
 
 /// Steps that have been submitted, for dropping under no lock.
-type Spent = SmallVec<[Step; MAX_SEGMENT]>;
+type Spent = Vec<Step>;
+
+thread_local! {
+    /// It is empty, and kept for its room. A flush may launch all the segments that wait for the courier.
+    static SPENT: Cell<Spent> = const { Cell::new(Vec::new()) };
+}
+
+/// Drops the steps once `submit` has returned, and so let go of its locks.
+fn with_spent<T>(submit: impl FnOnce(&mut Spent) -> T) -> T {
+    let mut spent = SPENT.try_with(Cell::take).unwrap_or_default();
+    let outcome = submit(&mut spent);
+    spent.clear();
+    // A thread that is ending has no use for the room.
+    let _ = SPENT.try_with(|kept| kept.set(spent));
+    outcome
+}
 
 struct Open {
     segment: Segment,
@@ -100,25 +115,25 @@ impl Batch {
 
     #[cold]
     fn submit_full(&self, open: MutexGuard<'_, Open>) {
-        self.submit(open, false);
+        with_spent(|spent| self.submit(open, false, spent));
     }
 
     /// Gives the driver all that is held. A failure waits for [`Batch::take_failure`].
     pub(crate) fn flush(&self) {
-        self.submit(lock(&self.open), true);
+        with_spent(|spent| self.submit(lock(&self.open), true, spent));
     }
 
-    fn submit(&self, mut open: MutexGuard<'_, Open>, is_flush: bool) {
-        let (mut spent, mut retired) = (Spent::new(), Retired::new());
+    fn submit(&self, mut open: MutexGuard<'_, Open>, is_flush: bool, spent: &mut Spent) {
+        let mut retired = Retired::new();
         let Open { segment, limit, run, pool } = &mut *open;
         match (pool, &self.courier) {
             (Some(pool), _) => {
                 let count = pool.submit(&self.outlet, segment, !is_flush && *run >= LONG_RUN, &mut retired);
-                segment.remove_first(count, &mut spent);
+                segment.remove_first(count, spent);
                 *run += count;
             }
-            (None, Some(courier)) if is_flush => courier.flush(segment, &mut spent),
-            (None, Some(courier)) => courier.send(segment, &mut spent),
+            (None, Some(courier)) if is_flush => courier.flush(segment, spent),
+            (None, Some(courier)) => courier.send(segment, spent),
             (None, None) => unreachable!("a batch has one or the other"),
         }
         (*limit, *run) = if is_flush { (FIRST_SEGMENT, 0) } else { (MAX_SEGMENT, *run) };
