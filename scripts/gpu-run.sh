@@ -10,7 +10,7 @@ IFS=: read -ra graph_folders <<<"${OPARG_GRAPH_FILES:-}"
 for index in "${!graph_folders[@]}"; do graph_folders[index]=$(realpath -m "${graph_folders[index]}"); done
 [[ -n ${OPARG_GRAPH_CASES:-} ]] && OPARG_GRAPH_CASES=$(realpath -m "$OPARG_GRAPH_CASES")
 cd "$(dirname "$0")" || exit 1
-if [[ -f programs.tar.gz ]]; then tar -xzf programs.tar.gz && rm programs.tar.gz || exit 1; fi
+if [[ -f programs.tar.xz ]]; then tar -xJf programs.tar.xz && rm programs.tar.xz || exit 1; fi
 
 if [[ -z ${OPARG_DEVICE:-} ]]; then
     if [[ -e /dev/kfd ]]; then OPARG_DEVICE=hip:0; else OPARG_DEVICE=cuda:0; fi
@@ -26,8 +26,14 @@ step() {
 # A sanitizer lets one process do one thing at a time, so the tests are dealt out to many.
 in_shards() {
     local program=$1 tests log status passed
-    # One test makes a kernel trap on purpose. The other uses no GPU, and aborts in malloc under this sanitizer alone.
-    local left_out=(--skip compiles_for --skip traps_or_strays --skip thread_local_destructor)
+    # One test makes a kernel trap on purpose, and one runs others' kernels, which need not be clean. The last uses no
+    # GPU, and aborts in malloc under this sanitizer alone.
+    local left_out=(--skip={compiles_for,traps_or_strays,real_kernels::,thread_local_destructor})
+    # Racecheck takes minutes for each of the largest tests, whose kernels others run too. It also loses track of the
+    # launches of threads that share a batching stream.
+    local too_much=(attention_is_within products_are_within four_billion large_tiles stay_wide slices_add_up libraries_
+        threads_get_right)
+    [[ $* == *racecheck* ]] && left_out+=("${too_much[@]/#/--skip=}")
     tests=$("$program" --list --format terse "${left_out[@]}" | sed -n 's/: test$//p')
     log=$(mktemp)
     xargs -P "$(nproc)" -n 5 "${@:2}" "$program" --exact --test-threads 1 <<<"$tests" 2>&1 | tee "$log"

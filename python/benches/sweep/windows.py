@@ -105,7 +105,9 @@ def avg_pool(draw: Draw) -> Case:
 
 def pool_backward(draw: Draw, name: str) -> Case:
     layout, dtype, dims = draw.in_turn("NHWC", "NCHW"), draw.dtype(), list(draw.feature_map())
-    window = draw.in_turn((3, 2, 1), (2, 2, 0))
+    # PyTorch 2.11 gives a wrong gradient for padded averages in NHWC.
+    padding = 0 if (name, layout) == ("avg_pool", "NHWC") else 1
+    window = draw.in_turn((3, 2, padding), (2, 2, 0))
 
     def forward(x: Tensor) -> Any:
         return getattr(functional, f"{name}2d")(x, *window)
