@@ -123,7 +123,8 @@ fn result_dtype(query: TensorType, out: Option<TensorType>) -> DataType {
     out.map_or(usual, |out| out.dtype())
 }
 
-/// Phase one of [`EXTENDED_ATTENTION`]. `others` are `logsumexp`, `max_score`, `amax_weights`, `amax_out` and `kept`.
+/// Phase one of [`EXTENDED_ATTENTION`].
+#[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn extended_attention_get_workspace_size(
     device: &Device,
     query: &Tensor,
@@ -131,9 +132,12 @@ pub fn extended_attention_get_workspace_size(
     value: &Tensor,
     options: &ExtendedAttentionOptions,
     out: &Tensor,
-    others: [Option<&Tensor>; 5],
+    logsumexp: Option<&Tensor>,
+    max_score: Option<&Tensor>,
+    amax_weights: Option<&Tensor>,
+    amax_out: Option<&Tensor>,
+    kept: Option<&Tensor>,
 ) -> Result<Executor> {
-    let [logsumexp, max_score, amax_weights, amax_out, kept] = others;
     let outputs = op_output!(out, logsumexp, max_score, amax_weights, amax_out, kept);
     EXTENDED_ATTENTION
         .get_workspace_size(device, (op_input!(query, key, value), options.groups(), options.scales(), outputs))
@@ -205,38 +209,49 @@ pub fn extended_attention_backward(
     call.backward(plan, mode, gradients)
 }
 
-/// Phase one of [`EXTENDED_ATTENTION_BACKWARD`]. `inputs` are the query, the key and the value, and `grads` theirs.
+/// Phase one of [`EXTENDED_ATTENTION_BACKWARD`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn extended_attention_backward_get_workspace_size(
     device: &Device,
     grad_out: &Tensor,
-    inputs: [&Tensor; 3],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
     out: &Tensor,
     logsumexp: &Tensor,
     options: &ExtendedAttentionOptions,
-    grads: [&Tensor; 3],
+    grad_query: &Tensor,
+    grad_key: &Tensor,
+    grad_value: &Tensor,
     grad_mask: Option<&Tensor>,
     grad_sinks: Option<&Tensor>,
 ) -> Result<Executor> {
     refuse_scales(options)?;
-    let tensors = op_input!(grad_out, inputs[0], inputs[1], inputs[2], out, logsumexp);
-    let outputs = op_output!(grads[0], grads[1], grads[2], grad_mask, grad_sinks);
+    let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
+    let outputs = op_output!(grad_query, grad_key, grad_value, grad_mask, grad_sinks);
     EXTENDED_ATTENTION_BACKWARD.get_workspace_size(device, (tensors, options.groups(), outputs))
 }
 
-/// [`EXTENDED_ATTENTION_BACKWARD`] in one call. It returns the gradients of the query, the key and the value, then that
-/// of any float `attn_mask`, and then that of any `sinks`.
+/// [`EXTENDED_ATTENTION_BACKWARD`] in one call. It returns the gradients of the query, the key and the value, of
+/// any float `attn_mask`, and of any `sinks`.
+#[expect(clippy::too_many_arguments, clippy::type_complexity, reason = "they are the op's")]
 pub fn extended_attention_backward(
     stream: &Stream,
     grad_out: &Tensor,
-    inputs: [&Tensor; 3],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
     out: &Tensor,
     logsumexp: &Tensor,
     options: &ExtendedAttentionOptions,
-) -> Result<Vec<Tensor>> {
+) -> Result<(Tensor, Tensor, Tensor, Option<Tensor>, Option<Tensor>)> {
     refuse_scales(options)?;
-    let tensors = op_input!(grad_out, inputs[0], inputs[1], inputs[2], out, logsumexp);
-    EXTENDED_ATTENTION_BACKWARD.run(stream, (tensors, options.groups()))
+    let tensors = op_input!(grad_out, query, key, value, out, logsumexp);
+    let mut grads = EXTENDED_ATTENTION_BACKWARD.run(stream, (tensors, options.groups()))?;
+    let grad_sinks = options.sinks.and_then(|_| grads.pop());
+    let grad_mask = grads.split_off(3).pop();
+    let [grad_query, grad_key, grad_value] = grads.try_into().expect("three are left");
+    Ok((grad_query, grad_key, grad_value, grad_mask, grad_sinks))
 }
 
 fn refuse_scales(options: &ExtendedAttentionOptions) -> Result<()> {

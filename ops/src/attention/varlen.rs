@@ -86,28 +86,34 @@ fn packed_call(
     Ok(Attention { counts, ..Attention::new(tensors) })
 }
 
-/// Phase one of [`VARLEN_ATTENTION`]. `inputs` are the query, the key and the value, and `offsets` those of the queries
-/// and of the keys.
+/// Phase one of [`VARLEN_ATTENTION`].
+#[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn varlen_attention_get_workspace_size(
     device: &Device,
-    inputs: [&Tensor; 3],
-    offsets: [&Tensor; 2],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    query_offsets: &Tensor,
+    key_offsets: &Tensor,
     options: &VarlenAttentionOptions,
     out: &Tensor,
     logsumexp: Option<&Tensor>,
 ) -> Result<Executor> {
-    let tensors = op_input!(inputs[0], inputs[1], inputs[2], offsets[0], offsets[1]);
+    let tensors = op_input!(query, key, value, query_offsets, key_offsets);
     VARLEN_ATTENTION.get_workspace_size(device, (tensors, options.groups(), op_output!(out, logsumexp)))
 }
 
 /// [`VARLEN_ATTENTION`] in one call. It returns `out` and `logsumexp`.
 pub fn varlen_attention(
     stream: &Stream,
-    inputs: [&Tensor; 3],
-    offsets: [&Tensor; 2],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    query_offsets: &Tensor,
+    key_offsets: &Tensor,
     options: &VarlenAttentionOptions,
 ) -> Result<(Tensor, Tensor)> {
-    let tensors = op_input!(inputs[0], inputs[1], inputs[2], offsets[0], offsets[1]);
+    let tensors = op_input!(query, key, value, query_offsets, key_offsets);
     let [out, logsumexp] = several(VARLEN_ATTENTION.run(stream, (tensors, options.groups())))?;
     Ok((out, logsumexp))
 }
@@ -164,34 +170,47 @@ pub fn varlen_attention_backward(
     call.backward(plan, mode, gradients)
 }
 
-/// Phase one of [`VARLEN_ATTENTION_BACKWARD`]. `grads` are those of `inputs`.
+/// Phase one of [`VARLEN_ATTENTION_BACKWARD`].
 #[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn varlen_attention_backward_get_workspace_size(
     device: &Device,
     grad_out: &Tensor,
-    inputs: [&Tensor; 3],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
     out: &Tensor,
     logsumexp: &Tensor,
-    offsets: [&Tensor; 2],
+    query_offsets: &Tensor,
+    key_offsets: &Tensor,
     options: &VarlenAttentionOptions,
-    grads: [&Tensor; 3],
+    grad_query: &Tensor,
+    grad_key: &Tensor,
+    grad_value: &Tensor,
     grad_sinks: Option<&Tensor>,
 ) -> Result<Executor> {
-    let tensors = op_input!(grad_out, inputs[0], inputs[1], inputs[2], out, logsumexp, offsets[0], offsets[1]);
-    let outputs = op_output!(grads[0], grads[1], grads[2], grad_sinks);
+    let tensors = op_input!(grad_out, query, key, value, out, logsumexp, query_offsets, key_offsets);
+    let outputs = op_output!(grad_query, grad_key, grad_value, grad_sinks);
     VARLEN_ATTENTION_BACKWARD.get_workspace_size(device, (tensors, options.groups(), outputs))
 }
 
-/// [`VARLEN_ATTENTION_BACKWARD`] in one call. It returns the gradients of `inputs`, and then that of any `sinks`.
+/// [`VARLEN_ATTENTION_BACKWARD`] in one call. It returns the gradients of the query, the key and the value, and of
+/// any `sinks`.
+#[expect(clippy::too_many_arguments, reason = "they are the op's")]
 pub fn varlen_attention_backward(
     stream: &Stream,
     grad_out: &Tensor,
-    inputs: [&Tensor; 3],
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
     out: &Tensor,
     logsumexp: &Tensor,
-    offsets: [&Tensor; 2],
+    query_offsets: &Tensor,
+    key_offsets: &Tensor,
     options: &VarlenAttentionOptions,
-) -> Result<Vec<Tensor>> {
-    let tensors = op_input!(grad_out, inputs[0], inputs[1], inputs[2], out, logsumexp, offsets[0], offsets[1]);
-    VARLEN_ATTENTION_BACKWARD.run(stream, (tensors, options.groups()))
+) -> Result<(Tensor, Tensor, Tensor, Option<Tensor>)> {
+    let tensors = op_input!(grad_out, query, key, value, out, logsumexp, query_offsets, key_offsets);
+    let mut grads = VARLEN_ATTENTION_BACKWARD.run(stream, (tensors, options.groups()))?;
+    let grad_sinks = grads.split_off(3).pop();
+    let [grad_query, grad_key, grad_value] = grads.try_into().expect("three are left");
+    Ok((grad_query, grad_key, grad_value, grad_sinks))
 }

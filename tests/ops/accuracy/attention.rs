@@ -62,22 +62,33 @@ fn attend(meter: &mut Meter, keys: usize) -> Result<()> {
         &expected.out,
         |_| 1.0,
     )?;
-    let extended = ops::extended_attention_backward(stream, &grad_out, [&q, &k, &v], &out, &logsumexp, &options)?;
+    let extended = ops::extended_attention_backward(stream, &grad_out, &q, &k, &v, &out, &logsumexp, &options)?;
 
     let packed = |heads: &Tensor| heads.reshape(&[heads.dims()[2], 1, SIZE]);
-    let (rows, options) = ([&packed(&q)?, &packed(&k)?, &packed(&v)?], Default::default());
+    let (q_rows, k_rows, v_rows, options) = (packed(&q)?, packed(&k)?, packed(&v)?, Default::default());
     let ends = |count: usize| stream.device().tensor(&[2], &[0, count as i64]);
-    let offsets = [&ends(QUERIES)?, &ends(keys)?];
-    let (out, logsumexp) = ops::varlen_attention(stream, rows, offsets, &options)?;
+    let (query_offsets, key_offsets) = (ends(QUERIES)?, ends(keys)?);
+    let (out, logsumexp) =
+        ops::varlen_attention(stream, &q_rows, &k_rows, &v_rows, &query_offsets, &key_offsets, &options)?;
     meter.record("varlen_attention", &out, &expected.out, |_| 1.0)?;
-    let varlen =
-        ops::varlen_attention_backward(stream, &packed(&grad_out)?, rows, &out, &logsumexp, offsets, &options)?;
+    let varlen = ops::varlen_attention_backward(
+        stream,
+        &packed(&grad_out)?,
+        &q_rows,
+        &k_rows,
+        &v_rows,
+        &out,
+        &logsumexp,
+        &query_offsets,
+        &key_offsets,
+        &options,
+    )?;
 
     let grads = all.backward(inputs, &expected.out, &gradient, &[]);
     let ways = [
-        ("attention_backward", vec![dq, dk, dv]),
-        ("extended_attention_backward", extended),
-        ("varlen_attention_backward", varlen),
+        ("attention_backward", [dq, dk, dv]),
+        ("extended_attention_backward", [extended.0, extended.1, extended.2]),
+        ("varlen_attention_backward", [varlen.0, varlen.1, varlen.2]),
     ];
     for (op, found) in ways {
         for (found, expected) in found.iter().zip(&grads) {
@@ -86,14 +97,14 @@ fn attend(meter: &mut Meter, keys: usize) -> Result<()> {
         }
     }
 
-    let (length, causal) = (offsets[1].narrow(0, 1, 1)?, Attention { right: Some(0), ..all }.forward(inputs).out);
+    let (length, causal) = (key_offsets.narrow(0, 1, 1)?, Attention { right: Some(0), ..all }.forward(inputs).out);
     let found = ops::decode_attention(stream, &q, &k, &v, &length, None, None, None)?;
     meter.record("decode_attention", &found, &causal, |_| 1.0)?;
 
     let (pool, table) = (|| stream.device().zeros(DataType::F32, k.dims()), stream.device().tensor(&[1, 1], &[0])?);
     let (key_cache, value_cache) = (pool()?, pool()?);
-    ops::write_pages(stream, rows[1], rows[2], &key_cache, &value_cache, &table, &length, None, None, None)?;
+    ops::write_pages(stream, &k_rows, &v_rows, &key_cache, &value_cache, &table, &length, None, None, None)?;
     meter.relative("write_pages", &key_cache, &key)?;
-    let found = ops::paged_attention(stream, rows[0], &key_cache, &value_cache, &table, &length, &Default::default())?;
+    let found = ops::paged_attention(stream, &q_rows, &key_cache, &value_cache, &table, &length, &Default::default())?;
     meter.record("paged_attention", &found, &causal, |_| 1.0)
 }

@@ -69,8 +69,6 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
     let statistics = [(); 2].map(|()| trial.output(wide(trial.dtype), &dims[..3]));
     let amaxes = [(); 2].map(|()| is_fp8.then(|| trial.output(F32, &[1])));
     let kept = problem.has(DROPOUT).then(|| trial.output(Bool, &[dims[0], dims[1], dims[2], key.dims()[2]]));
-    let others =
-        [Some(&*statistics[0]), Some(&statistics[1]), amaxes[0].as_deref(), amaxes[1].as_deref(), kept.as_deref()];
     trial.run(ops::extended_attention_get_workspace_size(
         &trial.device,
         &query,
@@ -78,7 +76,11 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
         &value,
         &options,
         &out,
-        others,
+        Some(&statistics[0]),
+        Some(&statistics[1]),
+        amaxes[0].as_deref(),
+        amaxes[1].as_deref(),
+        kept.as_deref(),
     ))?;
 
     let mut expected = problem.reference(|reference, heads| reference.forward(heads));
@@ -116,11 +118,15 @@ fn check_backward(trial: &mut Trial) -> Result<()> {
     trial.run(ops::extended_attention_backward_get_workspace_size(
         &trial.device,
         &grad_out,
-        [&query, &key, &value],
+        &query,
+        &key,
+        &value,
         &out,
         &logsumexp,
         &options(&problem, &lengths),
-        [&grads[0], &grads[1], &grads[2]],
+        &grads[0],
+        &grads[1],
+        &grads[2],
         grad_mask.as_deref(),
         grad_sinks.as_deref(),
     ))?;

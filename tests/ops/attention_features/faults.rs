@@ -69,7 +69,7 @@ fn bad_offsets_are_reported() {
         let mut options = VarlenAttentionOptions::default();
         options.max_keys = Some(4);
         for (offsets, found) in [([-1, 2, 6], -1), ([0, 3, 2], 2), ([0, 3, 7], 7), ([0, 5, 6], 5)] {
-            ops::varlen_attention(stream, [&rows; 3], [&good, &device.tensor(&[3], &offsets)?], &options)?;
+            ops::varlen_attention(stream, &rows, &rows, &rows, &good, &device.tensor(&[3], &offsets)?, &options)?;
             assert_refused(stream.synchronize(), &["varlen_attention", "offsets", &format!("found {found}")]);
         }
         Ok(())
@@ -96,6 +96,21 @@ fn bad_arguments_are_named() {
         let (lengths, options) = (device.zeros(I32, &[2])?, PagedAttentionOptions::default());
         let uneven = ops::paged_attention(stream, &query, &heads, &heads, &table, &lengths, &options);
         assert_refused(uneven, &["`query_offsets`", "`query`", "2 sequences", "are 3"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_gradient_of_the_sinks_is_never_taken_for_the_masks() {
+    on_first_device_and_gpu(|device, stream| {
+        let (heads, sinks) = (device.zeros(F32, &[1, 1, 2, 8])?, device.zeros(F32, &[1])?);
+        let mut options = ExtendedAttentionOptions::default();
+        options.sinks = Some(&sinks);
+        let (out, logsumexp) = ops::extended_attention(stream, &heads, &heads, &heads, &options)?;
+        let (.., grad_mask, grad_sinks) =
+            ops::extended_attention_backward(stream, &heads, &heads, &heads, &heads, &out, &logsumexp, &options)?;
+        assert!(grad_mask.is_none());
+        assert_eq!(grad_sinks.unwrap().dims(), [1]);
         Ok(())
     });
 }

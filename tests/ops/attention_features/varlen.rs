@@ -69,12 +69,14 @@ fn check_forward(trial: &mut Trial) -> Result<()> {
     let (_, expected) = expected_results(&problem);
     let out = trial.output(trial.dtype, &expected[0].dims);
     let logsumexp = trial.output(wide(trial.dtype), &expected[1].dims);
-    let (tensors, offsets) = ([&*query, &key, &value], [&*offsets[0], &offsets[1]]);
     let options = options(&problem);
     trial.run(ops::varlen_attention_get_workspace_size(
         &trial.device,
-        tensors,
-        offsets,
+        &query,
+        &key,
+        &value,
+        &offsets[0],
+        &offsets[1],
         &options,
         &out,
         Some(&logsumexp),
@@ -95,12 +97,17 @@ fn check_backward(trial: &mut Trial) -> Result<()> {
     trial.run(ops::varlen_attention_backward_get_workspace_size(
         &trial.device,
         &grad_out,
-        [&query, &key, &value],
+        &query,
+        &key,
+        &value,
         &out,
         &logsumexp,
-        [&offsets[0], &offsets[1]],
+        &offsets[0],
+        &offsets[1],
         &options(&problem),
-        [&grads[0], &grads[1], &grads[2]],
+        &grads[0],
+        &grads[1],
+        &grads[2],
         grad_sinks.as_deref(),
     ))?;
 
