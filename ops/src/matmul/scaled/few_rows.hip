@@ -1,4 +1,4 @@
-// Up to 16 rows of halves times quantized weights. It is bound by decoding the weights, and by its own start and end.
+// Up to 16 rows of halves times quantized weights. It is bound by its waits for loads, and by its own start and end.
 //
 // So nothing passes through shared memory before the sums, and no warp waits for another. Each takes some of the
 // block's columns and a share of the steps, and loads both operands straight into registers.
@@ -38,7 +38,7 @@ template <int Count> OPARG_INLINE Words<Count> load_unchanging(const unsigned ch
 OPARG_INLINE unsigned quarter_of(unsigned term) { return term / 8 % 4; }
 OPARG_INLINE unsigned within_quarter(unsigned term) { return term / 32 * 8; }
 
-// What a term is to be multiplied by.
+// The terms of i4 come out this many times too small, since no half is large enough to undo its smallest step.
 template <class Half, int Dtype> constexpr float term_unit = is_i4<Dtype> ? (is_bf16<Half> ? 64 : 512) : 1;
 
 // The terms of the span of weights at `codes`.
@@ -48,7 +48,8 @@ template <class Half, int Dtype> OPARG_INLINE auto weight_terms(const unsigned c
     const unsigned byte = within_quarter(term) * bits / 8;
     const auto words = load_unchanging<loaded / 4>(codes + quarter_of(term) * quarter_bytes + byte / loaded * loaded);
     if constexpr (is_i4<Dtype>) {
-        // A half's lowest byte counts its smallest steps, so both codes in it can stay where they are.
+        // A half's lowest byte counts its smallest steps, so both codes in it can stay where they are. Each gets 8
+        // added by a flip, is scaled by 2^127 or 2^15, or a 16th of that, and loses the 8 again.
         constexpr unsigned factor = is_bf16<Half> ? 0x7f00 : 0x7800, sixteenth = is_bf16<Half> ? 0x7d00 : 0x6800;
         constexpr unsigned minus_eight = is_bf16<Half> ? 0xbe00 : 0xa400;
         const auto low = [](unsigned word) {
