@@ -4,7 +4,7 @@ use oparg_runtime::{DeviceInfo, Kernel, Planner};
 use oparg_tensor::DataType::{BF16, F16, F32};
 use oparg_tensor::Result;
 
-use super::product::{Blocks, HEADERS, MIN_SPAN, Operand, ScaledProduct};
+use super::product::{Blocks, FROM_L2, FROM_MEMORY, HEADERS, MIN_SPAN, Operand, ScaledProduct};
 use crate::support::block_product::is_like_hopper;
 
 static KERNEL: Kernel =
@@ -15,8 +15,6 @@ const MAX_HEIGHT: usize = 16;
 const DEPTH: usize = 128;
 const MAX_PANEL: usize = 256;
 const MAX_WARPS: usize = 16;
-/// Offsets within a block's rows then fit 32 bits.
-const MAX_STRIDE: usize = 1 << 22;
 /// How many schedules are offered for tuning.
 const OFFERED: usize = 4;
 
@@ -45,9 +43,6 @@ impl Schedule {
     fn cost(self, product: &ScaledProduct, units: usize) -> usize {
         const START: usize = 2000;
         const SECOND_LAUNCH: usize = 3000;
-        // Bytes that a multiprocessor gets in a cycle.
-        const FROM_MEMORY: usize = 17;
-        const FROM_L2: usize = 30;
 
         let [batch, m, n, k] = product.sizes();
         let (terms, step) = (k.div_ceil(self.splits), 10 * (self.columns + height(product)) * self.depth / DEPTH);
@@ -55,7 +50,7 @@ impl Schedule {
         let computing = step * terms.div_ceil(self.depth * self.along) * busiest_scheduler;
         let reading = product.right.dtype().bytes(self.panel * terms) / FROM_MEMORY;
         let block = START + F16.bytes(m * terms) / FROM_L2 + computing.max(reading) + computing.min(reading) / 4;
-        let adding = SECOND_LAUNCH + 8 * self.splits * batch * m * n / (FROM_L2 * units);
+        let adding = SECOND_LAUNCH + product.adding_cycles(self.splits, units);
         (self.splits * batch * n.div_ceil(self.panel)).div_ceil(units) * block + usize::from(self.splits > 1) * adding
     }
 }
@@ -84,7 +79,6 @@ fn schedules(device: &DeviceInfo, product: &ScaledProduct) -> Vec<Schedule> {
 
 pub(super) fn suits(device: &DeviceInfo, product: &ScaledProduct) -> bool {
     let ([_, m, _, k], left, right) = (product.sizes(), product.left, product.right);
-    let streams = |operand: &Operand| operand.is_in_vectors() && operand.codes.strides()[1] <= MAX_STRIDE;
     is_like_hopper(device)
         && m <= MAX_HEIGHT
         && k > 0
@@ -92,7 +86,7 @@ pub(super) fn suits(device: &DeviceInfo, product: &ScaledProduct) -> bool {
         && matches!(left.dtype(), F16 | BF16)
         && left.scales.is_none()
         && right.dtype().bits() <= 8
-        && [left, right].iter().all(streams)
+        && [left, right].iter().all(Operand::streams)
         && right.scales.is_none_or(|scales| scales.dtype().bytes(scales.span()) < 1 << 32)
         && product.span(DEPTH) >= MIN_SPAN
 }
@@ -110,7 +104,7 @@ pub(super) fn multiply(plan: &mut Planner, product: &ScaledProduct) -> Result<()
         .define("DEPTH", schedule.depth)
         .define("SPAN", span)
         .define("WARP_COLUMNS", schedule.columns)
-        .define("RIGHT_SCALE_BYTES", right.scales.map_or(0, |scales| scales.dtype().bytes(1)));
+        .define("RIGHT_SCALE_BYTES", right.scale_bytes());
     let blocks = Blocks {
         tile: [height, schedule.panel, schedule.depth],
         splits: schedule.splits,

@@ -33,6 +33,11 @@ pub(super) const MAX_SIZE: usize = 1 << 30;
 pub(super) const MIN_SPAN: usize = 32;
 /// With up to so many rows, an operand is best on the left.
 const FEW_ROWS: usize = 64;
+/// Offsets within a block's rows then fit 32 bits.
+const MAX_STRIDE: usize = 1 << 22;
+/// The bytes that a multiprocessor of an H100 gets in a cycle.
+pub(super) const FROM_MEMORY: usize = 17;
+pub(super) const FROM_L2: usize = 30;
 
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
@@ -52,6 +57,16 @@ impl Operand {
     /// Whether its rows are whole, aligned vectors of 16 bytes.
     pub(super) fn is_in_vectors(&self) -> bool {
         matches!(self.dtype().bits(), 4 | 8 | 16) && self.codes.is_vectorizable(128 / self.dtype().bits())
+    }
+
+    /// Whether the kernels that decode in registers can read it.
+    pub(super) fn streams(&self) -> bool {
+        self.is_in_vectors() && self.codes.strides()[1] <= MAX_STRIDE
+    }
+
+    /// The size of one scale, or 0 without any.
+    pub(super) fn scale_bytes(&self) -> usize {
+        self.scales.map_or(0, |scales| scales.dtype().bytes(1))
     }
 
     /// Whether a row has more than one scale.
@@ -91,6 +106,11 @@ impl ScaledProduct {
     pub(super) fn sizes(&self) -> [usize; 4] {
         let out = self.out.dims();
         [out[0], out[1], out[2], self.left.codes.dims()[2]]
+    }
+
+    /// The cycles in which so many multiprocessors write the splits' sums and read them back.
+    pub(super) fn adding_cycles(&self, splits: usize, units: usize) -> usize {
+        2 * F32.bytes(splits * self.out.len()) / (FROM_L2 * units)
     }
 
     pub(super) fn plan(self, plan: &mut Planner) -> Result<()> {

@@ -3,7 +3,7 @@
 use oparg_runtime::{Capability, DeviceInfo, Kernel, Planner, Platform};
 use oparg_tensor::{DataType, Result};
 
-use super::product::{Blocks, HEADERS, MIN_SPAN, Operand, ScaledProduct};
+use super::product::{Blocks, FROM_L2, FROM_MEMORY, HEADERS, MIN_SPAN, Operand, ScaledProduct};
 use crate::support::block_product::has_matrix_cores;
 
 static KERNEL: Kernel = Kernel::hip("multiply_streamed", include_str!("streamed.hip")).headers(HEADERS).launch_early();
@@ -11,8 +11,6 @@ static KERNEL: Kernel = Kernel::hip("multiply_streamed", include_str!("streamed.
 /// The terms that a warp takes in a step.
 const WARP_DEPTH: usize = 128;
 const MAX_HEIGHT: usize = 64;
-/// Offsets within a block's rows then fit 32 bits.
-const MAX_STRIDE: usize = 1 << 22;
 /// How many schedules are offered for tuning.
 const OFFERED: usize = 6;
 
@@ -54,9 +52,6 @@ impl Schedule {
         const START: usize = 2500;
         const LATENCY: usize = 2400;
         const SECOND_LAUNCH: usize = 3500;
-        // Bytes that a multiprocessor gets in a cycle.
-        const FROM_MEMORY: usize = 17;
-        const FROM_L2: usize = 30;
 
         let ([batch, m, n, k], [height, width, depth]) = (product.sizes(), self.tile(product));
         // A warp's instructions in a step of i4. Too few warps leave the four schedulers idle.
@@ -68,7 +63,7 @@ impl Schedule {
         let blocks = self.splits * batch * m.div_ceil(height) * n.div_ceil(width);
         let work = blocks.div_ceil(units) * (START + k.div_ceil(self.splits * depth) * step);
         let reading = START + product.right.dtype().bytes(batch * n * k) / (FROM_MEMORY * units);
-        let adding = SECOND_LAUNCH + 8 * self.splits * batch * m * n / (FROM_L2 * units);
+        let adding = SECOND_LAUNCH + product.adding_cycles(self.splits, units);
         // The last term only settles ties.
         work.max(reading) + if self.splits > 1 { adding } else { 0 } + work / 16
     }
@@ -106,10 +101,9 @@ fn schedules(device: &DeviceInfo, product: &ScaledProduct) -> Vec<Schedule> {
 }
 
 pub(super) fn suits(device: &DeviceInfo, product: &ScaledProduct) -> bool {
-    let streams = |operand: &Operand| operand.is_in_vectors() && operand.codes.strides()[1] <= MAX_STRIDE;
     has_matrix_cores(device)
         && product.sizes()[3] > 0
-        && [product.left, product.right].iter().all(streams)
+        && [product.left, product.right].iter().all(Operand::streams)
         && product.common_half().is_some()
         && product.span(WARP_DEPTH) >= MIN_SPAN
         && !schedules(device, product).is_empty()
@@ -122,7 +116,6 @@ pub(super) fn multiply(plan: &mut Planner, product: &ScaledProduct) -> Result<()
     let (tile, bytes) = (schedule.tile(product), schedule.bytes(product));
     let half = product.common_half().expect("the product suits this kernel");
     let [left, right] = [product.left, product.right];
-    let scale_bytes = |operand: Operand| operand.scales.map_or(0, |scales| scales.dtype().bytes(1));
     let kernel = KERNEL
         .instantiate((left.dtype() as i32, right.dtype() as i32, half, product.total_dtype()))
         .define("HEIGHT", tile[0])
@@ -133,8 +126,8 @@ pub(super) fn multiply(plan: &mut Planner, product: &ScaledProduct) -> Result<()
         .define("SPAN", product.span(WARP_DEPTH))
         .define("STAGES", schedule.stages)
         .define("BYTES", bytes)
-        .define("LEFT_SCALE_BYTES", scale_bytes(left))
-        .define("RIGHT_SCALE_BYTES", scale_bytes(right));
+        .define("LEFT_SCALE_BYTES", left.scale_bytes())
+        .define("RIGHT_SCALE_BYTES", right.scale_bytes());
     let threads = schedule.across * schedule.along * device.info().warp_size;
     let blocks = Blocks { tile, splits: schedule.splits, threads, bytes, takes_any_dtype: false };
     // SAFETY: the rows are whole, aligned vectors, and the kernel checks every index against the views' dims.
