@@ -94,11 +94,15 @@ fn scan_in_blocks(plan: &mut Planner, input: TensorRef, out: TensorRef, wide: Da
     let span = length.div_ceil(wanted).next_multiple_of(step);
     let parts = length.div_ceil(span);
     let totals = (parts > 1).then(|| plan.temporary(wide, &[lines, parts])).transpose()?;
-    for written in totals.map(|_| None).into_iter().chain([Some(out)]) {
+    let mut launch = |written: Option<TensorRef>| {
         let kernel = IN_BLOCKS.instantiate((input.dtype(), wide, out.dtype())).define("ITEMS", ITEMS);
         let arguments = (op_input!(input), op_output!(written, totals), op_attr!(span, parts));
         // SAFETY: each part stays within its line, and `totals` has an element for each part if there are several.
-        unsafe { plan.launch(kernel, Grid::new(lines * parts, BLOCK_THREADS), arguments) }?;
+        unsafe { plan.launch(kernel, Grid::new(lines * parts, BLOCK_THREADS), arguments) }
+    };
+    // Without an output, the kernel writes each part's total.
+    if totals.is_some() {
+        launch(None)?;
     }
-    Ok(())
+    launch(Some(out))
 }
