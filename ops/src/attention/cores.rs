@@ -14,8 +14,9 @@ use crate::support::rows::flat_grid;
 static DELTAS: Kernel = Kernel::hip("find_deltas", include_str!("deltas.hip")).headers(HEADERS).launch_early();
 
 const DELTA_THREADS: usize = 128;
-/// The keys from which sharing them among blocks repays the merge, and the queries for each multiprocessor up to which.
+/// From so many keys, sharing them among blocks repays the merge.
 const MANY_KEYS: usize = 1024;
+/// It does so with up to so many queries for each multiprocessor.
 const FEW_ROWS_EACH: usize = 16;
 
 /// Whether they take a call with these views of heads, of which the first has the dtype of the products.
