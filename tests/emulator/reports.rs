@@ -2,6 +2,7 @@
 
 use oparg::{DataType, Device, Geometry, Grid, Kernel, Result, op_input};
 
+use crate::child;
 use crate::common::{assert_refused, emulated_gpus, open_emulated};
 use crate::support::{op_of, run};
 
@@ -32,6 +33,10 @@ fn input(case: Case) -> Vec<i32> {
 
 fn attempt(case: Case, device: &Device) -> Result<Vec<i32>> {
     run(&op_of(&KERNEL, Grid::new(2, THREADS), THREADS)?, device, &input(case))
+}
+
+fn sound_result(thread: i32) -> i32 {
+    (128 - thread) + 1 + 128 + (thread ^ 64) % 4
 }
 
 #[test]
@@ -81,10 +86,23 @@ fn misuse_of_shared_memory_is_reported() {
 }
 
 #[test]
+fn a_variable_turns_off_the_checks_of_shared_memory_but_for_its_bounds() {
+    let Some(device) = open_emulated("gfx942") else { return };
+    if !child::is_child() {
+        return child::assert_passes(child::command().env("OPARG_CHECK_SHARED_MEMORY", "0").spawn());
+    }
+    // Each thread adds its neighbour's value, and only the last has no neighbour.
+    let expected: Vec<_> = (0..THREADS as i32 - 1).map(|thread| sound_result(thread) + thread + 2).collect();
+    assert_eq!(attempt(Case::ReadsUnwritten, &device).unwrap()[..THREADS - 1], expected);
+    attempt(Case::BothWrite, &device).unwrap();
+    assert_refused(attempt(Case::ReadsPastShared, &device), &["out of bounds", "of shared memory"]);
+}
+
+#[test]
 fn flags_atomics_and_neighbouring_bytes_are_no_races_and_a_device_outlives_a_fault() {
     for device in emulated_gpus() {
         assert_refused(attempt(Case::Asserts, &device), &["faulty", "trapped"]);
-        let expected: Vec<_> = (0..THREADS as i32).map(|thread| (128 - thread) + 1 + 128 + (thread ^ 64) % 4).collect();
+        let expected: Vec<_> = (0..THREADS as i32).map(sound_result).collect();
         assert_eq!(attempt(Case::Sound, &device).unwrap(), expected, "on {device}");
     }
 }
