@@ -96,7 +96,9 @@ fn a_missing_default_device_is_an_error_and_not_the_host() {
 
 #[test]
 fn auto_says_when_it_passes_over_a_gpu_that_does_not_open() {
-    Setup { environment: &NO_LIBRARIES[1..], ..Setup::default() }.run(|hip| {
+    // A real NVIDIA GPU would open, or be the one that is named.
+    let environment = &[NO_LIBRARIES[1], ("CUDA_VISIBLE_DEVICES", "")];
+    Setup { environment, ..Setup::default() }.run(|hip| {
         let errors = tempfile::NamedTempFile::new().unwrap();
         // SAFETY: both descriptors are open.
         unsafe { libc::dup2(errors.as_raw_fd(), libc::STDERR_FILENO) };
