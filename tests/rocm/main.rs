@@ -8,6 +8,7 @@ mod child;
 mod common;
 
 mod devices;
+mod exiting;
 mod machine_code;
 mod matrix_library;
 mod streams;

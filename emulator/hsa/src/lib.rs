@@ -10,6 +10,7 @@
 
 mod agents;
 mod executables;
+mod handlers;
 mod memory;
 mod queues;
 mod signals;

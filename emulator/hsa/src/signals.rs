@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::sync::{Condvar, Mutex, Once, PoisonError};
-use std::thread;
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::system::ticks;
-use crate::{Answer, Status, UserData, lock, succeed};
+use crate::{Answer, Status, lock, succeed};
 
 /// `amd_signal_t`, which HIP also reads directly.
 #[derive(Default)]
@@ -138,37 +137,6 @@ extern "C" fn hsa_signal_wait_scacquire(signal: &Signal, condition: Condition, b
         condition.holds(value, bound) || start.elapsed() >= Duration::from_nanos(timeout)
     });
     value
-}
-
-/// Has `handler` called when the condition holds, until it returns false. As in HSA, one thread calls them all.
-#[unsafe(no_mangle)]
-extern "C" fn hsa_amd_signal_async_handler(
-    signal: &'static Signal,
-    condition: Condition,
-    bound: i64,
-    handler: extern "C" fn(i64, UserData) -> bool,
-    data: UserData,
-) -> Status {
-    /// Says whether it is to be asked again.
-    type Watch = Box<dyn Fn() -> bool + Send>;
-    static NEW_WATCHES: Mutex<Vec<Watch>> = Mutex::new(Vec::new());
-    static WATCHER: Once = Once::new();
-    WATCHER.call_once(|| {
-        let mut watches = Vec::new();
-        thread::spawn(move || {
-            wait_until(|| {
-                watches.append(&mut lock(&NEW_WATCHES));
-                watches.retain(|watch| watch());
-                false
-            });
-        });
-    });
-    lock(&NEW_WATCHES).push(Box::new(move || {
-        let value = signal.value();
-        !condition.holds(value, bound) || handler(value, data)
-    }));
-    announce_change();
-    Status::SUCCESS
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,10 @@
-//! Starting, and what holds for the whole machine.
+//! Starting, ending, and what holds for the whole machine.
 
 use std::ffi::c_char;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use crate::{Answer, Status, succeed};
+use crate::{Answer, Status, handlers, succeed};
 
 pub(crate) const TICKS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -13,7 +13,22 @@ const TIMESTAMP_FREQUENCY: u32 = 3;
 const SVM_SUPPORTED: u32 = 0x201;
 const XNACK_ENABLED: u32 = 0x206;
 
-succeed!(hsa_init hsa_shut_down hsa_amd_enable_logging hsa_amd_register_system_event_handler);
+succeed!(hsa_amd_enable_logging hsa_amd_register_system_event_handler);
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_init() -> Status {
+    // At exit ROCm 6.3 deletes its devices without waiting for its handlers, which use them. The real library does
+    // nothing about that, but the tests keep every core busy, which makes the handlers late.
+    // SAFETY: it may run at any time. HIP's destructors were registered when it was loaded, and so run later.
+    unsafe { libc::atexit(handlers::call_those_due) };
+    Status::SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_shut_down() -> Status {
+    handlers::forget_all();
+    Status::SUCCESS
+}
 
 /// HIP takes 0 for no time at all.
 pub(crate) fn ticks() -> u64 {
